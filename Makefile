@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: MIT
+# Each folder's module.mk, and each file in mk/, adds to the lists below.
+
+VERSION := 1.0.0
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PYTHON ?= /usr/bin/python3
+PKG_CONFIG ?= pkg-config
+# The architecture built for: x86_64, powerpc64le, ...
+HOST_ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+
+package_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
+package_libs = $(shell $(PKG_CONFIG) --libs $(1) 2>/dev/null)
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
+# The sources below a folder, less the arch/NAME/ folders of other architectures.
+sources = $(sort $(shell find $(1) -name '*.[cS]' \
+	\( ! -path '*/arch/*/*' -o -path '*/arch/$(HOST_ARCH)/*' \)))
+
+PROJECT_CPPFLAGS := -I. -Iinclude -I$(BUILD)/generated -D_GNU_SOURCE \
+	-DPITRACE_VERSION='"$(VERSION)"' $(call package_cflags,glib-2.0)
+PROJECT_CFLAGS := -std=gnu11 -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes -fPIC -fvisibility=hidden -pthread $(SANITIZE)
+LINK = $(CC) $(CFLAGS) $(PROJECT_CFLAGS) $(LDFLAGS)
+
+# Built by `make`.
+ALL :=
+# Generated headers, made before any object.
+GENERATED :=
+# Built before the tests run.
+TEST_NEEDS :=
+# Further targets of `make lint`.
+LINTS :=
+# Installed beside build/bin and build/lib, as SOURCE:PATH-UNDER-PREFIX.
+INSTALL_DATA :=
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean
+
+include libnrm/module.mk common/module.mk
+include $(filter-out libnrm/% common/% $(BUILD)/%,$(sort $(wildcard */module.mk)))
+include $(sort $(wildcard mk/*.mk))
+
+all: $(ALL)
+
+clean:
+	rm -rf $(BUILD)
+
+define compile
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+endef
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED)
+	$(compile)
+
+$(BUILD)/obj/%.o: %.S | $(GENERATED)
+	$(compile)
+
+$(BUILD)/%.a:
+	@mkdir -p $(@D)
+	rm -f $@ && $(AR) qcs $@ $(filter %.o,$^)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

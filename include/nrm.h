@@ -1,0 +1,477 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libnrm: reads .nrm2 traces. docs/format.md specifies the file.
+ *
+ * A trace holds definitions (tasks, modules, mappings, symbols, blocks, stack frames), which are
+ * all known once it is open, and events, which are read in time order. Ids count from 1; 0 means
+ * none. Structures that the library hands out may grow at their end, and live until the reader is
+ * closed unless a comment says otherwise. One thread at a time may use a reader.
+ */
+#ifndef NRM_H
+#define NRM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NRM_API __attribute__((visibility("default")))
+#define NRM_MUST_CHECK __attribute__((warn_unused_result))
+
+#define NRM_FORMAT_VERSION 1
+
+/* Limits of the format. A file past one of them is refused. */
+#define NRM_MAX_INSN_BYTES 15
+#define NRM_MAX_INSN_ACCESSES 64
+#define NRM_MAX_BLOCK_INSNS 512
+#define NRM_MAX_BLOCK_VALUES 255
+#define NRM_MAX_BLOCKS 0xffffff
+#define NRM_MAX_TASKS 0xfffff
+#define NRM_MAX_STACK_DEPTH 4096
+#define NRM_MAX_TEXT 65535
+
+/* Errors. A function that can fail returns NULL on success. */
+
+struct nrm_error;
+
+/* The cause and, where there is one, the remedy. */
+NRM_API const char *nrm_error_message(const struct nrm_error *error);
+/* The errno value behind the error, or 0. */
+NRM_API int nrm_error_errno(const struct nrm_error *error);
+NRM_API void nrm_error_free(struct nrm_error *error); /* Accepts NULL. */
+
+/* The header. */
+
+enum nrm_capability {
+	NRM_CAP_INSTRUCTIONS = 1 << 0,
+	NRM_CAP_DATA = 1 << 1,
+	NRM_CAP_KERNEL = 1 << 2,
+	NRM_CAP_REGISTERS = 1 << 3,
+	NRM_CAP_SAMPLES = 1 << 4,
+	NRM_CAP_WAITS = 1 << 5,
+	NRM_CAP_COUNTERS = 1 << 6,
+};
+
+enum nrm_arch_id {
+	NRM_ARCH_X86_64 = 1,
+	NRM_ARCH_PPC64LE = 2,
+	NRM_ARCH_PPC64 = 3,
+	NRM_ARCH_AARCH64 = 4,
+};
+
+struct nrm_info {
+	uint32_t version;
+	uint32_t arch; /* enum nrm_arch_id */
+	uint32_t capabilities; /* enum nrm_capability */
+	uint32_t cpus;
+	uint64_t cpu_hz; /* 0 when unknown. */
+	uint64_t start_time; /* CLOCK_MONOTONIC in nanoseconds, as every event time. */
+	uint64_t start_realtime; /* The same moment in nanoseconds since 1970. */
+	const char *engine;
+	const char *command;
+	const char *host;
+	const char *kernel;
+	/* The reader computes the rest. */
+	uint64_t end_time;
+	uint64_t instructions;
+};
+
+/* Definitions. */
+
+/* A thread, from its start or its last exec. Names are the last that it had. */
+struct nrm_task {
+	uint32_t id;
+	int32_t pid;
+	int32_t tid;
+	const char *process_name;
+	const char *thread_name;
+	uint64_t instructions; /* Computed by the reader. */
+};
+
+enum nrm_module_kind {
+	NRM_MODULE_FILE = 0,
+	NRM_MODULE_VDSO = 1,
+	NRM_MODULE_ANONYMOUS = 2, /* Also JIT code. */
+	NRM_MODULE_KERNEL = 3,
+	NRM_MODULE_KERNEL_MODULE = 4,
+};
+
+struct nrm_module {
+	uint32_t id;
+	uint32_t kind; /* enum nrm_module_kind */
+	const char *path;
+	const char *build_id; /* Lower-case hex, or empty. */
+};
+
+/* One placement of a module. A library loaded later at the same address is another mapping. */
+struct nrm_mapping {
+	uint32_t id;
+	uint32_t module;
+	uint64_t start;
+	uint64_t end;
+	uint64_t file_offset;
+	uint64_t bias; /* Run-time address minus the module's own (ELF) address. */
+};
+
+struct nrm_symbol {
+	uint32_t id;
+	uint32_t module;
+	uint64_t start; /* In the module's own addresses. */
+	uint64_t size;
+	const char *name; /* Not demangled. */
+};
+
+#define NRM_NO_VALUE 0xff
+
+enum nrm_operand_form {
+	/* `size` bytes at the address. */
+	NRM_OPERAND_PLAIN = 0,
+	/*
+	 * Elements of `size` bytes from value[base] up to, not including, value[extra], upward or
+	 * downward; none when the two are equal. Segment and displacement are added.
+	 */
+	NRM_OPERAND_RANGE = 1,
+	/* `lanes` adjacent elements of `size` bytes; each stretch of active lanes is one access. */
+	NRM_OPERAND_MASKED = 2,
+	/* One access for each active lane; the lanes' signed indexes are packed from value[index].
+	 */
+	NRM_OPERAND_GATHER = 3,
+};
+
+enum nrm_operand_flag {
+	NRM_OPERAND_WRITE = 1 << 0,
+	NRM_OPERAND_ADDRESS32 = 1 << 1, /* Cut to 32 bits before the segment is added. */
+	/* The mask is the lanes' sign bits, packed from value[extra], not the bits of that value.
+	 */
+	NRM_OPERAND_SIGN_MASK = 1 << 2,
+	NRM_OPERAND_INDEX32 = 1 << 3, /* Gather indexes have 32 bits, not 64. */
+};
+
+/*
+ * How a data address follows from the values recorded with each execution of a block:
+ * value[segment] + value[base] + (value[index] << shift) + displacement, where a term that is
+ * NRM_NO_VALUE counts as 0. A read-modify-write is two operands.
+ */
+struct nrm_operand {
+	int64_t displacement;
+	uint32_t size;
+	uint8_t form; /* enum nrm_operand_form */
+	uint8_t flags; /* enum nrm_operand_flag */
+	uint8_t segment;
+	uint8_t base;
+	uint8_t index;
+	uint8_t shift;
+	uint8_t extra;
+	uint8_t lanes;
+};
+
+struct nrm_insn {
+	uint64_t address;
+	uint16_t first_operand; /* Its operands in the block's array. */
+	uint8_t operand_count;
+	uint8_t length;
+	uint8_t bytes[NRM_MAX_INSN_BYTES + 1];
+};
+
+enum nrm_block_flag {
+	NRM_BLOCK_KERNEL = 1 << 0,
+};
+
+/*
+ * Instructions of one mapping that ran one after the other, all of them each time. A block may
+ * continue past branches, calls and returns, so its addresses need not be adjacent, and an
+ * instruction may be in many blocks. Changed code gets new blocks with a higher generation.
+ */
+struct nrm_block {
+	uint32_t id;
+	uint32_t mapping;
+	uint32_t generation;
+	uint32_t flags; /* enum nrm_block_flag */
+	uint32_t insn_count;
+	uint32_t operand_count;
+	uint32_t value_count;
+	const struct nrm_insn *insns;
+	const struct nrm_operand *operands;
+};
+
+enum nrm_frame_flag {
+	NRM_FRAME_KERNEL = 1 << 0,
+	NRM_FRAME_RETURN = 1 << 1, /* A return address: look up the byte before it. */
+};
+
+/* A call stack is its innermost frame. A frame's caller has a lower id. */
+struct nrm_frame {
+	uint32_t id;
+	uint32_t caller;
+	uint32_t mapping;
+	uint32_t flags; /* enum nrm_frame_flag */
+	uint64_t address;
+};
+
+/* Events. Ignore a kind, reason or state that you do not know: later versions add some. */
+
+enum nrm_event_kind {
+	NRM_EVENT_RUN = 1,
+	NRM_EVENT_TASK = 2, /* text: the new name, or the path of an exec */
+	NRM_EVENT_MAP = 3, /* text: the path or a name such as [stack]; replaces what it overlaps */
+	NRM_EVENT_UNMAP = 4,
+	NRM_EVENT_TRANSITION = 5,
+	NRM_EVENT_SAMPLE = 6,
+	NRM_EVENT_COUNTER = 7, /* text: the counter's name */
+	NRM_EVENT_MARK = 8, /* text: the label */
+	NRM_EVENT_GAP = 9, /* text: details, or empty */
+	NRM_EVENT_REGISTER = 10, /* text: its name. The instruction before the event wrote it. */
+};
+
+enum nrm_task_change {
+	NRM_TASK_START = 0, /* value: the tid that made it, or 0 when it was already running */
+	NRM_TASK_FORK = 1, /* value: the new process */
+	NRM_TASK_THREAD = 2, /* value: the new thread */
+	NRM_TASK_EXEC = 3,
+	NRM_TASK_EXIT = 4, /* value: the wait status */
+	NRM_TASK_NAME = 5,
+	NRM_TASK_DETACH = 6,
+	NRM_TASK_STACK = 7, /* value: the stack pointer where recording starts or resumes */
+};
+
+enum nrm_transition_kind {
+	NRM_TRANSITION_SYSCALL = 0, /* number: the call; follows the instruction that made it */
+	NRM_TRANSITION_SIGNAL = 1, /* number: the signal; address: the interrupted instruction */
+	NRM_TRANSITION_SIGNAL_RETURN = 2,
+	NRM_TRANSITION_FAULT = 3, /* number: the vector; address: the faulting data address */
+	NRM_TRANSITION_INTERRUPT = 4, /* number: the vector */
+	NRM_TRANSITION_SWITCH_OUT = 5, /* number: the CPU */
+	NRM_TRANSITION_SWITCH_IN = 6, /* number: the CPU */
+	NRM_TRANSITION_CPU = 7, /* number: the CPU on which what follows runs */
+};
+
+enum nrm_gap_reason {
+	NRM_GAP_OFF = 0, /* Tracing was off, or outside --function. */
+	NRM_GAP_SKIPPED = 1, /* --skip, or between the windows of --every. */
+	NRM_GAP_OVERWRITTEN = 2, /* --last, or a buffer that wraps. */
+	NRM_GAP_BUFFER_FULL = 3,
+	NRM_GAP_UNSTEPPABLE = 4, /* Code that ran and cannot be observed; text says why. */
+	NRM_GAP_KERNEL_ENTRY = 5,
+	NRM_GAP_PREEMPTED = 6,
+	NRM_GAP_UNSUPPORTED = 7, /* Such as a 32-bit program. */
+	NRM_GAP_KILLED = 8,
+	NRM_GAP_LOST_SAMPLES = 9,
+	NRM_GAP_DAMAGED = 10, /* A chunk of the file is unreadable. */
+	NRM_GAP_CORRUPT_BUFFER = 11, /* The traced program wrote over its trace buffer. */
+	NRM_GAP_DATA_ADDRESS = 12, /* The instruction before the event lacks its data addresses. */
+	NRM_GAP_DISCONNECTED = 13, /* A monitored program was out of reach. */
+};
+
+enum nrm_sample_state {
+	NRM_SAMPLE_RUNNING = 0,
+	NRM_SAMPLE_RUNNABLE = 1, /* Waiting for a CPU. */
+	NRM_SAMPLE_LOCK = 2,
+	NRM_SAMPLE_IO = 3,
+	NRM_SAMPLE_SLEEP = 4,
+	NRM_SAMPLE_BLOCKED = 5, /* For another or an unknown reason. */
+	NRM_SAMPLE_IDLE = 6,
+};
+
+enum nrm_stack_end {
+	NRM_STACK_WHOLE = 0,
+	NRM_STACK_CUT_COPY = 1, /* The copy of the stack was too small. */
+	NRM_STACK_CUT_UNWIND = 2, /* A frame has no unwind information. */
+	NRM_STACK_CUT_DEPTH = 3,
+	NRM_STACK_MISSING = 4,
+};
+
+#define NRM_EVENT_NUMBERS 9
+
+struct nrm_event {
+	uint32_t kind; /* enum nrm_event_kind */
+	const struct nrm_task *task;
+	uint64_t time;
+	uint64_t position; /* Instructions of the selected tasks before this event. */
+	const char *text; /* Never NULL when read. */
+	union {
+		uint64_t numbers[NRM_EVENT_NUMBERS];
+		/* Blocks in the order in which they ran; each takes its value_count values. */
+		struct {
+			uint64_t block_count;
+			uint64_t instructions;
+			const uint32_t *blocks;
+			const uint64_t *values;
+		} run;
+		struct {
+			uint64_t what; /* enum nrm_task_change */
+			uint64_t value;
+		} change;
+		/* Code and data alike. `protection` holds PROT_ bits. */
+		struct {
+			uint64_t start, end, file_offset, protection;
+		} map;
+		struct {
+			uint64_t what; /* enum nrm_transition_kind */
+			uint64_t number, address;
+		} transition;
+		struct {
+			uint64_t frame; /* The innermost, or 0. */
+			/* Nanoseconds, or events where the property "sample.unit" names another. */
+			uint64_t weight;
+			uint64_t state; /* enum nrm_sample_state */
+			uint64_t stack_end; /* enum nrm_stack_end */
+			uint64_t cpu;
+		} sample;
+		struct {
+			double value;
+		} counter;
+		struct {
+			uint64_t color; /* 0xRRGGBB */
+		} mark;
+		struct {
+			uint64_t reason; /* enum nrm_gap_reason */
+			uint64_t count; /* Instructions or samples missing; 0 when unknown. */
+		} gap;
+		struct {
+			uint64_t size; /* Bytes, at most 64. */
+			uint64_t value[8]; /* Least significant word first. */
+		} reg;
+	};
+};
+
+/* Lower-case words for the enumerations; "unknown" for a value of a later version. */
+NRM_API const char *nrm_event_kind_name(uint64_t kind);
+NRM_API const char *nrm_task_change_name(uint64_t what);
+NRM_API const char *nrm_transition_name(uint64_t what);
+NRM_API const char *nrm_gap_reason_name(uint64_t reason);
+NRM_API const char *nrm_sample_state_name(uint64_t state);
+
+/* Reading. */
+
+struct nrm_reader;
+
+/* Opens a damaged or unfinished file too: see nrm_reader_damage(). */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_reader_open(const char *path, struct nrm_reader **ret);
+NRM_API void nrm_reader_close(struct nrm_reader *reader); /* Accepts NULL. */
+
+NRM_API const struct nrm_info *nrm_reader_info(const struct nrm_reader *reader);
+/* The last value stored under a key such as "sample.event", or NULL. */
+NRM_API const char *nrm_reader_property(const struct nrm_reader *reader, const char *key);
+/*
+ * NULL while all that has been read is whole, else the first fault and its byte offset. Ask after
+ * the last event, since a chunk is checked when it is read.
+ */
+NRM_API const char *nrm_reader_damage(const struct nrm_reader *reader);
+
+/* Each returns NULL for an id that is not defined. Ids run from 1 without holes. */
+NRM_API const struct nrm_task *nrm_reader_task(const struct nrm_reader *reader, uint32_t id);
+NRM_API const struct nrm_module *nrm_reader_module(const struct nrm_reader *reader, uint32_t id);
+NRM_API const struct nrm_mapping *nrm_reader_mapping(const struct nrm_reader *reader, uint32_t id);
+NRM_API const struct nrm_symbol *nrm_reader_symbol(const struct nrm_reader *reader, uint32_t id);
+NRM_API const struct nrm_frame *nrm_reader_frame(const struct nrm_reader *reader, uint32_t id);
+/* A selection that starts or ends inside a block defines a further block for that part. */
+NRM_API const struct nrm_block *nrm_reader_block(const struct nrm_reader *reader, uint32_t id);
+/* The function that holds a run-time address of a mapping, or NULL. */
+NRM_API const struct nrm_symbol *nrm_reader_symbol_at(const struct nrm_reader *reader,
+						      uint32_t mapping, uint64_t address);
+
+#define NRM_ALL UINT64_MAX
+
+/*
+ * Starts again with the events of one thread (of all when tid is 0), after `skip` of their
+ * instructions and for `count` of them. It seeks, so the cost does not grow with `skip`.
+ */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_reader_select(struct nrm_reader *reader, int32_t tid,
+							   uint64_t skip, uint64_t count);
+/* *ret is borrowed until the next call, and is NULL at the end. */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_reader_next(struct nrm_reader *reader,
+							 const struct nrm_event **ret);
+
+struct nrm_access {
+	uint64_t address;
+	uint64_t size;
+	bool write;
+};
+
+/* The accesses of one instruction of a block, given the values of one execution of the block. */
+NRM_API unsigned int nrm_insn_accesses(const struct nrm_block *block, const struct nrm_insn *insn,
+				       const uint64_t *values,
+				       struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
+
+struct nrm_executed {
+	const struct nrm_task *task;
+	const struct nrm_block *block;
+	const struct nrm_insn *insn;
+	unsigned int access_count;
+	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
+};
+
+/* Instead of nrm_reader_next(): one instruction at a time, and no other events. */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_reader_next_insn(struct nrm_reader *reader,
+							      const struct nrm_executed **ret);
+
+/* What an instruction's bytes say, on any host. */
+
+enum nrm_flow {
+	NRM_FLOW_NONE = 0,
+	NRM_FLOW_CONDITIONAL = 1,
+	NRM_FLOW_JUMP = 2,
+	NRM_FLOW_INDIRECT_JUMP = 3,
+	NRM_FLOW_CALL = 4,
+	NRM_FLOW_INDIRECT_CALL = 5,
+	NRM_FLOW_RETURN = 6,
+	NRM_FLOW_SYSCALL = 7,
+	NRM_FLOW_INTERRUPT_RETURN = 8,
+	NRM_FLOW_TRAP = 9,
+};
+
+enum nrm_category {
+	NRM_CATEGORY_UNKNOWN = 0,
+	NRM_CATEGORY_INTEGER = 1,
+	NRM_CATEGORY_MULTIPLY = 2,
+	NRM_CATEGORY_DIVIDE = 3,
+	NRM_CATEGORY_MOVE = 4, /* Also plain loads and stores. */
+	NRM_CATEGORY_BRANCH = 5,
+	NRM_CATEGORY_FLOAT = 6,
+	NRM_CATEGORY_VECTOR = 7,
+	NRM_CATEGORY_STRING = 8,
+	NRM_CATEGORY_ATOMIC = 9, /* Also fences. */
+	NRM_CATEGORY_SYSTEM = 10,
+	NRM_CATEGORY_NOP = 11, /* Also hints and prefetches. */
+	NRM_CATEGORY_COUNT,
+};
+
+enum nrm_fact {
+	NRM_FACT_LOAD = 1 << 0,
+	NRM_FACT_STORE = 1 << 1,
+	NRM_FACT_TARGET = 1 << 2, /* `target` is set. */
+	NRM_FACT_CONDITIONAL = 1 << 3, /* May fall through: also conditional calls and returns. */
+};
+
+/* Register ids are below NRM_REG_LIMIT; every width of a register has the same one. */
+#define NRM_REG_STACK 1
+#define NRM_REG_FLAGS 2
+#define NRM_REG_LIMIT 112
+#define NRM_MAX_FACT_REGS 8
+
+struct nrm_facts {
+	uint64_t target;
+	uint32_t access_size; /* Bytes of its first memory operand, or 0. */
+	uint8_t length;
+	uint8_t flow; /* enum nrm_flow */
+	uint8_t category; /* enum nrm_category */
+	uint8_t flags; /* enum nrm_fact */
+	/* Without the program counter; the unused entries are 0. */
+	uint8_t reads[NRM_MAX_FACT_REGS];
+	uint8_t writes[NRM_MAX_FACT_REGS];
+};
+
+/* False for an unknown encoding or architecture; *ret is then all zero. */
+NRM_API bool nrm_decode(uint32_t arch, const uint8_t *bytes, size_t size, uint64_t address,
+			struct nrm_facts *ret);
+NRM_API const char *nrm_arch_name(uint32_t arch);
+NRM_API const char *nrm_category_name(uint32_t category);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Writes .nrm2 files. Every call is thread-safe. The first failure, such as a full disk, is kept:
+ * later data is dropped, and nrm_writer_failed() and nrm_writer_finish() report it.
+ */
+#ifndef LIBNRM_WRITER_H
+#define LIBNRM_WRITER_H
+
+#include "libnrm/error.h"
+
+struct nrm_writer;
+struct nrm_stream; /* The events of one task. */
+
+/* With either limit set, only the newest chunks are kept, in memory until the end. */
+struct nrm_retention {
+	uint64_t last_instructions;
+	uint64_t last_bytes;
+};
+
+/*
+ * Borrows `fd`, which must be empty and, for nrm_writer_snapshot(), readable. Fields of `info`
+ * that are zero or NULL are filled in from this machine. `retention` may be NULL.
+ */
+NRM_MUST_CHECK struct nrm_error *nrm_writer_open(int fd, const struct nrm_info *info,
+						 const struct nrm_retention *retention,
+						 struct nrm_writer **ret);
+/* Closes the streams still open, writes the index and frees the writer, also on failure. */
+NRM_MUST_CHECK struct nrm_error *nrm_writer_finish(struct nrm_writer *writer);
+/* Writes a whole trace of everything so far to another file; recording goes on. */
+NRM_MUST_CHECK struct nrm_error *nrm_writer_snapshot(struct nrm_writer *writer, int fd);
+/* Sends what is buffered on its way to the file. Call it about once a second. */
+void nrm_writer_flush(struct nrm_writer *writer);
+bool nrm_writer_failed(const struct nrm_writer *writer);
+uint64_t nrm_writer_bytes(const struct nrm_writer *writer);
+
+/* The clock of event times. */
+uint64_t nrm_now(void);
+
+/* Definitions. Each ignores the `id` field, copies what it is given and returns the new id. */
+uint32_t nrm_define_module(struct nrm_writer *writer, const struct nrm_module *module);
+uint32_t nrm_define_mapping(struct nrm_writer *writer, const struct nrm_mapping *mapping);
+uint32_t nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *symbol);
+uint32_t nrm_define_frame(struct nrm_writer *writer, const struct nrm_frame *frame);
+void nrm_define_property(struct nrm_writer *writer, const char *key, const char *value);
+
+/*
+ * Returns the block's token, or 0 after a failure. Each value is predicted from its last
+ * occurrence; `sibling` (a token, or 0) names a block whose values mean the same, slot for slot,
+ * so that the two share that history.
+ */
+uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *block,
+			  uint32_t sibling);
+/* A block of `count` instructions from the `first` of another. It takes the same values. */
+uint32_t nrm_define_block_part(struct nrm_writer *writer, uint32_t token, uint32_t first,
+			       uint32_t count);
+/* The instructions in a block; 0 when `token` is none that this writer gave out. */
+uint32_t nrm_writer_block_insns(const struct nrm_writer *writer, uint32_t token);
+
+/*
+ * A record is one execution of a block, as engines store it in their buffers: its token (4 bytes),
+ * then its values (8 bytes each), in host order and unaligned.
+ */
+#define NRM_TOKEN_VALUES(token) ((token)&0xffU)
+#define NRM_TOKEN_ID(token) ((token) >> 8)
+#define NRM_RECORD_BYTES(token) (4 + 8 * (size_t)NRM_TOKEN_VALUES(token))
+
+/* Returns NULL after a failure; the calls below accept that. */
+struct nrm_stream *nrm_stream_open(struct nrm_writer *writer, int32_t pid, int32_t tid);
+void nrm_stream_close(struct nrm_stream *stream);
+void nrm_stream_name(struct nrm_stream *stream, const char *process_name, const char *thread_name);
+/* Any kind but a run. `task` and `position` are ignored; a time of 0 means now. */
+void nrm_stream_event(struct nrm_stream *stream, const struct nrm_event *event);
+
+struct nrm_consumed {
+	size_t bytes;
+	uint64_t instructions;
+};
+
+/*
+ * Adds the records at the start of a buffer, which began to run at `time` (0: as the last event).
+ * It stops before a record that is cut, whose token is not defined (an engine's own markers use
+ * id 0), or that would pass `max_instructions`. Another process may be changing the buffer.
+ */
+struct nrm_consumed nrm_stream_records(struct nrm_stream *stream, uint64_t time,
+				       const void *records, size_t size, uint64_t max_instructions);
+/* The same walk, storing nothing. */
+struct nrm_consumed nrm_writer_count_records(const struct nrm_writer *writer, const void *records,
+					     size_t size, uint64_t max_instructions);
+
+/* One executed instruction, for sources that have no blocks. */
+struct nrm_step {
+	uint64_t address;
+	const uint8_t *bytes;
+	uint32_t length;
+	uint32_t mapping;
+	uint32_t generation;
+	uint32_t flags; /* enum nrm_block_flag */
+	uint32_t access_count;
+	const struct nrm_access *accesses;
+};
+
+/* Defines a block for it when needed. Returns whether it did. */
+bool nrm_stream_step(struct nrm_stream *stream, uint64_t time, const struct nrm_step *step);
+
+#endif

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: MIT
+# `make lint` checks the whole tree; `make lint FILES='a.c b.py'` only those files.
+
+FILES ?= $(shell git ls-files --cached --others --exclude-standard)
+LINT_C = $(filter %.c %.h %.cc,$(FILES))
+LINT_PYTHON = $(filter %.py,$(FILES))
+LINT_SHELL = $(shell grep -lE '^#!.*\b(ba)?sh\b' $(filter-out %.md %.patch %.py,$(FILES)) /dev/null)
+# sparse checks kernel code. A module lists in NO_TIDY what else cannot be parsed for this host.
+NO_TIDY += driver/%
+TIDY_SOURCES = $(filter-out $(NO_TIDY),$(filter %.c %.cc,$(FILES)))
+
+.PHONY: lint lint-files format
+lint:
+	scripts/install-deps.sh build test lint
+	$(MAKE) -k -j$(shell nproc) lint-files $(LINTS)
+
+lint-files: $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok)
+	$(if $(LINT_C),@clang-format --dry-run -Werror $(LINT_C))
+	$(if $(LINT_PYTHON),@$(PYTHON) -m flake8 $(LINT_PYTHON))
+	$(if $(LINT_SHELL),@shellcheck $(LINT_SHELL))
+
+$(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED)
+	@echo clang-tidy $<
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(PROJECT_CPPFLAGS) $(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }
+	@touch $@
+
+format:
+	clang-format -i $(LINT_C)

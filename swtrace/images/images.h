@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What each traced process has mapped, and the names of its code. It defines modules, mappings and
+ * symbols in the trace when they are first needed. Calls are thread-safe.
+ */
+#ifndef SWTRACE_IMAGES_IMAGES_H
+#define SWTRACE_IMAGES_IMAGES_H
+
+#include <glib.h>
+#include <sys/types.h>
+
+#include "libnrm/writer.h"
+
+struct images;
+
+struct image_region {
+	uint64_t start;
+	uint64_t end;
+	uint64_t file_offset;
+	uint64_t device; /* As st_dev; with the inode, 0 when unknown or anonymous. */
+	uint64_t inode;
+	uint32_t protection; /* PROT_ bits */
+	bool shared;
+	const char *path; /* Or a name such as [stack]; empty when anonymous. */
+};
+
+/* Receives an NRM_EVENT_MAP or NRM_EVENT_UNMAP event, to put in the right track. */
+typedef void images_change_fn(void *context, const struct nrm_event *event);
+
+struct images *images_new(struct nrm_writer *writer);
+/* Stores the names that come late, such as a JIT's. Called before the trace is saved. */
+void images_flush(struct images *images);
+void images_free(struct images *images);
+
+/* Rereads /proc/PID/maps and reports what changed; `changed` may be NULL. */
+void images_refresh(struct images *images, pid_t pid, images_change_fn *changed, void *context);
+/* For engines that learn of mappings themselves. A region replaces what it overlaps. */
+void images_map(struct images *images, pid_t pid, const struct image_region *region);
+void images_unmap(struct images *images, pid_t pid, uint64_t start, uint64_t end);
+/* Keeps a range that an engine put into the process out of every later refresh. */
+void images_hide(struct images *images, pid_t pid, uint64_t start, uint64_t end);
+/* The child starts with its parent's regions and mapping ids. */
+void images_fork(struct images *images, pid_t parent, pid_t child);
+/* At exec and at exit. */
+void images_forget(struct images *images, pid_t pid);
+
+/* False when nothing is known to be mapped there. ret->path lives as long as `images`. */
+bool images_region(struct images *images, pid_t pid, uint64_t address, struct image_region *ret);
+/* The mapping id of a user address, or 0. */
+uint32_t images_mapping(struct images *images, pid_t pid, uint64_t address);
+/* The mapping id of an address in the running kernel or one of its modules. */
+uint32_t images_kernel_mapping(struct images *images, uint64_t address);
+/* Stores the symbol that holds the address, once. */
+void images_name(struct images *images, uint32_t mapping, uint64_t address);
+
+/*
+ * Appends (as uint64_t) the entry of each function of that name, mangled or demangled, in the code
+ * that the process has mapped now.
+ */
+void images_find_function(struct images *images, pid_t pid, const char *name, GArray *addresses);
+
+#endif

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-3.0-or-later */
+#ifndef POST_NOTICE_H
+#define POST_NOTICE_H
+
+#include "libnrm/error.h"
+
+/* A line on standard error about something that is no failure. A repeat is not shown. */
+void notice(const char *format, ...) NRM_PRINTF(1, 2);
+
+#endif

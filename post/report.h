@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-3.0-or-later */
+/* A report is one file that defines a struct report and names it in REPORT_REGISTER(). */
+#ifndef POST_REPORT_H
+#define POST_REPORT_H
+
+#include "common/options.h"
+#include "common/registry.h"
+#include "post/output.h"
+#include "post/replay.h"
+
+enum report_flag {
+	/* Runs when no report is named and the trace holds samples, or instructions. */
+	REPORT_DEFAULT_FOR_SAMPLES = 1 << 0,
+	REPORT_DEFAULT_FOR_INSTRUCTIONS = 1 << 1,
+	/* job->replay is NULL, since -r may name something else than a trace. */
+	REPORT_OPENS_INPUT = 1 << 2,
+	/* job->out is NULL: the report writes several files, or none. */
+	REPORT_OPENS_OUTPUT = 1 << 3,
+};
+
+struct report_job {
+	const char *input; /* -r */
+	const char *argument;
+	const char *output_path; /* -o, or the report's default. */
+	const struct replay_settings *settings; /* To open another trace in the same way. */
+	/* At the start of the selection. main closes it, also when the report opened it. */
+	struct replay *replay;
+	struct output *out; /* main keeps it when the report succeeds. */
+	int status; /* The exit status. main turns 0 into 3 when job->replay is damaged. */
+};
+
+struct report {
+	const char *name; /* Its option, without dashes. */
+	const char *argument; /* Such as "SYM"; NULL when the option takes none. */
+	const char *help;
+	const char *default_output; /* NULL or "-" is standard output. */
+	unsigned int needs; /* enum nrm_capability; a trace that lacks one is refused. */
+	unsigned int flags; /* enum report_flag */
+	/* Either may be NULL. Reports may reuse one another's option names, with the same type. */
+	const struct option_spec *options;
+	const struct option_spec *shared_options;
+	struct nrm_error *(*run)(struct report_job *job);
+};
+
+#define REPORT_REGISTER(object) REGISTRY_ADD(post_reports, struct report, object)
+
+#endif

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: MIT
+#include <perfutil.h>
+
+#define NAMED(code) \
+	case code:  \
+		return #code
+
+const char *RcToString(int rc)
+{
+	switch (rc) {
+		NAMED(PU_SUCCESS);
+		NAMED(PU_FAILURE);
+		NAMED(PU_ERROR_ACCESS_DENIED);
+		NAMED(PU_ERROR_NOT_ENOUGH_MEMORY);
+		NAMED(PU_ERROR_INVALID_PARAMETER);
+		NAMED(PU_ERROR_INCORRECT_STATE);
+		NAMED(PU_ERROR_NO_BUFFER);
+		NAMED(PU_ERROR_BUFFER_FULL);
+		NAMED(PU_ERROR_DRIVER_NOT_LOADED);
+		NAMED(PU_ERROR_NOT_SUPPORTED);
+		NAMED(PU_ERROR_FACILITY_BUSY);
+	default:
+		return "PU_ERROR_UNKNOWN";
+	}
+}

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: MIT
+# Files in mk/ may add to SWTRACE_LIBS. Sources that are not part of the program itself, such as
+# a plugin's, go in a folder named standalone/.
+SWTRACE_SOURCES := $(foreach file,$(call sources,swtrace),\
+	$(if $(findstring /standalone/,$(file)),,$(file)))
+SWTRACE_OBJECTS := $(call objects,$(SWTRACE_SOURCES))
+SWTRACE_LIBS += -ldw -lelf
+ALL += $(BUILD)/bin/swtrace
+
+$(BUILD)/bin/swtrace: $(SWTRACE_OBJECTS) $(COMMON_ARCHIVES)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $(filter %.o,$^) $(COMMON_ARCHIVES) $(SWTRACE_LIBS) $(COMMON_LIBS)

@@ -24,7 +24,8 @@ const struct nrm_arch *nrm_arch_find(uint32_t id);
 const struct nrm_arch *nrm_arch_from_name(const char *name);
 const struct nrm_arch *nrm_arch_from_elf(uint16_t machine, bool big_endian);
 
-/* For decoders: adds an id to nrm_facts.reads or .writes, unless it is 0, there, or one too many. */
+/* For decoders: adds an id to nrm_facts.reads or .writes, unless it is 0, there, or one too many.
+ */
 void nrm_facts_add(uint8_t list[NRM_MAX_FACT_REGS], unsigned int id);
 
 bool nrm_x86_64_facts(const uint8_t *bytes, size_t size, uint64_t address, struct nrm_facts *ret);

@@ -11,3 +11,6 @@ $(BUILD)/lib/libnrm.so.1: $(NRM_OBJECTS)
 
 $(BUILD)/lib/%.so: $(BUILD)/lib/%.so.1
 	ln -sf $(<F) $@
+
+$(BUILD)/tests/unit/test_nrm_read $(BUILD)/tests/unit/test_nrm_damage: \
+	$(BUILD)/obj/tests/unit/model_trace.o

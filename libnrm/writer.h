@@ -53,6 +53,9 @@ uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *blo
 /* A block of `count` instructions from the `first` of another. It takes the same values. */
 uint32_t nrm_define_block_part(struct nrm_writer *writer, uint32_t token, uint32_t first,
 			       uint32_t count);
+/* The first `count` instructions of a block, which need only its first `value_count` values. */
+uint32_t nrm_define_block_prefix(struct nrm_writer *writer, uint32_t token, uint32_t count,
+				 uint32_t value_count);
 /* The instructions in a block; 0 when `token` is none that this writer gave out. */
 uint32_t nrm_writer_block_insns(const struct nrm_writer *writer, uint32_t token);
 

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT
+#include "libnrm/bytes.h"
+
+#include <nrm.h>
+#include <stdlib.h>
+
+#define LONGEST_NUMBER 10
+
+uint8_t *nrm_bytes_reserve(struct nrm_bytes *bytes, size_t more)
+{
+	if (bytes->failed)
+		return NULL;
+	if (!bytes->data || bytes->capacity - bytes->size < more) {
+		size_t capacity = bytes->size * 2 + more + 64;
+		uint8_t *data = realloc(bytes->data, capacity);
+
+		if (!data) {
+			bytes->failed = true;
+			return NULL;
+		}
+		bytes->data = data;
+		bytes->capacity = capacity;
+	}
+	return bytes->data + bytes->size;
+}
+
+void nrm_bytes_append(struct nrm_bytes *bytes, const void *data, size_t size)
+{
+	uint8_t *to = size ? nrm_bytes_reserve(bytes, size) : NULL;
+
+	if (!to)
+		return;
+	memcpy(to, data, size);
+	bytes->size += size;
+}
+
+void nrm_bytes_number(struct nrm_bytes *bytes, uint64_t value)
+{
+	uint8_t *to = nrm_bytes_reserve(bytes, LONGEST_NUMBER);
+
+	if (!to)
+		return;
+	for (; value >= 0x80; value >>= 7)
+		*to++ = value | 0x80;
+	*to++ = value;
+	bytes->size = to - bytes->data;
+}
+
+void nrm_bytes_text(struct nrm_bytes *bytes, const char *text)
+{
+	if (text)
+		nrm_bytes_append(bytes, text, strnlen(text, NRM_MAX_TEXT));
+	nrm_bytes_append(bytes, "", 1);
+}
+
+void nrm_bytes_free(struct nrm_bytes *bytes)
+{
+	free(bytes->data);
+	*bytes = (struct nrm_bytes){ 0 };
+}
+
+const uint8_t *nrm_cursor_take(struct nrm_cursor *cursor, size_t size)
+{
+	const uint8_t *taken = cursor->next;
+
+	if (cursor->failed || (size_t)(cursor->end - taken) < size) {
+		cursor->failed = true;
+		return NULL;
+	}
+	if (size)
+		cursor->next += size;
+	return taken;
+}
+
+uint64_t nrm_cursor_number(struct nrm_cursor *cursor, uint64_t most)
+{
+	uint64_t value = 0;
+
+	for (unsigned int shift = 0; shift < 64 && nrm_cursor_more(cursor); shift += 7) {
+		uint8_t byte = *cursor->next++;
+
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		if (value > most)
+			break;
+		if (!(byte & 0x80))
+			return value;
+	}
+	cursor->failed = true;
+	return 0;
+}
+
+const char *nrm_cursor_text(struct nrm_cursor *cursor)
+{
+	size_t left = cursor->end - cursor->next;
+	size_t length = left ? strnlen((const char *)cursor->next, left) : 0;
+
+	if (length > NRM_MAX_TEXT)
+		cursor->failed = true;
+	const char *text = (const char *)nrm_cursor_take(cursor, length + 1);
+
+	return text ? text : "";
+}

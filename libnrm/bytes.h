@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: MIT */
+/* Growing buffers and bounded cursors. Both remember a failure, so callers check once. */
+#ifndef LIBNRM_BYTES_H
+#define LIBNRM_BYTES_H
+
+#include <endian.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct nrm_bytes {
+	uint8_t *data;
+	size_t size;
+	size_t capacity;
+	bool failed; /* Out of memory. */
+};
+
+/* Room for `more` bytes at the end, which are not yet counted in `size`; or NULL. */
+uint8_t *nrm_bytes_reserve(struct nrm_bytes *bytes, size_t more);
+void nrm_bytes_append(struct nrm_bytes *bytes, const void *data, size_t size);
+void nrm_bytes_number(struct nrm_bytes *bytes, uint64_t value);
+/* NULL is empty. Text past NRM_MAX_TEXT is cut. */
+void nrm_bytes_text(struct nrm_bytes *bytes, const char *text);
+void nrm_bytes_free(struct nrm_bytes *bytes);
+
+/* A buffer as an array of `type`. */
+#define NRM_ITEMS(bytes, type) ((type *)(void *)(bytes).data)
+#define NRM_ITEM_COUNT(bytes, type) ((bytes).size / sizeof(type))
+
+struct nrm_cursor {
+	const uint8_t *next;
+	const uint8_t *end;
+	bool failed; /* It ran out, or a value was out of range. */
+};
+
+static inline struct nrm_cursor nrm_cursor_over(const void *data, size_t size)
+{
+	return (struct nrm_cursor){ data, size ? (const uint8_t *)data + size : data, false };
+}
+
+static inline bool nrm_cursor_more(const struct nrm_cursor *cursor)
+{
+	return !cursor->failed && cursor->next != cursor->end;
+}
+
+/* On failure these return NULL, 0 and "". */
+const uint8_t *nrm_cursor_take(struct nrm_cursor *cursor, size_t size);
+uint64_t nrm_cursor_number(struct nrm_cursor *cursor, uint64_t most);
+const char *nrm_cursor_text(struct nrm_cursor *cursor);
+
+static inline uint64_t nrm_zigzag(uint64_t value)
+{
+	return (value << 1) ^ -(value >> 63);
+}
+
+static inline uint64_t nrm_unzigzag(uint64_t value)
+{
+	return (value >> 1) ^ -(value & 1);
+}
+
+static inline uint32_t nrm_load32(const void *from)
+{
+	uint32_t value;
+
+	memcpy(&value, from, sizeof(value));
+	return le32toh(value);
+}
+
+static inline uint64_t nrm_load64(const void *from)
+{
+	uint64_t value;
+
+	memcpy(&value, from, sizeof(value));
+	return le64toh(value);
+}
+
+static inline void nrm_store32(void *to, uint32_t value)
+{
+	value = htole32(value);
+	memcpy(to, &value, sizeof(value));
+}
+
+static inline void nrm_store64(void *to, uint64_t value)
+{
+	value = htole64(value);
+	memcpy(to, &value, sizeof(value));
+}
+
+#endif

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: MIT
+#include "libnrm/format.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define HEADER_CHECKSUM_AT (NRM_CHUNK_HEADER_BYTES - 4)
+#define SECTION_HEADER_BYTES 8
+#define SECTION_SLACK 8
+#define COMPRESSION_LEVEL 1
+
+uint64_t nrm_checksum(const void *data, size_t size)
+{
+	return XXH3_64bits(data, size);
+}
+
+void nrm_preamble(uint8_t out[NRM_PREAMBLE_BYTES])
+{
+	static const char magic[NRM_MAGIC_BYTES] = NRM_MAGIC;
+
+	memcpy(out, magic, sizeof(magic));
+	nrm_store32(out + 8, NRM_FORMAT_VERSION);
+	nrm_store32(out + 12, ~(uint32_t)NRM_FORMAT_VERSION);
+}
+
+void nrm_chunk_header_store(const struct nrm_chunk *chunk, uint8_t out[NRM_CHUNK_HEADER_BYTES])
+{
+	nrm_store32(out, nrm_load32(NRM_CHUNK_SYNC));
+	nrm_store32(out + 4, chunk->kind);
+	nrm_store32(out + 8, chunk->payload_bytes);
+	nrm_store32(out + 12, chunk->task);
+	nrm_store64(out + 16, chunk->first_time);
+	nrm_store64(out + 24, chunk->last_time);
+	nrm_store64(out + 32, chunk->instructions);
+	nrm_store64(out + 40, chunk->checksum);
+	nrm_store32(out + 48, chunk->sequence);
+	nrm_store32(out + HEADER_CHECKSUM_AT, nrm_checksum(out, HEADER_CHECKSUM_AT));
+}
+
+bool nrm_chunk_header_load(const uint8_t in[NRM_CHUNK_HEADER_BYTES], struct nrm_chunk *ret)
+{
+	if (nrm_load32(in) != nrm_load32(NRM_CHUNK_SYNC) ||
+	    nrm_load32(in + HEADER_CHECKSUM_AT) != (uint32_t)nrm_checksum(in, HEADER_CHECKSUM_AT))
+		return false;
+	ret->kind = nrm_load32(in + 4);
+	ret->payload_bytes = nrm_load32(in + 8);
+	ret->task = nrm_load32(in + 12);
+	ret->first_time = nrm_load64(in + 16);
+	ret->last_time = nrm_load64(in + 24);
+	ret->instructions = nrm_load64(in + 32);
+	ret->checksum = nrm_load64(in + 40);
+	ret->sequence = nrm_load32(in + 48);
+	return ret->payload_bytes <= NRM_MAX_CHUNK_BYTES && ret->first_time <= ret->last_time &&
+	       ret->instructions <= (uint64_t)NRM_MAX_CHUNK_BLOCKS * NRM_MAX_BLOCK_INSNS;
+}
+
+static bool pack_section(ZSTD_CCtx *zstd, const struct nrm_bytes *section, struct nrm_bytes *out)
+{
+	size_t room = ZSTD_compressBound(section->size);
+	uint8_t *to = nrm_bytes_reserve(out, SECTION_HEADER_BYTES + room);
+	size_t stored = 0;
+
+	if (!to || section->failed)
+		return false;
+	if (section->size)
+		stored = ZSTD_compressCCtx(zstd, to + SECTION_HEADER_BYTES, room, section->data,
+					   section->size, COMPRESSION_LEVEL);
+	if (ZSTD_isError(stored))
+		return false;
+	nrm_store32(to, section->size);
+	nrm_store32(to + 4, stored);
+	out->size += SECTION_HEADER_BYTES + stored;
+	return true;
+}
+
+bool nrm_chunk_pack(ZSTD_CCtx *zstd, struct nrm_chunk *chunk,
+		    const struct nrm_bytes sections[NRM_SECTION_COUNT], struct nrm_bytes *out)
+{
+	unsigned int count = NRM_SECTION_COUNT;
+
+	while (count > 1 && !sections[count - 1].size && !sections[count - 1].failed)
+		count--;
+	out->size = 0;
+	if (!nrm_bytes_reserve(out, NRM_CHUNK_HEADER_BYTES))
+		return false;
+	out->size = NRM_CHUNK_HEADER_BYTES;
+	for (unsigned int i = 0; i < count; i++)
+		if (!pack_section(zstd, &sections[i], out))
+			return false;
+	chunk->payload_bytes = out->size - NRM_CHUNK_HEADER_BYTES;
+	chunk->checksum = nrm_checksum(out->data + NRM_CHUNK_HEADER_BYTES, chunk->payload_bytes);
+	nrm_chunk_header_store(chunk, out->data);
+	return true;
+}
+
+bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,
+		      struct nrm_bytes sections[NRM_SECTION_COUNT])
+{
+	struct nrm_cursor in = nrm_cursor_over(payload, chunk->payload_bytes);
+	size_t allowed = NRM_MAX_CHUNK_BYTES;
+
+	if (nrm_checksum(payload, chunk->payload_bytes) != chunk->checksum)
+		return false;
+	for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++) {
+		const uint8_t *header =
+			nrm_cursor_more(&in) ? nrm_cursor_take(&in, SECTION_HEADER_BYTES) : NULL;
+		size_t size = header ? nrm_load32(header) : 0;
+		size_t stored = header ? nrm_load32(header + 4) : 0;
+		const uint8_t *frame = nrm_cursor_take(&in, stored);
+
+		sections[i].size = 0;
+		if (in.failed || size > allowed)
+			return false;
+		uint8_t *to = nrm_bytes_reserve(&sections[i], size + SECTION_SLACK);
+
+		if (!to || (size && ZSTD_decompressDCtx(zstd, to, size, frame, stored) != size))
+			return false;
+		memset(to + size, 0, SECTION_SLACK);
+		sections[i].size = size;
+		allowed -= size;
+	}
+	return true;
+}
+
+void nrm_sections_free(struct nrm_bytes sections[NRM_SECTION_COUNT])
+{
+	for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++)
+		nrm_bytes_free(&sections[i]);
+}
+
+void nrm_event_store(struct nrm_bytes *out, const struct nrm_event *event, uint64_t previous_time)
+{
+	unsigned int count = NRM_EVENT_NUMBERS;
+
+	while (count && !event->numbers[count - 1])
+		count--;
+	nrm_bytes_number(out, event->kind);
+	nrm_bytes_number(out, event->time - previous_time);
+	nrm_bytes_number(out, count);
+	for (unsigned int i = 0; i < count; i++)
+		nrm_bytes_number(out, event->numbers[i]);
+	nrm_bytes_text(out, event->text);
+}
+
+void nrm_event_load(struct nrm_cursor *in, uint64_t previous_time, struct nrm_event *ret)
+{
+	*ret = (struct nrm_event){ .kind = nrm_cursor_number(in, UINT32_MAX) };
+	ret->time = previous_time + nrm_cursor_number(in, UINT64_MAX - previous_time);
+	unsigned int count = nrm_cursor_number(in, UINT8_MAX);
+
+	for (unsigned int i = 0; i < count; i++) {
+		uint64_t number = nrm_cursor_number(in, UINT64_MAX);
+
+		if (i < NRM_EVENT_NUMBERS)
+			ret->numbers[i] = number;
+	}
+	ret->text = nrm_cursor_text(in);
+}

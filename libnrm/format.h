@@ -1,0 +1,84 @@
+/* SPDX-License-Identifier: MIT */
+/* The container of a .nrm2 file: its preamble, chunks and events. See docs/format.md. */
+#ifndef LIBNRM_FORMAT_H
+#define LIBNRM_FORMAT_H
+
+#include <nrm.h>
+#include <zstd.h>
+
+#include "libnrm/bytes.h"
+
+#define NRM_MAGIC "\x89NRM\r\n\x1a\n"
+#define NRM_MAGIC_BYTES 8
+#define NRM_PREAMBLE_BYTES 16
+#define NRM_CHUNK_SYNC "NRMc"
+#define NRM_CHUNK_HEADER_BYTES 56
+#define NRM_END_BYTES (NRM_CHUNK_HEADER_BYTES + 8)
+#define NRM_INDEX_ENTRY_BYTES (8 + NRM_CHUNK_HEADER_BYTES)
+
+#define NRM_MAX_CHUNK_BYTES (32U << 20) /* Stored, and decompressed. */
+#define NRM_MAX_CHUNK_BLOCKS (2U << 20)
+#define NRM_MAX_CHUNK_VALUES (2U << 20)
+#define NRM_MAX_CHUNKS (4U << 20)
+
+enum nrm_chunk_kind {
+	NRM_CHUNK_DEFINITIONS = 1,
+	NRM_CHUNK_EVENTS = 2,
+	NRM_CHUNK_INDEX = 3,
+	NRM_CHUNK_END = 4,
+};
+
+/* Of an events chunk. The other kinds have only the first. */
+enum nrm_section {
+	NRM_SECTION_MAIN,
+	NRM_SECTION_FLOW,
+	NRM_SECTION_MISSES,
+	NRM_SECTION_SIZES,
+	NRM_SECTION_DELTAS,
+	NRM_SECTION_COUNT,
+};
+
+enum nrm_definition_kind {
+	NRM_DEFINE_INFO = 1,
+	NRM_DEFINE_PROPERTY = 2,
+	NRM_DEFINE_TASK = 3,
+	NRM_DEFINE_TASK_NAMES = 4,
+	NRM_DEFINE_MODULE = 5,
+	NRM_DEFINE_MAPPING = 6,
+	NRM_DEFINE_SYMBOL = 7,
+	NRM_DEFINE_FRAME = 8,
+	NRM_DEFINE_BLOCK = 9,
+	NRM_DEFINE_BLOCK_PART = 10,
+};
+
+struct nrm_chunk {
+	uint64_t offset; /* Of its header in the file. */
+	uint32_t kind;
+	uint32_t payload_bytes;
+	uint32_t task;
+	uint32_t sequence; /* Of a definitions chunk, from 0. */
+	uint64_t first_time;
+	uint64_t last_time;
+	uint64_t instructions;
+	uint64_t checksum; /* Of the payload as stored. */
+};
+
+uint64_t nrm_checksum(const void *data, size_t size);
+void nrm_preamble(uint8_t out[NRM_PREAMBLE_BYTES]);
+void nrm_chunk_header_store(const struct nrm_chunk *chunk, uint8_t out[NRM_CHUNK_HEADER_BYTES]);
+/* False when these bytes are no sound header. Leaves the offset alone. */
+bool nrm_chunk_header_load(const uint8_t in[NRM_CHUNK_HEADER_BYTES], struct nrm_chunk *ret);
+
+/* Makes `out` the whole chunk, header and payload, and completes *chunk. False: no memory. */
+bool nrm_chunk_pack(ZSTD_CCtx *zstd, struct nrm_chunk *chunk,
+		    const struct nrm_bytes sections[NRM_SECTION_COUNT], struct nrm_bytes *out);
+/* Absent sections come back empty. Each is followed by 8 readable bytes. */
+bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,
+		      struct nrm_bytes sections[NRM_SECTION_COUNT]);
+void nrm_sections_free(struct nrm_bytes sections[NRM_SECTION_COUNT]);
+
+/* Times are stored as the distance from `previous_time`, the event before in the chunk. */
+void nrm_event_store(struct nrm_bytes *out, const struct nrm_event *event, uint64_t previous_time);
+void nrm_event_load(struct nrm_cursor *in, uint64_t previous_time, struct nrm_event *ret);
+
+#endif

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: MIT
+#include "libnrm/intern.h"
+
+#include <stdlib.h>
+
+#include "libnrm/format.h"
+
+struct nrm_intern_slot {
+	uint64_t hash;
+	size_t key_offset;
+	uint32_t key_size; /* 0 when the slot is free. */
+	uint32_t id;
+};
+
+static bool grow(struct nrm_intern *table)
+{
+	size_t capacity = table->capacity ? table->capacity * 2 : 256;
+	struct nrm_intern_slot *slots = calloc(capacity, sizeof(*slots));
+
+	if (!slots)
+		return false;
+	for (size_t i = 0; i < table->capacity; i++) {
+		size_t at = table->slots[i].hash;
+
+		if (!table->slots[i].key_size)
+			continue;
+		while (slots[at & (capacity - 1)].key_size)
+			at++;
+		slots[at & (capacity - 1)] = table->slots[i];
+	}
+	free(table->slots);
+	table->slots = slots;
+	table->capacity = capacity;
+	return true;
+}
+
+uint32_t *nrm_intern(struct nrm_intern *table, const void *key, size_t size)
+{
+	uint64_t hash = nrm_checksum(key, size);
+
+	if (table->used * 4 >= table->capacity * 3 && !grow(table))
+		return NULL;
+	for (size_t at = hash;; at++) {
+		struct nrm_intern_slot *slot = &table->slots[at & (table->capacity - 1)];
+
+		if (!slot->key_size) {
+			nrm_bytes_append(&table->keys, key, size);
+			if (table->keys.failed)
+				return NULL;
+			*slot = (struct nrm_intern_slot){ hash, table->keys.size - size, size, 0 };
+			table->used++;
+			return &slot->id;
+		}
+		if (slot->hash == hash && slot->key_size == size &&
+		    !memcmp(table->keys.data + slot->key_offset, key, size))
+			return &slot->id;
+	}
+}
+
+void nrm_intern_free(struct nrm_intern *table)
+{
+	free(table->slots);
+	nrm_bytes_free(&table->keys);
+}

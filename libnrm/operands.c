@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: MIT
+/* From a block's operands and one execution's values to data addresses. */
+#include "libnrm/operands.h"
+
+static bool has_lanes(const struct nrm_operand *operand)
+{
+	return operand->form == NRM_OPERAND_MASKED || operand->form == NRM_OPERAND_GATHER;
+}
+
+static unsigned int index_bytes(const struct nrm_operand *operand)
+{
+	return operand->flags & NRM_OPERAND_INDEX32 ? 4 : 8;
+}
+
+static bool values_exist(unsigned int first, uint64_t bytes, unsigned int value_count)
+{
+	return first + (bytes + 7) / 8 <= value_count;
+}
+
+static bool term_valid(unsigned int slot, unsigned int value_count)
+{
+	return slot == NRM_NO_VALUE || slot < value_count;
+}
+
+static bool operand_valid(const struct nrm_operand *operand, unsigned int value_count)
+{
+	if (!operand->size || operand->shift >= 64 || operand->form > NRM_OPERAND_GATHER ||
+	    !term_valid(operand->segment, value_count) || !term_valid(operand->base, value_count) ||
+	    !term_valid(operand->index, value_count))
+		return false;
+	if (operand->form == NRM_OPERAND_RANGE)
+		return operand->base < value_count && operand->extra < value_count;
+	if (!has_lanes(operand))
+		return true;
+	if (!operand->lanes || operand->lanes > 64)
+		return false;
+	if (operand->form == NRM_OPERAND_GATHER &&
+	    !values_exist(operand->index, operand->lanes * index_bytes(operand), value_count))
+		return false;
+	if (operand->flags & NRM_OPERAND_SIGN_MASK)
+		return values_exist(operand->extra, (uint64_t)operand->lanes * operand->size,
+				    value_count);
+	return term_valid(operand->extra, value_count);
+}
+
+bool nrm_block_valid(const struct nrm_block *block)
+{
+	if (!block->insn_count || block->insn_count > NRM_MAX_BLOCK_INSNS ||
+	    block->value_count > NRM_MAX_BLOCK_VALUES)
+		return false;
+	for (const struct nrm_insn *insn = block->insns; insn < block->insns + block->insn_count;
+	     insn++) {
+		if (insn->length > NRM_MAX_INSN_BYTES ||
+		    insn->operand_count > NRM_MAX_INSN_ACCESSES)
+			return false;
+		for (unsigned int i = 0; i < insn->operand_count; i++)
+			if (!operand_valid(&block->operands[insn->first_operand + i],
+					   block->value_count))
+				return false;
+	}
+	return true;
+}
+
+static inline uint64_t term(const uint64_t *values, unsigned int slot)
+{
+	return slot == NRM_NO_VALUE ? 0 : values[slot];
+}
+
+static inline uint64_t locate(const struct nrm_operand *operand, const uint64_t *values,
+			      uint64_t base, uint64_t index)
+{
+	uint64_t offset = base + (index << operand->shift) + operand->displacement;
+
+	if (operand->flags & NRM_OPERAND_ADDRESS32)
+		offset = (uint32_t)offset;
+	return term(values, operand->segment) + offset;
+}
+
+static bool lane_active(const struct nrm_operand *operand, const uint64_t *values,
+			unsigned int lane)
+{
+	if (operand->extra == NRM_NO_VALUE)
+		return true;
+	unsigned int bit =
+		operand->flags & NRM_OPERAND_SIGN_MASK ? (lane + 1) * operand->size * 8 - 1 : lane;
+
+	return values[operand->extra + bit / 64] >> bit % 64 & 1;
+}
+
+static uint64_t lane_index(const struct nrm_operand *operand, const uint64_t *values,
+			   unsigned int lane)
+{
+	if (index_bytes(operand) == 8)
+		return values[operand->index + lane];
+	return (int64_t)(int32_t)(values[operand->index + lane / 2] >> lane % 2 * 32);
+}
+
+static struct nrm_access *lane_accesses(const struct nrm_operand *operand, const uint64_t *values,
+					struct nrm_access *out, const struct nrm_access *end)
+{
+	bool gather = operand->form == NRM_OPERAND_GATHER, joins = false;
+	uint64_t base = term(values, operand->base);
+
+	for (unsigned int lane = 0; lane < operand->lanes; lane++) {
+		if (!lane_active(operand, values, lane)) {
+			joins = false;
+		} else if (joins) {
+			out[-1].size += operand->size;
+		} else if (out < end) {
+			*out++ = (struct nrm_access){
+				gather ? locate(operand, values, base,
+						lane_index(operand, values, lane))
+				       : locate(operand, values,
+						base + (uint64_t)lane * operand->size,
+						term(values, operand->index)),
+				operand->size,
+				operand->flags & NRM_OPERAND_WRITE,
+			};
+			joins = !gather;
+		}
+	}
+	return out;
+}
+
+static struct nrm_access *range_access(const struct nrm_operand *operand, const uint64_t *values,
+				       struct nrm_access *out)
+{
+	uint64_t from = values[operand->base], to = values[operand->extra];
+	int64_t distance = operand->flags & NRM_OPERAND_ADDRESS32 ? (int32_t)(to - from)
+								  : (int64_t)(to - from);
+
+	if (distance)
+		*out++ = (struct nrm_access){
+			locate(operand, values, distance > 0 ? from : to + operand->size, 0),
+			distance > 0 ? (uint64_t)distance : -(uint64_t)distance,
+			operand->flags & NRM_OPERAND_WRITE,
+		};
+	return out;
+}
+
+unsigned int nrm_insn_accesses(const struct nrm_block *block, const struct nrm_insn *insn,
+			       const uint64_t *values, struct nrm_access out[NRM_MAX_INSN_ACCESSES])
+{
+	struct nrm_access *next = out, *end = out + NRM_MAX_INSN_ACCESSES;
+
+	for (unsigned int i = 0; i < insn->operand_count && next < end; i++) {
+		const struct nrm_operand *operand = &block->operands[insn->first_operand + i];
+
+		if (__builtin_expect(operand->form == NRM_OPERAND_PLAIN, 1))
+			*next++ = (struct nrm_access){
+				locate(operand, values, term(values, operand->base),
+				       term(values, operand->index)),
+				operand->size,
+				operand->flags & NRM_OPERAND_WRITE,
+			};
+		else if (operand->form == NRM_OPERAND_RANGE)
+			next = range_access(operand, values, next);
+		else
+			next = lane_accesses(operand, values, next, end);
+	}
+	return next - out;
+}

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: MIT
+#include "libnrm/read/decoder.h"
+
+#include <stdlib.h>
+
+#include "libnrm/threads.h"
+
+#define MOST_AHEAD (NRM_MAX_WORKERS + 1)
+/* Below this many blocks, undoing the predictor's few changes beats clearing all of it. */
+#define SMALL_CHUNK_BLOCKS 16384
+
+struct slot {
+	struct nrm_decoded decoded;
+	bool ready;
+};
+
+struct nrm_decoder {
+	const struct nrm_source *source;
+	const struct nrm_dictionary *dictionary;
+	uint32_t frame_count;
+
+	pthread_mutex_t lock;
+	pthread_cond_t has_work;
+	pthread_cond_t finished_one;
+	const struct nrm_chunk *const *plan;
+	size_t planned, started, taken;
+	unsigned int working;
+	bool closing;
+	struct slot slots[MOST_AHEAD];
+	struct nrm_workers workers;
+};
+
+struct workspace {
+	struct nrm_unpacker unpacker;
+	struct nrm_predictor *predictor;
+};
+
+void nrm_decoded_free(struct nrm_decoded *decoded)
+{
+	nrm_bytes_free(&decoded->events);
+	nrm_bytes_free(&decoded->blocks);
+	nrm_bytes_free(&decoded->values);
+	nrm_bytes_free(&decoded->run_values);
+}
+
+static const struct nrm_block_summary *summaries_of(const struct nrm_decoder *decoder)
+{
+	return NRM_ITEMS(decoder->dictionary->summaries, struct nrm_block_summary);
+}
+
+/* Moves *next_block past the run. */
+static bool check_run(const struct nrm_decoder *decoder, struct nrm_decoded *decoded,
+		      const struct nrm_event *event, size_t *next_block)
+{
+	const struct nrm_block_summary *summaries = summaries_of(decoder);
+	const uint32_t *blocks = NRM_ITEMS(decoded->blocks, uint32_t) + *next_block;
+	uint64_t instructions = 0;
+	uint32_t values = 0;
+
+	if (event->run.block_count - 1 >= NRM_ITEM_COUNT(decoded->blocks, uint32_t) - *next_block)
+		return false;
+	for (size_t i = 0; i < event->run.block_count; i++) {
+		instructions += summaries[blocks[i]].insns;
+		values += NRM_TOKEN_VALUES(summaries[blocks[i]].token);
+	}
+	*next_block += event->run.block_count;
+	nrm_bytes_append(&decoded->run_values, &values, sizeof(values));
+	return instructions == event->run.instructions;
+}
+
+static bool check_events(const struct nrm_decoder *decoder, struct nrm_decoded *decoded)
+{
+	struct nrm_cursor in = nrm_cursor_over(decoded->events.data, decoded->events.size);
+	struct nrm_event event = { .time = decoded->chunk->first_time };
+	uint64_t instructions = 0;
+	size_t next_block = 0;
+
+	decoded->run_values.size = 0;
+	do {
+		nrm_event_load(&in, event.time, &event);
+		if (event.kind == NRM_EVENT_RUN) {
+			if (!check_run(decoder, decoded, &event, &next_block))
+				return false;
+			instructions += event.run.instructions;
+		}
+		if ((event.kind == NRM_EVENT_SAMPLE && event.sample.frame > decoder->frame_count) ||
+		    (event.kind == NRM_EVENT_REGISTER && event.reg.size > sizeof(event.reg.value)))
+			return false;
+	} while (nrm_cursor_more(&in));
+	return !in.failed && event.time == decoded->chunk->last_time &&
+	       instructions == decoded->chunk->instructions &&
+	       next_block == NRM_ITEM_COUNT(decoded->blocks, uint32_t);
+}
+
+static void undo_predictions(const struct nrm_decoder *decoder, struct nrm_predictor *predictor,
+			     const uint32_t *blocks, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct nrm_block_summary summary = summaries_of(decoder)[blocks[i]];
+		uint32_t line = summary.line;
+
+		predictor->successors[nrm_successor_slot(i ? blocks[i - 1] : 0,
+							 blocks[i] % NRM_FLOW_MISS)] = 0;
+		for (uint32_t at = 0; at < NRM_TOKEN_VALUES(summary.token); at += NRM_LINE_VALUES) {
+			memset(predictor->history[line], 0, sizeof(predictor->history[line]));
+			line = (line + NRM_LINE_STEP) % NRM_HISTORY_LINES;
+		}
+	}
+}
+
+static void *resize(struct nrm_bytes *bytes, size_t size)
+{
+	bytes->size = 0;
+	void *data = nrm_bytes_reserve(bytes, size);
+
+	bytes->size = data ? size : 0;
+	return data;
+}
+
+static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct workspace *space,
+				   struct nrm_decoded *decoded)
+{
+	enum nrm_chunk_state state =
+		nrm_source_unpack(decoder->source, decoded->chunk, &space->unpacker);
+	struct nrm_bytes *sections = space->unpacker.sections;
+	size_t block_count = sections[NRM_SECTION_FLOW].size;
+	size_t value_count = sections[NRM_SECTION_SIZES].size;
+
+	if (state != NRM_CHUNK_WHOLE && state != NRM_CHUNK_MENDED)
+		return state;
+	if (block_count > NRM_MAX_CHUNK_BLOCKS || value_count > NRM_MAX_CHUNK_VALUES)
+		return NRM_CHUNK_DAMAGED;
+	uint32_t *blocks = resize(&decoded->blocks, block_count * sizeof(*blocks));
+	uint64_t *values = resize(&decoded->values, value_count * sizeof(*values));
+
+	if (!space->predictor)
+		space->predictor = nrm_predictor_new();
+	if (!blocks || !values || !space->predictor)
+		return NRM_CHUNK_NO_MEMORY;
+	bool sound = nrm_decode_records(
+		summaries_of(decoder),
+		NRM_ITEM_COUNT(decoder->dictionary->summaries, struct nrm_block_summary),
+		space->predictor, sections, blocks, values);
+
+	if (sound && block_count < SMALL_CHUNK_BLOCKS)
+		undo_predictions(decoder, space->predictor, blocks, block_count);
+	else
+		memset(space->predictor, 0, sizeof(*space->predictor));
+
+	struct nrm_bytes spare = decoded->events;
+
+	decoded->events = sections[NRM_SECTION_MAIN];
+	sections[NRM_SECTION_MAIN] = spare;
+	sound = sound && check_events(decoder, decoded);
+	if (decoded->run_values.failed)
+		return NRM_CHUNK_NO_MEMORY;
+	return sound ? state : NRM_CHUNK_DAMAGED;
+}
+
+static void *work(void *argument)
+{
+	struct nrm_decoder *decoder = argument;
+	struct workspace space = { 0 };
+
+	pthread_mutex_lock(&decoder->lock);
+	while (!decoder->closing) {
+		if (decoder->started == decoder->planned ||
+		    decoder->started - decoder->taken > decoder->workers.count) {
+			pthread_cond_wait(&decoder->has_work, &decoder->lock);
+			continue;
+		}
+		struct slot *slot = &decoder->slots[decoder->started % MOST_AHEAD];
+
+		slot->decoded.chunk = decoder->plan[decoder->started++];
+		decoder->working++;
+		pthread_mutex_unlock(&decoder->lock);
+		slot->decoded.state = decode(decoder, &space, &slot->decoded);
+		pthread_mutex_lock(&decoder->lock);
+		slot->ready = true;
+		decoder->working--;
+		pthread_cond_signal(&decoder->finished_one);
+	}
+	pthread_mutex_unlock(&decoder->lock);
+	nrm_unpacker_free(&space.unpacker);
+	nrm_predictor_free(space.predictor);
+	return NULL;
+}
+
+struct nrm_error *nrm_decoder_new(const struct nrm_source *source,
+				  const struct nrm_dictionary *dictionary, struct nrm_decoder **ret)
+{
+	struct nrm_decoder *decoder = calloc(1, sizeof(*decoder));
+
+	if (!decoder)
+		return nrm_error_no_memory();
+	decoder->source = source;
+	decoder->dictionary = dictionary;
+	decoder->frame_count = NRM_ITEM_COUNT(dictionary->tables[NRM_DEFINE_FRAME], void *);
+	pthread_mutex_init(&decoder->lock, NULL);
+	pthread_cond_init(&decoder->has_work, NULL);
+	pthread_cond_init(&decoder->finished_one, NULL);
+	int code = nrm_workers_start(&decoder->workers, work, decoder);
+
+	if (code) {
+		free(decoder);
+		return nrm_error_os(code, "cannot start a thread to read the trace");
+	}
+	*ret = decoder;
+	return NULL;
+}
+
+void nrm_decoder_free(struct nrm_decoder *decoder)
+{
+	if (!decoder)
+		return;
+	pthread_mutex_lock(&decoder->lock);
+	decoder->closing = true;
+	pthread_cond_broadcast(&decoder->has_work);
+	pthread_mutex_unlock(&decoder->lock);
+	nrm_workers_join(&decoder->workers);
+	for (unsigned int i = 0; i < MOST_AHEAD; i++)
+		nrm_decoded_free(&decoder->slots[i].decoded);
+	free(decoder);
+}
+
+void nrm_decoder_plan(struct nrm_decoder *decoder, const struct nrm_chunk *const *chunks,
+		      size_t count)
+{
+	NRM_LOCKED(&decoder->lock);
+
+	decoder->planned = decoder->started;
+	while (decoder->working)
+		pthread_cond_wait(&decoder->finished_one, &decoder->lock);
+	for (unsigned int i = 0; i < MOST_AHEAD; i++)
+		decoder->slots[i].ready = false;
+	decoder->plan = chunks;
+	decoder->planned = count;
+	decoder->started = decoder->taken = 0;
+	pthread_cond_broadcast(&decoder->has_work);
+}
+
+/* Keeps a small chunk from holding on to the buffers of a large one. */
+static void trim(struct nrm_bytes *bytes)
+{
+	uint8_t *data = bytes->capacity / 4 > bytes->size + 4096 ? malloc(bytes->size + 1) : NULL;
+
+	if (!data)
+		return;
+	memcpy(data, bytes->data, bytes->size);
+	free(bytes->data);
+	bytes->data = data;
+	bytes->capacity = bytes->size + 1;
+}
+
+void nrm_decoder_take(struct nrm_decoder *decoder, struct nrm_decoded *decoded)
+{
+	NRM_LOCKED(&decoder->lock);
+	struct slot *slot = &decoder->slots[decoder->taken % MOST_AHEAD];
+	struct nrm_decoded spare = *decoded;
+
+	while (!slot->ready)
+		pthread_cond_wait(&decoder->finished_one, &decoder->lock);
+	*decoded = slot->decoded;
+	*slot = (struct slot){ .decoded = spare };
+	decoder->taken++;
+	pthread_cond_signal(&decoder->has_work);
+	trim(&decoded->events);
+	trim(&decoded->blocks);
+	trim(&decoded->values);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* All the definitions of a trace. */
+#ifndef LIBNRM_READ_DICTIONARY_H
+#define LIBNRM_READ_DICTIONARY_H
+
+#include "libnrm/codec.h"
+#include "libnrm/intern.h"
+#include "libnrm/read/source.h"
+
+#define NRM_MAX_DICTIONARY_BYTES (1ULL << 30)
+
+struct nrm_dictionary {
+	struct nrm_info info;
+	bool has_info;
+	/* For each kind, pointers to its definitions; the one with id 1 comes first. */
+	struct nrm_bytes tables[NRM_DEFINE_BLOCK + 1];
+	struct nrm_bytes summaries; /* Of the stored blocks, by id. Fixed once loaded. */
+	struct nrm_bytes sorted_symbols;
+	struct nrm_intern parts;
+
+	struct nrm_slab *slab;
+	size_t allocated;
+	bool out_of_memory;
+};
+
+struct nrm_error *nrm_dictionary_load(struct nrm_dictionary *dictionary, struct nrm_source *source);
+void nrm_dictionary_free(struct nrm_dictionary *dictionary);
+
+static inline void *nrm_dictionary_find(const struct nrm_dictionary *dictionary,
+					enum nrm_definition_kind kind, uint64_t id)
+{
+	const struct nrm_bytes *table = &dictionary->tables[kind];
+
+	return id - 1 < NRM_ITEM_COUNT(*table, void *) ? NRM_ITEMS(*table, void *)[id - 1] : NULL;
+}
+
+const char *nrm_dictionary_property(const struct nrm_dictionary *dictionary, const char *key);
+const struct nrm_symbol *nrm_dictionary_symbol_at(const struct nrm_dictionary *dictionary,
+						  uint32_t module, uint64_t address);
+/* Defines the part when it is new. NULL: no memory. */
+const struct nrm_block *nrm_dictionary_part(struct nrm_dictionary *dictionary,
+					    const struct nrm_block *whole, uint32_t first,
+					    uint32_t count);
+
+#endif

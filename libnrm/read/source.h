@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* An open trace file: where its chunks are, and what is wrong with it. */
+#ifndef LIBNRM_READ_SOURCE_H
+#define LIBNRM_READ_SOURCE_H
+
+#include "libnrm/error.h"
+#include "libnrm/format.h"
+
+struct nrm_source {
+	int fd;
+	char *path;
+	uint64_t size;
+	uint32_t version;
+	struct nrm_bytes chunks; /* struct nrm_chunk, in file order */
+	uint64_t damage_offset;
+	char damage[160]; /* Empty while the file is whole. */
+};
+
+/* Buffers for reading chunks, one set for each thread. */
+struct nrm_unpacker {
+	ZSTD_DCtx *zstd;
+	struct nrm_bytes stored;
+	struct nrm_bytes sections[NRM_SECTION_COUNT];
+};
+
+enum nrm_chunk_state {
+	NRM_CHUNK_WHOLE,
+	NRM_CHUNK_MENDED, /* Its header is damaged, but the index has a copy. */
+	NRM_CHUNK_DAMAGED,
+	NRM_CHUNK_NO_MEMORY,
+};
+
+/* Call nrm_source_close() after a failure too. */
+struct nrm_error *nrm_source_open(struct nrm_source *source, const char *path);
+void nrm_source_close(struct nrm_source *source);
+/* Keeps the fault that is earliest in the file. */
+void nrm_source_damaged(struct nrm_source *source, uint64_t offset, const char *fault);
+/* Notes what is wrong with a chunk, and returns whether its contents can be used. */
+bool nrm_source_judge(struct nrm_source *source, const struct nrm_chunk *chunk,
+		      enum nrm_chunk_state state);
+
+/* Fills unpacker->sections. Threads may call it at the same time. */
+enum nrm_chunk_state nrm_source_unpack(const struct nrm_source *source,
+				       const struct nrm_chunk *chunk,
+				       struct nrm_unpacker *unpacker);
+void nrm_unpacker_free(struct nrm_unpacker *unpacker);
+
+#endif

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+/* Locks are taken in this order: the list of streams, a stream, the definitions, the sink. */
+#ifndef LIBNRM_WRITE_INTERNAL_H
+#define LIBNRM_WRITE_INTERNAL_H
+
+#include <stdatomic.h>
+
+#include "libnrm/codec.h"
+#include "libnrm/intern.h"
+#include "libnrm/threads.h"
+#include "libnrm/write/sink.h"
+
+struct nrm_definitions {
+	pthread_mutex_t lock;
+	struct nrm_bytes pending[NRM_SECTION_COUNT];
+	struct nrm_bytes record; /* The definition being composed. */
+	uint32_t sequence;
+	uint32_t last_ids[NRM_DEFINE_BLOCK + 1];
+	struct nrm_intern steps;
+	struct nrm_intern parts;
+};
+
+struct nrm_writer {
+	struct nrm_sink *sink;
+	struct nrm_definitions definitions;
+	/* A fixed reservation, so that encoders read it while blocks are added. */
+	struct nrm_block_summary *summaries;
+	atomic_bool has_values;
+	nrm_encode_fn *encode;
+
+	pthread_mutex_t streams_lock;
+	struct nrm_stream *streams;
+	atomic_uint busy_streams; /* Those with an unfinished chunk that holds blocks. */
+};
+
+void nrm_define_info(struct nrm_writer *writer, const struct nrm_info *info);
+uint32_t nrm_define_task(struct nrm_writer *writer, int32_t pid, int32_t tid);
+void nrm_define_task_names(struct nrm_writer *writer, uint32_t task, const char *process_name,
+			   const char *thread_name);
+/* The token of a block of this one instruction with these operands; sets *is_new. */
+uint32_t nrm_define_single(struct nrm_writer *writer, const struct nrm_block *block, bool *is_new);
+void nrm_definitions_flush(struct nrm_writer *writer);
+void nrm_definitions_free(struct nrm_definitions *definitions);
+
+void nrm_streams_flush(struct nrm_writer *writer);
+
+#endif

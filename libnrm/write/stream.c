@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "libnrm/write/internal.h"
+
+/*
+ * Chunk sizes, as decoded. A reader holds one chunk of each thread that was busy at the same time,
+ * so those threads share a budget.
+ */
+#define LARGEST_CHUNK (8U << 20)
+#define SMALLEST_CHUNK (128U << 10)
+#define SHARED_BUDGET (64U << 20)
+/* Larger accesses, such as those of `rep`, carry their size as a value. */
+#define LARGEST_FIXED_ACCESS 64
+
+struct nrm_stream {
+	struct nrm_writer *writer;
+	struct nrm_stream *next, **link;
+	pthread_mutex_t lock;
+	struct nrm_chunk chunk;
+	struct nrm_bytes sections[NRM_SECTION_COUNT];
+	struct nrm_predictor *predictor; /* Set while the stream is busy. */
+	struct nrm_event run; /* Still growing; its time is the stream's latest. */
+};
+
+struct nrm_stream *nrm_stream_open(struct nrm_writer *writer, int32_t pid, int32_t tid)
+{
+	uint32_t task = nrm_define_task(writer, pid, tid);
+	struct nrm_stream *stream = task ? calloc(1, sizeof(*stream)) : NULL;
+
+	if (!stream) {
+		nrm_sink_fail(writer->sink, nrm_error_no_memory());
+		return NULL;
+	}
+	stream->writer = writer;
+	stream->chunk = (struct nrm_chunk){ .kind = NRM_CHUNK_EVENTS, .task = task };
+	stream->run.kind = NRM_EVENT_RUN;
+	pthread_mutex_init(&stream->lock, NULL);
+
+	NRM_LOCKED(&writer->streams_lock);
+	stream->next = writer->streams;
+	if (stream->next)
+		stream->next->link = &stream->next;
+	stream->link = &writer->streams;
+	writer->streams = stream;
+	return stream;
+}
+
+static void store_event(struct nrm_stream *stream, const struct nrm_event *event)
+{
+	struct nrm_bytes *events = &stream->sections[NRM_SECTION_MAIN];
+
+	if (!events->size)
+		stream->chunk.first_time = stream->chunk.last_time = event->time;
+	nrm_event_store(events, event, stream->chunk.last_time);
+	stream->chunk.last_time = event->time;
+}
+
+static void end_run(struct nrm_stream *stream)
+{
+	if (!stream->run.run.block_count)
+		return;
+	store_event(stream, &stream->run);
+	stream->chunk.instructions += stream->run.run.instructions;
+	stream->run.run.block_count = stream->run.run.instructions = 0;
+}
+
+static void end_chunk(struct nrm_stream *stream)
+{
+	end_run(stream);
+	if (!stream->sections[NRM_SECTION_MAIN].size && !stream->sections[NRM_SECTION_MAIN].failed)
+		return;
+	/* A file that is cut anywhere then holds the definitions of all its events. */
+	nrm_definitions_flush(stream->writer);
+	nrm_sink_submit(stream->writer->sink, &stream->chunk, stream->sections);
+	stream->chunk.instructions = 0;
+}
+
+static void rest(struct nrm_stream *stream)
+{
+	NRM_LOCKED(&stream->lock);
+
+	end_chunk(stream);
+	nrm_sections_free(stream->sections);
+	if (stream->predictor)
+		stream->writer->busy_streams--;
+	nrm_predictor_free(stream->predictor);
+	stream->predictor = NULL;
+}
+
+static void end_chunk_if_full(struct nrm_stream *stream)
+{
+	size_t decoded = stream->sections[NRM_SECTION_MAIN].size * 8 +
+			 stream->sections[NRM_SECTION_FLOW].size * sizeof(uint32_t) +
+			 stream->sections[NRM_SECTION_SIZES].size * sizeof(uint64_t);
+
+	if (decoded < SMALLEST_CHUNK ||
+	    (decoded < LARGEST_CHUNK && decoded * stream->writer->busy_streams < SHARED_BUDGET))
+		return;
+	end_chunk(stream);
+	if (stream->predictor)
+		memset(stream->predictor, 0, sizeof(*stream->predictor));
+}
+
+void nrm_streams_flush(struct nrm_writer *writer)
+{
+	NRM_LOCKED(&writer->streams_lock);
+
+	for (struct nrm_stream *stream = writer->streams; stream; stream = stream->next)
+		rest(stream);
+}
+
+void nrm_stream_close(struct nrm_stream *stream)
+{
+	if (!stream)
+		return;
+	NRM_LOCKED(&stream->writer->streams_lock);
+
+	rest(stream);
+	*stream->link = stream->next;
+	if (stream->next)
+		stream->next->link = stream->link;
+	pthread_mutex_destroy(&stream->lock);
+	free(stream);
+}
+
+void nrm_stream_name(struct nrm_stream *stream, const char *process_name, const char *thread_name)
+{
+	if (stream)
+		nrm_define_task_names(stream->writer, stream->chunk.task, process_name,
+				      thread_name);
+}
+
+/* Time never runs backward within a stream: the reader's merge depends on that. */
+static void advance_time(struct nrm_stream *stream, uint64_t time)
+{
+	if (time <= stream->run.time)
+		return;
+	end_run(stream);
+	stream->run.time = time;
+}
+
+void nrm_stream_event(struct nrm_stream *stream, const struct nrm_event *event)
+{
+	if (!stream)
+		return;
+	struct nrm_event stamped = *event;
+	NRM_LOCKED(&stream->lock);
+
+	end_run(stream);
+	advance_time(stream, event->time ?: nrm_now());
+	stamped.time = stream->run.time;
+	store_event(stream, &stamped);
+	end_chunk_if_full(stream);
+}
+
+static bool prepare_batch(struct nrm_stream *stream)
+{
+	if (!stream->predictor) {
+		stream->predictor = nrm_predictor_new();
+		if (!stream->predictor)
+			return false;
+		stream->writer->busy_streams++;
+	}
+	for (unsigned int i = NRM_SECTION_FLOW; i < NRM_SECTION_COUNT; i++)
+		if (!nrm_bytes_reserve(&stream->sections[i], NRM_BATCH_ROOM))
+			return false;
+	return true;
+}
+
+static struct nrm_consumed encode_batch(struct nrm_stream *stream, const uint8_t *records,
+					size_t size, uint64_t max_instructions)
+{
+	struct nrm_writer *writer = stream->writer;
+
+	if (!prepare_batch(stream)) {
+		nrm_sink_fail(writer->sink, nrm_error_no_memory());
+		return nrm_writer_count_records(writer, records, size, max_instructions);
+	}
+	size_t blocks_before = stream->sections[NRM_SECTION_FLOW].size;
+	struct nrm_consumed batch = writer->encode(&(struct nrm_batch){
+		.summaries = writer->summaries,
+		.predictor = stream->predictor,
+		.records = records,
+		.size = size < NRM_BATCH_BYTES ? size : NRM_BATCH_BYTES,
+		.max_instructions = max_instructions,
+		.has_values = writer->has_values,
+		.sections = stream->sections,
+	});
+
+	stream->run.run.block_count += stream->sections[NRM_SECTION_FLOW].size - blocks_before;
+	stream->run.run.instructions += batch.instructions;
+	end_chunk_if_full(stream);
+	return batch;
+}
+
+struct nrm_consumed nrm_stream_records(struct nrm_stream *stream, uint64_t time,
+				       const void *records, size_t size, uint64_t max_instructions)
+{
+	struct nrm_consumed total = { 0 };
+
+	if (!stream)
+		return total;
+	NRM_LOCKED(&stream->lock);
+
+	advance_time(stream, time || stream->run.time ? time : nrm_now());
+	while (total.bytes < size) {
+		struct nrm_consumed batch =
+			encode_batch(stream, (const uint8_t *)records + total.bytes,
+				     size - total.bytes, max_instructions - total.instructions);
+
+		if (!batch.bytes)
+			break;
+		total.bytes += batch.bytes;
+		total.instructions += batch.instructions;
+	}
+	return total;
+}
+
+/* Appends the access's values at *value_count, and returns the operand that describes it. */
+static struct nrm_operand describe_access(const struct nrm_access *access, uint64_t *values,
+					  uint32_t *value_count)
+{
+	struct nrm_operand operand = {
+		.size = access->size,
+		.flags = access->write ? NRM_OPERAND_WRITE : 0,
+		.segment = NRM_NO_VALUE,
+		.base = *value_count,
+		.index = NRM_NO_VALUE,
+		.extra = NRM_NO_VALUE,
+	};
+
+	values[(*value_count)++] = access->address;
+	if (access->size > LARGEST_FIXED_ACCESS) {
+		operand.form = NRM_OPERAND_RANGE;
+		operand.size = 1;
+		operand.extra = *value_count;
+		values[(*value_count)++] = access->address + access->size;
+	}
+	return operand;
+}
+
+bool nrm_stream_step(struct nrm_stream *stream, uint64_t time, const struct nrm_step *step)
+{
+	struct nrm_operand operands[NRM_MAX_INSN_ACCESSES];
+	uint64_t record[1 + 2 * NRM_MAX_INSN_ACCESSES]; /* The token is the first word's end. */
+	struct nrm_insn insn = { .address = step->address };
+	struct nrm_block block = {
+		.mapping = step->mapping,
+		.generation = step->generation,
+		.flags = step->flags,
+		.insn_count = 1,
+		.insns = &insn,
+		.operands = operands,
+	};
+	bool is_new;
+
+	if (!stream)
+		return false;
+	insn.length = step->length < NRM_MAX_INSN_BYTES ? step->length : NRM_MAX_INSN_BYTES;
+	memcpy(insn.bytes, step->bytes, insn.length);
+	for (uint32_t i = 0; i < step->access_count && i < NRM_MAX_INSN_ACCESSES; i++)
+		if (step->accesses[i].size)
+			operands[block.operand_count++] =
+				describe_access(&step->accesses[i], record + 1, &block.value_count);
+	insn.operand_count = block.operand_count;
+
+	uint32_t token = nrm_define_single(stream->writer, &block, &is_new);
+	uint8_t *start = (uint8_t *)(record + 1) - sizeof(token);
+
+	memcpy(start, &token, sizeof(token));
+	nrm_stream_records(stream, time, start, NRM_RECORD_BYTES(token), NRM_ALL);
+	return is_new;
+}

@@ -12,6 +12,7 @@
 #include "libnrm/writer.h"
 
 struct images;
+struct Dwarf_Frame_s;
 
 struct image_region {
 	uint64_t start;
@@ -36,7 +37,10 @@ void images_free(struct images *images);
 void images_refresh(struct images *images, pid_t pid, images_change_fn *changed, void *context);
 /* For engines that learn of mappings themselves. A region replaces what it overlaps. */
 void images_map(struct images *images, pid_t pid, const struct image_region *region);
+/* Also ends the hiding of that range. */
 void images_unmap(struct images *images, pid_t pid, uint64_t start, uint64_t end);
+/* Reports every region as an NRM_EVENT_MAP. */
+void images_list(struct images *images, pid_t pid, images_change_fn *each, void *context);
 /* Keeps a range that an engine put into the process out of every later refresh. */
 void images_hide(struct images *images, pid_t pid, uint64_t start, uint64_t end);
 /* The child starts with its parent's regions and mapping ids. */
@@ -52,11 +56,21 @@ uint32_t images_mapping(struct images *images, pid_t pid, uint64_t address);
 uint32_t images_kernel_mapping(struct images *images, uint64_t address);
 /* Stores the symbol that holds the address, once. */
 void images_name(struct images *images, uint32_t mapping, uint64_t address);
+/* The start of the named function of a file that holds a run-time address, or 0. */
+uint64_t images_function(struct images *images, uint32_t mapping, uint64_t address,
+			 const char **name);
+/* libdw's unwind rules at a run-time address, or NULL. Release them with free(). */
+struct Dwarf_Frame_s *images_frame(struct images *images, uint32_t mapping, uint64_t address);
+/* The bytes that a mapping's file has at a run-time address, or NULL; for rare use. */
+const uint8_t *images_bytes(struct images *images, uint32_t mapping, uint64_t address, size_t size);
 
 /*
  * Appends (as uint64_t) the entry of each function of that name, mangled or demangled, in the code
- * that the process has mapped now.
+ * that the process has mapped now. An indirect function gives each implementation that it may
+ * pick, and a POWER function both its global and its local entry.
  */
 void images_find_function(struct images *images, pid_t pid, const char *name, GArray *addresses);
+/* The same in the running kernel and its modules. */
+void images_find_kernel_function(struct images *images, const char *name, GArray *addresses);
 
 #endif

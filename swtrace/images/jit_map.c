@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: MIT */
+#include "swtrace/images/jit_map.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LARGEST_MAP (1L << 30)
+
+struct jit_map {
+	int folder; /* The process's /tmp, or -1 for ours */
+	char *name;
+	uid_t owner;
+	GTree *wanted; /* Addresses */
+	GTree *stored; /* From the end of each stored symbol to its start */
+};
+
+static int by_address(const void *left, const void *right)
+{
+	return (left > right) - (left < right);
+}
+
+/* Takes the owner, and the pid by which the process knows itself. */
+static void read_identity(struct jit_map *map, pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/status", pid), *status = NULL;
+	char *line;
+
+	map->owner = geteuid();
+	if (g_file_get_contents(path, &status, NULL, NULL)) {
+		line = strstr(status, "\nUid:");
+		if (line)
+			map->owner = strtoul(line + strlen("\nUid:"), NULL, 10);
+		line = strstr(status, "\nNSpid:");
+		if (line) {
+			*strchrnul(line + 1, '\n') = 0;
+			pid = strtol(strrchr(line, '\t') ?: "", NULL, 10);
+		}
+	}
+	map->name = g_strdup_printf("perf-%d.map", pid);
+}
+
+struct jit_map *jit_map_new(pid_t pid)
+{
+	struct jit_map *map = g_new0(struct jit_map, 1);
+	g_autofree char *folder = g_strdup_printf("/proc/%d/root/tmp", pid);
+
+	map->folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	read_identity(map, pid);
+	map->wanted = g_tree_new(by_address);
+	map->stored = g_tree_new(by_address);
+	return map;
+}
+
+void jit_map_end(struct jit_map *map)
+{
+	if (map->folder >= 0)
+		close(map->folder);
+	map->folder = -1;
+}
+
+void jit_map_free(struct jit_map *map)
+{
+	if (!map)
+		return;
+	jit_map_end(map);
+	g_tree_unref(map->wanted);
+	g_tree_unref(map->stored);
+	g_free(map->name);
+	g_free(map);
+}
+
+void jit_map_want(struct jit_map *map, uint64_t address)
+{
+	g_tree_insert(map->wanted, GSIZE_TO_POINTER(address), NULL);
+}
+
+GArray *jit_map_parse(char *text)
+{
+	GArray *symbols = symbols_new();
+
+	if (g_str_has_prefix(text, "\xef\xbb\xbf"))
+		text += 3;
+	for (char *line; (line = strsep(&text, "\n"));) {
+		struct symbol symbol = { 0 };
+		char *size, *name;
+
+		symbol.start = strtoull(line, &size, 16);
+		symbol.size = strtoull(size, &name, 16);
+		if (!g_ascii_isspace(*size) || !g_ascii_isspace(*name) ||
+		    symbol.start + symbol.size <= symbol.start)
+			continue;
+		symbol.name = g_strstrip(name);
+		if (*symbol.name)
+			g_array_append_val(symbols, symbol);
+	}
+	return symbols;
+}
+
+/* Anyone can write to /tmp, so a file of another user is not believed. */
+static char *read_map(const struct jit_map *map)
+{
+	g_autofree char *path = g_strconcat(map->folder < 0 ? "/tmp/" : "", map->name, NULL);
+	int fd = openat(map->folder, path,
+			O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+	struct stat status;
+	char *text = NULL;
+
+	if (fd < 0)
+		return NULL;
+	if (!fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_size <= LARGEST_MAP &&
+	    (status.st_uid == map->owner || status.st_uid == geteuid() || !status.st_uid)) {
+		ssize_t size;
+
+		text = g_malloc(status.st_size + 1);
+		size = read(fd, text, status.st_size);
+		text[MAX(size, 0)] = 0;
+	}
+	close(fd);
+	return text;
+}
+
+/* Stores the part of an entry around the address that no stored symbol holds. */
+static void store_part(struct jit_map *map, struct nrm_writer *writer, uint32_t module,
+		       const struct symbol *entry, uint64_t address)
+{
+	GTreeNode *above = g_tree_upper_bound(map->stored, GSIZE_TO_POINTER(address));
+	GTreeNode *below = above ? g_tree_node_previous(above) : g_tree_node_last(map->stored);
+	uint64_t start = entry->start, end = entry->start + entry->size;
+	struct nrm_symbol symbol = { .module = module, .name = entry->name };
+
+	if (above)
+		end = MIN(end, GPOINTER_TO_SIZE(g_tree_node_value(above)));
+	if (below)
+		start = MAX(start, GPOINTER_TO_SIZE(g_tree_node_key(below)));
+	if (end <= address)
+		return;
+	symbol.start = start;
+	symbol.size = end - start;
+	nrm_define_symbol(writer, &symbol);
+	g_tree_insert(map->stored, GSIZE_TO_POINTER(end), GSIZE_TO_POINTER(start));
+}
+
+void jit_map_store(struct jit_map *map, struct nrm_writer *writer, uint32_t module)
+{
+	g_autofree char *text = g_tree_nnodes(map->wanted) ? read_map(map) : NULL;
+	g_autoptr(GArray) entries = text ? jit_map_parse(text) : symbols_new();
+
+	/* Where an address was used twice, the later line wins. */
+	for (size_t i = entries->len; i--;) {
+		const struct symbol *entry = symbols_get(entries, i);
+		GTreeNode *node;
+
+		while ((node = g_tree_lower_bound(map->wanted, GSIZE_TO_POINTER(entry->start)))) {
+			uint64_t address = GPOINTER_TO_SIZE(g_tree_node_key(node));
+
+			if (address - entry->start >= entry->size)
+				break;
+			store_part(map, writer, module, entry, address);
+			g_tree_remove(map->wanted, GSIZE_TO_POINTER(address));
+		}
+	}
+}

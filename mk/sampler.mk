@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-SWTRACE_LIBS += -llzma -lz
+SWTRACE_LIBS += -llzma -lz -Wl,--gc-sections

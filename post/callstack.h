@@ -28,7 +28,7 @@ struct call_node {
 struct call_edge {
 	const struct nrm_task *task;
 	uint32_t node; /* The one that is entered or left. */
-	/* The call or jump that entered it, or NULL; the same on leaving. */
+	/* The call in its parent that led to it, or NULL; the same on leaving. */
 	const struct site *site;
 	uint64_t position; /* As in events: instructions of all selected threads so far. */
 	uint64_t task_position; /* Selected instructions of this thread so far. */

@@ -33,6 +33,11 @@ void output_discard(struct output *out);
 /* Closes it when `error` is NULL, else discards it. Returns the first failure. */
 NRM_MUST_CHECK struct nrm_error *output_finish(struct output *out, struct nrm_error *error);
 
+/* For a library that writes the file itself. It makes the file private. */
+int output_private_fd(struct output *out);
+/* Whether the path is standard output, a pipe or a device, which cannot stand for several files. */
+bool output_is_stream(const char *path);
+
 void output_flush(struct output *out);
 void output_write(struct output *out, const void *data, size_t size);
 void output_printf(struct output *out, const char *format, ...) NRM_PRINTF(2, 3);

@@ -7,6 +7,7 @@
 #define POST_REPLAY_H
 
 #include <glib.h>
+#include <inttypes.h>
 
 #include "libnrm/error.h"
 #include "post/notice.h"
@@ -19,7 +20,6 @@ struct replay_settings {
 	const char *kernel_map; /* -kmap and -kas */
 	GPtrArray *symbol_paths; /* -sympath; may be NULL */
 	GPtrArray *source_maps; /* -srcmap OLD=NEW; may be NULL */
-	const char *jit_prefix; /* -jdir */
 	bool no_validation; /* -nv */
 	bool no_demangling;
 	bool debuginfod;
@@ -77,6 +77,7 @@ struct replay {
 	struct functions *functions;
 	struct disasm *disasm;
 	struct sources *sources;
+	char *import_damage;
 };
 
 /* Opens an .nrm2 or qtrace file at the start of the selection. NULL settings select it all. */
@@ -99,6 +100,12 @@ typedef void replay_event_fn(void *context, const struct nrm_event *event);
 /* Passes on each event that is left. */
 NRM_MUST_CHECK struct nrm_error *replay_each(struct replay *replay, replay_event_fn *visit,
 					     void *context);
+/* The same, but it stops once *failure, such as an output's error, is set. */
+NRM_MUST_CHECK struct nrm_error *replay_each_while(struct replay *replay,
+						   struct nrm_error *const *failure,
+						   replay_event_fn *visit, void *context);
+/* As nrm_reader_damage(), for a file of either format. */
+const char *replay_damage(const struct replay *replay);
 
 const struct replay_block *replay_load_block(struct replay *replay, uint32_t id);
 

@@ -34,6 +34,9 @@ unsigned int source_frames(struct sources *sources, const struct nrm_module *mod
 /* The code from an address to the end of its section, or NULL. */
 const uint8_t *source_code(struct sources *sources, const struct nrm_module *module,
 			   uint64_t address, size_t *size);
+/* The function symbol that covers an address. False when there is none. */
+bool source_symbol(struct sources *sources, const struct nrm_module *module, uint64_t address,
+		   struct nrm_symbol *ret);
 /* The path of the module's binary on this machine, or NULL. */
 const char *source_binary(struct sources *sources, const struct nrm_module *module);
 /* A line of a source file, from 1, as valid UTF-8 without its line end; NULL when there is none. */

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
+#include "post/event_text.h"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+void event_print_register(struct output *out, const struct nrm_event *event)
+{
+	size_t words = CLAMP((event->reg.size + 7) / 8, 1, G_N_ELEMENTS(event->reg.value));
+
+	while (words > 1 && !event->reg.value[words - 1])
+		words--;
+	output_printable(out, event->text);
+	output_printf(out, "=%" PRIx64, event->reg.value[--words]);
+	while (words)
+		output_printf(out, "%016" PRIx64, event->reg.value[--words]);
+}
+
+static void print_change(struct output *out, const struct nrm_event *event)
+{
+	uint64_t value = event->change.value;
+
+	output_text(out, nrm_task_change_name(event->change.what));
+	switch (event->change.what) {
+	case NRM_TASK_START:
+		if (value)
+			output_printf(out, " parent=%" PRIu64, value);
+		break;
+	case NRM_TASK_FORK:
+	case NRM_TASK_THREAD:
+		output_printf(out, " child=%" PRIu64, value);
+		break;
+	case NRM_TASK_EXIT:
+		if (WIFSIGNALED((int)value))
+			output_printf(out, " signal=%d", WTERMSIG((int)value));
+		else
+			output_printf(out, " status=%d", WEXITSTATUS((int)value));
+		break;
+	case NRM_TASK_STACK:
+		output_printf(out, " address=%" PRIx64, value);
+		break;
+	default:
+		break;
+	}
+}
+
+static void print_transition(struct output *out, const struct nrm_event *event)
+{
+	output_text(out, nrm_transition_name(event->transition.what));
+	if (event->transition.what != NRM_TRANSITION_SIGNAL_RETURN)
+		output_printf(out, " %" PRIu64, event->transition.number);
+	if (event->transition.address)
+		output_printf(out, " address=%" PRIx64, event->transition.address);
+}
+
+static void print_sample(struct output *out, struct replay *replay, const struct nrm_event *event)
+{
+	const struct nrm_frame *frame =
+		nrm_reader_frame(replay->reader, MIN(event->sample.frame, UINT32_MAX));
+
+	output_printf(out, "sample %s weight=%" PRIu64 " cpu=%" PRIu64,
+		      nrm_sample_state_name(event->sample.state), event->sample.weight,
+		      event->sample.cpu);
+	if (frame)
+		output_printf(out, " address=%" PRIx64 " %s", frame->address,
+			      replay_frame_function(replay, frame)->name);
+}
+
+void event_print(struct output *out, struct replay *replay, const struct nrm_event *event)
+{
+	switch (event->kind) {
+	case NRM_EVENT_TASK:
+		print_change(out, event);
+		break;
+	case NRM_EVENT_MAP:
+		output_printf(
+			out, "map %" PRIx64 "-%" PRIx64 " %c%c%c offset=%" PRIx64, event->map.start,
+			event->map.end, event->map.protection & PROT_READ ? 'r' : '-',
+			event->map.protection & PROT_WRITE ? 'w' : '-',
+			event->map.protection & PROT_EXEC ? 'x' : '-', event->map.file_offset);
+		break;
+	case NRM_EVENT_UNMAP:
+		output_printf(out, "unmap %" PRIx64 "-%" PRIx64, event->map.start, event->map.end);
+		break;
+	case NRM_EVENT_TRANSITION:
+		print_transition(out, event);
+		break;
+	case NRM_EVENT_SAMPLE:
+		print_sample(out, replay, event);
+		break;
+	case NRM_EVENT_COUNTER:
+		output_printf(out, "counter value=%.15g", event->counter.value);
+		break;
+	case NRM_EVENT_MARK:
+		output_printf(out, "mark color=%06" PRIx64, event->mark.color);
+		break;
+	case NRM_EVENT_GAP:
+		output_printf(out, "gap %s", nrm_gap_reason_name(event->gap.reason));
+		if (event->gap.count)
+			output_printf(out, " count=%" PRIu64, event->gap.count);
+		break;
+	case NRM_EVENT_REGISTER:
+		output_text(out, "register ");
+		event_print_register(out, event);
+		return;
+	default:
+		output_text(out, nrm_event_kind_name(event->kind));
+		break;
+	}
+	if (*event->text) {
+		output_char(out, ' ');
+		output_printable(out, event->text);
+	}
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-3.0-or-later */
+/* Events in words, for the reports that list them. */
+#ifndef POST_EVENT_TEXT_H
+#define POST_EVENT_TEXT_H
+
+#include "post/output.h"
+#include "post/replay.h"
+
+/* Such as "gap skipped count=100", with no line end. */
+void event_print(struct output *out, struct replay *replay, const struct nrm_event *event);
+/* NAME=HEX, for a register event. */
+void event_print_register(struct output *out, const struct nrm_event *event);
+
+#endif

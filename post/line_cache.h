@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-3.0-or-later */
+/* The unchanging part of each static instruction's line, formatted once. */
+#ifndef POST_LINE_CACHE_H
+#define POST_LINE_CACHE_H
+
+#include "post/output.h"
+#include "post/replay.h"
+
+struct cached_line {
+	const char *text;
+	size_t length;
+};
+
+typedef void line_format_fn(void *context, const struct site *site, GString *line);
+
+struct line_cache {
+	line_format_fn *format;
+	void *context;
+	GArray *lines;
+	GStringChunk *strings;
+	size_t bytes;
+};
+
+void line_cache_init(struct line_cache *cache, line_format_fn *format, void *context);
+void line_cache_clear(struct line_cache *cache);
+void line_cache_fill(struct line_cache *cache, const struct site *site);
+
+static inline void line_cache_print(struct line_cache *cache, const struct site *site,
+				    struct output *out)
+{
+	const struct cached_line *line = TABLE_AT(cache->lines, struct cached_line, site->id);
+
+	if (G_UNLIKELY(!line->text))
+		line_cache_fill(cache, site);
+	if (G_LIKELY(line->length <= (size_t)(out->end - out->at)))
+		out->at = mempcpy(out->at, line->text, line->length);
+	else
+		output_write(out, line->text, line->length);
+}
+
+#endif

@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-3.0-or-later
+POST_MAIN := $(BUILD)/obj/post/main.o
+POST_OBJECTS := $(filter-out $(POST_MAIN),$(call objects,$(call sources,post)))
+# For unit tests and fuzzers. post itself links every object, since reports register themselves.
+POST_ARCHIVE := $(BUILD)/obj/libpost.a
+# Debian keeps POWER and Arm support in libraries of another name.
+MULTIARCH := $(if $(filter /%,$(shell $(CC) -print-file-name=libopcodes-multiarch.so)),-multiarch)
+POST_LIBS += -lopcodes$(MULTIARCH) -lbfd$(MULTIARCH) -liberty \
+	$(call package_libs,libdw libelf jansson zlib liblzma)
+UNIT_LIBS += $(POST_LIBS)
+ALL += $(BUILD)/bin/post
+
+$(POST_ARCHIVE): $(POST_OBJECTS)
+
+$(BUILD)/bin/post: $(POST_MAIN) $(POST_OBJECTS) $(COMMON_ARCHIVES)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $(filter %.o,$^) $(COMMON_ARCHIVES) $(POST_LIBS) $(COMMON_LIBS)
+
+$(filter $(BUILD)/tests/unit/test_post_%,$(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))): \
+	$(POST_ARCHIVE)
+
+# init_disassemble_info() gained an argument in binutils 2.39.
+STYLED_PROBE := int styled = sizeof(fprintf_styled_ftype);
+$(BUILD)/obj/post/disasm.o: PROJECT_CPPFLAGS += $(shell echo '$(STYLED_PROBE)' | \
+	$(CC) -include post/binutils.h -fsyntax-only -xc - 2>/dev/null || echo -DUNSTYLED_LIBOPCODES)

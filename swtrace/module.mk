@@ -10,3 +10,9 @@ ALL += $(BUILD)/bin/swtrace
 $(BUILD)/bin/swtrace: $(SWTRACE_OBJECTS) $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(COMMON_ARCHIVES) $(SWTRACE_LIBS) $(COMMON_LIBS)
+
+COLLECTOR_SCRIPTS := $(BUILD)/bin/it_setup $(BUILD)/bin/it_teardown
+ALL += $(COLLECTOR_SCRIPTS)
+
+$(COLLECTOR_SCRIPTS): $(BUILD)/bin/%: scripts/%
+	install -D $< $@

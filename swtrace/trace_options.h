@@ -7,6 +7,8 @@
 
 struct sampling_options; /* swtrace/engines/sampler/options.h */
 
+#define DEFAULT_TICK_DIVISOR 50
+
 enum buffer_mode {
 	BUFFER_CONTINUOUS, /* Stream to the file; a full ring makes the target wait. */
 	BUFFER_STOP, /* Stop when the trace holds buffer_bytes. */

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* Facts about processes and programs that decide whether and how they can be traced. */
+#ifndef SWTRACE_PROCESS_H
+#define SWTRACE_PROCESS_H
+
+#include <glib.h>
+#include <sys/types.h>
+
+#include "libnrm/error.h"
+
+/* Unlike a pid alone, it never comes to mean another process. */
+struct process {
+	pid_t pid;
+	uint64_t birth;
+};
+
+/* A thread's id stands for its process. */
+NRM_MUST_CHECK struct nrm_error *process_find(pid_t pid, struct process *ret);
+bool process_lives(const struct process *process);
+/* True for the process itself too. */
+bool process_descends_from(pid_t pid, pid_t ancestor);
+/* Every pid (pid_t) that there is. Free with g_array_unref(). */
+GArray *process_list(void);
+/* Appends the pids in a text, which commas or white space separate. */
+NRM_MUST_CHECK struct nrm_error *process_parse_pids(const char *text, GArray *pids);
+/* Free with g_free(). */
+char *process_command_line(pid_t pid);
+
+/* Consumes an engine's error; where that was a refusal, names the setting or capability. */
+NRM_RETURNS_ERROR struct nrm_error *process_explain_refusal(pid_t pid, struct nrm_error *error);
+/* kernel.yama.ptrace_scope; 0 where there is no Yama. */
+int process_yama_scope(void);
+
+/* The enum nrm_arch_id of a program file; ours for a script or a 32-bit program. */
+NRM_MUST_CHECK struct nrm_error *program_arch(const char *path, uint32_t *ret);
+uint32_t program_native_arch(void);
+/* Whether running it raises our privileges, which the kernel refuses to a traced process. */
+bool program_gains_privileges(const char *path);
+
+#endif

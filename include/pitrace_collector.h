@@ -48,7 +48,8 @@ enum collector_operation {
 
 enum collector_request_flag {
 	COLLECTOR_FLAG_ON = 1 << 0, /* Trace these processes at once. */
-	/* Part of an ITrace_On...() and ITrace_Off() pair, which leaves other programs' pairs be. */
+	/* Part of an ITrace_On...() and ITrace_Off() pair, which leaves other programs' pairs be.
+	 */
 	COLLECTOR_FLAG_BRACKET = 1 << 1,
 	COLLECTOR_FLAG_SAVE = 1 << 2, /* Bring the collector's output file up to date. */
 };

@@ -45,8 +45,8 @@ static int send_request(int fd, const struct perfutil_request *request)
 
 	for (uint32_t i = 0; i < request->pid_count; i++)
 		pids[i] = htole32(request->pids[i]);
-	return TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL)) < 0 ? code_of_errno(errno) :
-									     PU_SUCCESS;
+	return TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL)) < 0 ? code_of_errno(errno)
+									   : PU_SUCCESS;
 }
 
 static int receive_reply(int fd, uint64_t *answer)

@@ -19,13 +19,17 @@ struct nrm_error *launch_find(const char *name, char **ret)
 	if (*ret)
 		return NULL;
 	if (!strchr(name, '/'))
-		return nrm_error_coded(ENOENT, "cannot run %s: it is not in PATH; give its path, "
-				       "such as ./%s", name, name);
+		return nrm_error_coded(ENOENT,
+				       "cannot run %s: it is not in PATH; give its path, "
+				       "such as ./%s",
+				       name, name);
 	if (access(name, F_OK))
 		return nrm_error_remedy(nrm_error_os(errno, "cannot run %s", name),
 					"check the path");
-	return nrm_error_coded(EACCES, "cannot run %s: it is not an executable file; name a "
-			       "program, or make it one with chmod +x", name);
+	return nrm_error_coded(EACCES,
+			       "cannot run %s: it is not an executable file; name a "
+			       "program, or make it one with chmod +x",
+			       name);
 }
 
 static G_NORETURN void run_child(int link, const char *path, char *const *argv, char **environment)
@@ -98,8 +102,10 @@ struct nrm_error *launch_release(struct launch *launch)
 	close(launch->link);
 	launch->link = -1;
 	if (code == ENOENT)
-		return nrm_error_coded(code, "cannot run %s: its interpreter is missing; check its "
-				       "#! line, or install its dynamic loader", launch->name);
+		return nrm_error_coded(code,
+				       "cannot run %s: its interpreter is missing; check its "
+				       "#! line, or install its dynamic loader",
+				       launch->name);
 	if (code)
 		return nrm_error_remedy(nrm_error_os(code, "cannot run %s", launch->name),
 					"check that it runs by itself");

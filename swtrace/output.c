@@ -33,8 +33,8 @@ struct nrm_error *output_expand(const char *pattern, pid_t pid, char **ret)
 	GString *name;
 
 	if (!*pattern)
-		return nrm_error_new("the output file's name is empty; give one, such as "
-				     DEFAULT_TRACE_NAME);
+		return nrm_error_new(
+			"the output file's name is empty; give one, such as " DEFAULT_TRACE_NAME);
 	name = g_string_new(NULL);
 	for (const char *at = pattern; *at; at++) {
 		if (at[0] != '%' || !at[1] || !strchr("pr%", at[1]))
@@ -50,10 +50,11 @@ struct nrm_error *output_expand(const char *pattern, pid_t pid, char **ret)
 
 static struct nrm_error *cannot_write(int code, const char *name)
 {
-	return nrm_error_remedy(nrm_error_os(code, "cannot write %s", name),
-				code == ENOSPC || code == EDQUOT ?
-					"free some space, or choose a file on another disk" :
-					"choose a file in a directory that exists and is writable");
+	return nrm_error_remedy(
+		nrm_error_os(code, "cannot write %s", name),
+		code == ENOSPC || code == EDQUOT
+			? "free some space, or choose a file on another disk"
+			: "choose a file in a directory that exists and is writable");
 }
 
 /* Follows symbolic links, so that a link to a trace stays one. */
@@ -61,7 +62,9 @@ static char *absolute_path(const char *name, const char *directory)
 {
 	char resolved[PATH_MAX];
 	const char *here = realpath(directory ? directory : ".", resolved);
-	g_autofree char *joined = g_path_is_absolute(name) || !here ? g_strdup(name) : g_build_filename(here, name, NULL);
+	g_autofree char *joined = g_path_is_absolute(name) || !here
+					  ? g_strdup(name)
+					  : g_build_filename(here, name, NULL);
 
 	return g_strdup(realpath(joined, resolved) ? resolved : joined);
 }
@@ -149,13 +152,14 @@ struct nrm_error *output_take_file(struct output *output, const char *source)
 static struct nrm_error *salvage(struct output *output, struct nrm_error *failure)
 {
 	if (!access(output->path, F_OK))
-		failure = nrm_error_remedy(failure, "the earlier %s is untouched, and what was "
-					   "recorded is readable in %s", output->name,
-					   output->partial);
+		failure = nrm_error_remedy(failure,
+					   "the earlier %s is untouched, and what was "
+					   "recorded is readable in %s",
+					   output->name, output->partial);
 	else
 		failure = nrm_error_remedy(failure, "what was recorded is readable in %s",
-					   rename(output->partial, output->path) ? output->partial :
-										   output->name);
+					   rename(output->partial, output->path) ? output->partial
+										 : output->name);
 	forget_partial(output);
 	return failure;
 }
@@ -170,8 +174,8 @@ struct nrm_error *output_conclude(struct output *output, bool empty, struct nrm_
 	if (empty && (failure || !access(output->path, F_OK))) {
 		unlink(output->partial);
 		forget_partial(output);
-		return failure ? failure :
-				 nrm_error_new("nothing was recorded, so the earlier %s is "
+		return failure ? failure
+			       : nrm_error_new("nothing was recorded, so the earlier %s is "
 					       "untouched; check that the code to trace ran",
 					       output->name);
 	}

@@ -26,13 +26,18 @@ static char *read_proc(pid_t pid, const char *name, size_t *size)
 	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
 	char *text = NULL;
 
-	g_file_get_contents(path, &text, size, NULL);
-	return text;
+	return g_file_get_contents(path, &text, size, NULL) ? text : NULL;
 }
 
 static bool read_stat(pid_t pid, struct process_stat *ret)
 {
-	enum { STATE = 0, PARENT = 1, FLAGS = 6, THREADS = 17, BIRTH = 19 };
+	enum {
+		STATE = 0,
+		PARENT = 1,
+		FLAGS = 6,
+		THREADS = 17,
+		BIRTH = 19
+	};
 	g_autofree char *text = read_proc(pid, "stat", NULL);
 	const char *name_end = text ? strrchr(text, ')') : NULL;
 	g_auto(GStrv) fields = name_end ? g_strsplit(name_end + 2, " ", -1) : NULL;
@@ -63,8 +68,10 @@ struct nrm_error *process_find(pid_t pid, struct process *ret)
 	struct process_stat stat;
 
 	if (!leader || !read_stat(leader, &stat) || stat.ended)
-		return nrm_error_coded(ESRCH, "no such process: pid %d is not running; look the "
-				       "pid up with ps or pgrep", pid);
+		return nrm_error_coded(ESRCH,
+				       "no such process: pid %d is not running; look the "
+				       "pid up with ps or pgrep",
+				       pid);
 	if (stat.kernel_thread)
 		return nrm_error_coded(EINVAL, "pid %d is a kernel thread; choose a program's pid",
 				       pid);
@@ -115,7 +122,8 @@ struct nrm_error *process_parse_pids(const char *text, GArray *pids)
 			continue;
 		if (!g_ascii_string_to_unsigned(*word, 10, 1, INT32_MAX, &number, NULL))
 			return nrm_error_new("'%s' is not a pid; give a positive number, as ps or "
-					     "pgrep prints it", *word);
+					     "pgrep prints it",
+					     *word);
 		pid = number;
 		g_array_append_val(pids, pid);
 	}
@@ -133,7 +141,8 @@ char *process_command_line(pid_t pid)
 	return text ? text : g_strdup("");
 }
 
-int process_yama_scope(void)
+/* 0 where there is no Yama. */
+static int yama_scope(void)
 {
 	g_autofree char *text = NULL;
 
@@ -156,34 +165,39 @@ static bool is_dumpable(pid_t pid)
 	return stat(path, &file) || file.st_uid == geteuid();
 }
 
+const char *process_yama_obstacle(void)
+{
+	int scope = yama_scope();
+
+	if (scope >= 3)
+		return "kernel.yama.ptrace_scope is 3, which forbids tracing; boot with a lower setting";
+	if (!scope || may_trace_any_process())
+		return NULL;
+	if (scope == 2)
+		return "kernel.yama.ptrace_scope is 2; set it to 1 or 0 with sysctl, or trace with "
+		       "CAP_SYS_PTRACE (as root)";
+	return "kernel.yama.ptrace_scope is 1; start the program with 'swtrace run', have it call "
+	       "ITrace_On_CurPID(), set the scope to 0 with sysctl, or trace with CAP_SYS_PTRACE "
+	       "(as root)";
+}
+
 static char *reason_for_refusal(pid_t pid)
 {
 	pid_t tracer = status_field(pid, "TracerPid", 10);
 	uid_t owner = status_field(pid, "Uid", 10);
-	int scope = process_yama_scope();
 
 	if (tracer && tracer != getpid())
 		return g_strdup_printf("process %d already traces it; end that debugger or tracer "
-				       "first", tracer);
-	if (scope >= 3)
-		return g_strdup("kernel.yama.ptrace_scope is 3, which forbids tracing; boot with "
-				"a lower setting");
-	if (may_trace_any_process())
-		return NULL;
-	if (owner != geteuid())
+				       "first",
+				       tracer);
+	if (!may_trace_any_process() && owner != geteuid())
 		return g_strdup_printf("it belongs to user %u; trace it as that user, or with "
-				       "CAP_SYS_PTRACE (as root)", owner);
-	if (!is_dumpable(pid))
+				       "CAP_SYS_PTRACE (as root)",
+				       owner);
+	if (!may_trace_any_process() && !is_dumpable(pid))
 		return g_strdup("it is setuid or not dumpable; trace it with CAP_SYS_PTRACE (as "
 				"root)");
-	if (scope == 2)
-		return g_strdup("kernel.yama.ptrace_scope is 2; set it to 1 or 0 with sysctl, or "
-				"trace with CAP_SYS_PTRACE (as root)");
-	if (scope == 1)
-		return g_strdup("kernel.yama.ptrace_scope is 1; start the program with 'swtrace "
-				"run', have it call ITrace_On_CurPID(), set the scope to 0 with "
-				"sysctl, or trace with CAP_SYS_PTRACE (as root)");
-	return NULL;
+	return g_strdup(process_yama_obstacle());
 }
 
 struct nrm_error *process_explain_refusal(pid_t pid, struct nrm_error *error)
@@ -251,7 +265,8 @@ struct nrm_error *program_arch(const char *path, uint32_t *ret)
 	*ret = arch_of_machine(machine, big_endian);
 	if (!*ret)
 		return nrm_error_new("%s is for an architecture that no engine knows (ELF machine "
-				     "%u); build it for x86-64, POWER or AArch64", path, machine);
+				     "%u); build it for x86-64, POWER or AArch64",
+				     path, machine);
 	return NULL;
 }
 

@@ -28,8 +28,8 @@ char *process_command_line(pid_t pid);
 
 /* Consumes an engine's error; where that was a refusal, names the setting or capability. */
 NRM_RETURNS_ERROR struct nrm_error *process_explain_refusal(pid_t pid, struct nrm_error *error);
-/* kernel.yama.ptrace_scope; 0 where there is no Yama. */
-int process_yama_scope(void);
+/* Why Yama keeps us from attaching to our own user's processes, with the remedy; or NULL. */
+const char *process_yama_obstacle(void);
 
 /* The enum nrm_arch_id of a program file; ours for a script or a 32-bit program. */
 NRM_MUST_CHECK struct nrm_error *program_arch(const char *path, uint32_t *ret);

@@ -62,8 +62,10 @@ static struct nrm_error *find_program(struct session *session)
 	NRM_TRY(launch_find(session->plan->command[0], &path));
 	NRM_TRY(program_arch(path, &session->config.options.arch));
 	if (program_gains_privileges(path) && !session->plan->whole_system)
-		return nrm_error_coded(EPERM, "%s is setuid, setgid or has capabilities, which it would "
-				       "lose when traced; trace it with CAP_SYS_PTRACE (as root)", path);
+		return nrm_error_coded(EPERM,
+				       "%s is setuid, setgid or has capabilities, which it would "
+				       "lose when traced; trace it with CAP_SYS_PTRACE (as root)",
+				       path);
 	session->command_line = g_strjoinv(" ", (char **)session->plan->command);
 	return NULL;
 }
@@ -88,7 +90,8 @@ static struct nrm_error *find_targets(struct session *session)
 static struct nrm_error *prepare_command(struct session *session)
 {
 	struct collector_config *config = &session->config;
-	g_autofree char *setting = g_strconcat(COLLECTOR_DIRECTORY_VARIABLE "=", session->directory, NULL);
+	g_autofree char *setting =
+		g_strconcat(COLLECTOR_DIRECTORY_VARIABLE "=", session->directory, NULL);
 	char *const *argv = session->plan->command;
 
 	if (config->engine->wrap_command) {
@@ -104,7 +107,8 @@ static struct nrm_error *prepare_command(struct session *session)
 static struct nrm_error *open_output(struct session *session)
 {
 	const char *pattern = session->plan->output ? session->plan->output : DEFAULT_TRACE_NAME;
-	pid_t pid = session->pids->len ? g_array_index(session->pids, pid_t, 0) : session->launch.pid;
+	pid_t pid =
+		session->pids->len ? g_array_index(session->pids, pid_t, 0) : session->launch.pid;
 	g_autofree char *name = NULL;
 
 	NRM_TRY(output_expand(pattern, pid ? pid : getpid(), &name));
@@ -142,7 +146,8 @@ static struct nrm_error *prepare(struct session *session)
 	NRM_TRY(engine_choose(plan->engine, &config->options, has_command(plan), &config->engine));
 	if (config->engine->wrap_command && !has_command(plan))
 		return nrm_error_new("the %s engine cannot attach to a running process; give it a "
-				     "command after --", config->engine->name);
+				     "command after --",
+				     config->engine->name);
 	NRM_TRY(directory_make_private(&session->directory));
 	config->directory = session->directory;
 	config->command_line = session->command_line;
@@ -161,7 +166,8 @@ static void show_progress(struct session *session, const char *text)
 		return;
 	ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
 	/* The cursor goes back, so that the command's own output overwrites the line. */
-	fprintf(stderr, "\r\033[Kswtrace: %.*s\r", window.ws_col > 10 ? window.ws_col - 10 : 70, text);
+	fprintf(stderr, "\r\033[Kswtrace: %.*s\r", window.ws_col > 10 ? window.ws_col - 10 : 70,
+		text);
 	session->progress_shown = true;
 }
 
@@ -193,7 +199,8 @@ static void take_signal(struct session *session)
 /* Waits for a report other than progress. False when the collector has died. */
 static bool await_report(struct session *session, struct server_report *ret)
 {
-	struct pollfd watched[] = { { session->signals, POLLIN, 0 }, { session->server.link, POLLIN, 0 } };
+	struct pollfd watched[] = { { session->signals, POLLIN, 0 },
+				    { session->server.link, POLLIN, 0 } };
 	bool alive = true;
 
 	for (ret->kind = SERVER_PROGRESS; alive && ret->kind == SERVER_PROGRESS;) {
@@ -220,9 +227,10 @@ static struct nrm_error *mourn_collector(struct session *session)
 
 	TEMP_FAILURE_RETRY(waitpid(session->server.pid, &status, 0));
 	session->server.pid = 0;
-	return output_conclude(output, fstat(output->fd, &written) || !written.st_size,
-			       nrm_error_new("the collector died (%s)",
-					     WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited"));
+	return output_conclude(
+		output, fstat(output->fd, &written) || !written.st_size,
+		nrm_error_new("the collector died (%s)",
+			      WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited"));
 }
 
 /* Returns once tracing is armed and the command runs. */

@@ -19,10 +19,12 @@ static struct nrm_error *unreachable(int code, const char *directory)
 	g_autofree char *spool = g_build_filename(directory, DIRECTORY_SPOOL, NULL);
 
 	if (code != ENOENT && code != ECONNREFUSED)
-		return nrm_error_remedy(nrm_error_os(code, "cannot reach a collector in %s", directory),
-					"set " COLLECTOR_DIRECTORY_VARIABLE " to a directory of your own");
+		return nrm_error_remedy(
+			nrm_error_os(code, "cannot reach a collector in %s", directory),
+			"set " COLLECTOR_DIRECTORY_VARIABLE " to a directory of your own");
 	if (!access(spool, F_OK))
-		return nrm_error_coded(ENOTCONN, "no collector is running in %s, but one left its "
+		return nrm_error_coded(ENOTCONN,
+				       "no collector is running in %s, but one left its "
 				       "trace; save that with it_teardown --trace-output=FILE",
 				       directory);
 	return nrm_error_coded(ENOTCONN, "no collector is running in %s; start one with it_setup",
@@ -52,7 +54,8 @@ static bool send_request(int fd, const struct client_request *request)
 static bool receive_reply(int fd, struct client_reply *ret)
 {
 	struct collector_reply header;
-	struct iovec parts[] = { { &header, sizeof(header) }, { ret->text, sizeof(ret->text) - 1 } };
+	struct iovec parts[] = { { &header, sizeof(header) },
+				 { ret->text, sizeof(ret->text) - 1 } };
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = G_N_ELEMENTS(parts) };
 	ssize_t size = TEMP_FAILURE_RETRY(recvmsg(fd, &message, 0));
 
@@ -83,8 +86,10 @@ struct nrm_error *client_exchange(const char *directory, const struct client_req
 	answered = send_request(fd, request) && receive_reply(fd, ret);
 	close(fd);
 	if (!answered)
-		return nrm_error_coded(ECONNRESET, "the collector (pid %d) ended before it answered; "
-				       "it_teardown --trace-output=FILE saves what it left", collector);
+		return nrm_error_coded(ECONNRESET,
+				       "the collector (pid %d) ended before it answered; "
+				       "it_teardown --trace-output=FILE saves what it left",
+				       collector);
 	return NULL;
 }
 
@@ -102,9 +107,10 @@ static struct nrm_error *find_collector(char **ret)
 			g_ptr_array_add(found, g_steal_pointer(&path));
 	}
 	if (found->len > 1)
-		return nrm_error_new("%u swtrace commands are recording; choose one by setting "
-				     COLLECTOR_DIRECTORY_VARIABLE " to its directory, such as %s",
-				     found->len, (char *)found->pdata[0]);
+		return nrm_error_new(
+			"%u swtrace commands are recording; choose one by setting " COLLECTOR_DIRECTORY_VARIABLE
+			" to its directory, such as %s",
+			found->len, (char *)found->pdata[0]);
 	*ret = g_strdup(found->len ? found->pdata[0] : base);
 	return NULL;
 }

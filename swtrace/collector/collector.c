@@ -67,7 +67,8 @@ struct nrm_error *collector_configure(struct collector *collector, const struct 
 	if (same_settings(settings, &collector->settings) && collector->recording)
 		return NULL;
 	if (collector->recording)
-		return nrm_error_coded(WRONG_STATE, "this cannot change once recording has begun; save "
+		return nrm_error_coded(WRONG_STATE,
+				       "this cannot change once recording has begun; save "
 				       "the trace with 'swtrace get FILE', then start afresh with "
 				       "'swtrace free' and 'swtrace init'");
 	NRM_TRY(collector_choose_engine(collector, settings, &engine));
@@ -87,7 +88,8 @@ static struct nrm_error *open_spool(struct collector *collector)
 	collector->spool_fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (collector->spool_fd < 0)
 		return nrm_error_remedy(nrm_error_os(errno, "cannot write %s", path),
-					"set " COLLECTOR_DIRECTORY_VARIABLE " to a directory with room");
+					"set " COLLECTOR_DIRECTORY_VARIABLE
+					" to a directory with room");
 	return NULL;
 }
 
@@ -102,7 +104,8 @@ static struct nrm_error *clear_file(struct collector *collector)
 		collector->spool_fd = -1;
 		unlink(path);
 	}
-	if (output && output->partial && (ftruncate(output->fd, 0) || lseek(output->fd, 0, SEEK_SET)))
+	if (output && output->partial &&
+	    (ftruncate(output->fd, 0) || lseek(output->fd, 0, SEEK_SET)))
 		return nrm_error_os(errno, "cannot empty %s", output->partial);
 	return NULL;
 }
@@ -110,7 +113,8 @@ static struct nrm_error *clear_file(struct collector *collector)
 static struct nrm_error *open_recording(struct collector *collector)
 {
 	const struct trace_options *options = &collector->settings.options;
-	struct nrm_info info = { .arch = options->arch, .command = collector->config->command_line };
+	struct nrm_info info = { .arch = options->arch,
+				 .command = collector->config->command_line };
 
 	NRM_TRY(collector_choose_engine(collector, &collector->settings, &collector->ops));
 	if (!collector->output)
@@ -155,7 +159,8 @@ unsigned int collector_targets(const struct collector *collector)
 
 void collector_drain(struct collector *collector)
 {
-	struct nrm_error *error = collector->engine ? collector->ops->drain(collector->engine) : NULL;
+	struct nrm_error *error =
+		collector->engine ? collector->ops->drain(collector->engine) : NULL;
 
 	collector_fail(collector, error);
 	if (error || (collector->on && collector_is_done(collector)))
@@ -184,8 +189,9 @@ struct nrm_error *collector_snapshot(struct collector *collector, const char *na
 	off_t size;
 
 	if (!collector->recording)
-		return nrm_error_coded(NO_BUFFER, "nothing has been recorded; trace something first, "
-						  "such as with 'swtrace itracepids PID'");
+		return nrm_error_coded(NO_BUFFER,
+				       "nothing has been recorded; trace something first, "
+				       "such as with 'swtrace itracepids PID'");
 	collector_drain(collector);
 	NRM_TRY(output_open(name, directory, &output));
 	error = recording_snapshot(collector->recording, output->fd);
@@ -230,7 +236,8 @@ static void finish_recording(struct collector *collector, GString *summary)
 	collector_fail(collector, recording_finish(g_steal_pointer(&collector->recording)));
 	size = lseek(fd, 0, SEEK_END);
 	totals.bytes = size > 0 ? (uint64_t)size : totals.bytes;
-	status_totals(collector, totals, collector->output ? collector->output->name : NULL, summary);
+	status_totals(collector, totals, collector->output ? collector->output->name : NULL,
+		      summary);
 	g_string_append(summary, remarks->str);
 }
 

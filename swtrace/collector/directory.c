@@ -21,14 +21,21 @@ struct nrm_error *directory_prepare(const char *path)
 	struct stat name, folder;
 
 	if (g_mkdir_with_parents(path, 0700) || lstat(path, &name) || stat(path, &folder))
-		return nrm_error_remedy(nrm_error_os(errno, "cannot make the collector's "
-						     "directory %s", path), CHOOSE_ANOTHER);
+		return nrm_error_remedy(nrm_error_os(errno,
+						     "cannot make the collector's "
+						     "directory %s",
+						     path),
+					CHOOSE_ANOTHER);
 	if (folder.st_uid != geteuid() || (name.st_uid != geteuid() && name.st_uid != 0))
-		return nrm_error_coded(EACCES, "the collector's directory %s belongs to another "
-				       "user; " CHOOSE_ANOTHER, path);
+		return nrm_error_coded(EACCES,
+				       "the collector's directory %s belongs to another "
+				       "user; " CHOOSE_ANOTHER,
+				       path);
 	if (folder.st_mode & S_IWOTH)
-		return nrm_error_coded(EACCES, "anyone may write to the collector's directory %s; "
-				       "chmod 700 it, or " CHOOSE_ANOTHER, path);
+		return nrm_error_coded(EACCES,
+				       "anyone may write to the collector's directory %s; "
+				       "chmod 700 it, or " CHOOSE_ANOTHER,
+				       path);
 	return NULL;
 }
 
@@ -73,9 +80,11 @@ struct nrm_error *directory_lock(const char *path, int *ret)
 	code = errno;
 	close(fd);
 	if (code == EWOULDBLOCK)
-		return nrm_error_coded(EBUSY, "a collector is already running in %s; end it with "
+		return nrm_error_coded(EBUSY,
+				       "a collector is already running in %s; end it with "
 				       "it_teardown, or set " COLLECTOR_DIRECTORY_VARIABLE
-				       " to start a second one", path);
+				       " to start a second one",
+				       path);
 	return nrm_error_remedy(nrm_error_os(code, "cannot lock %s", path), CHOOSE_ANOTHER);
 }
 

@@ -56,8 +56,9 @@ uint64_t majors_list(const struct collector *collector, GString *out)
 		if (majors[i].fixed)
 			enabled |= BIT(majors[i].code);
 		if (enabled & BIT(majors[i].code))
-			g_string_append_printf(out, "%2u 0x%02x %s%s\n", majors[i].code, majors[i].code,
-					       majors[i].name, majors[i].fixed ? " (always)" : "");
+			g_string_append_printf(out, "%2u 0x%02x %s%s\n", majors[i].code,
+					       majors[i].code, majors[i].name,
+					       majors[i].fixed ? " (always)" : "");
 	}
 	return enabled;
 }
@@ -66,14 +67,17 @@ static struct nrm_error *check_codes(uint64_t codes, bool enable, GString *out)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(majors); i++) {
 		if (!enable && majors[i].fixed && (codes & BIT(majors[i].code)))
-			g_string_append_printf(out, "disabling %u (%s) has no effect: what the engine "
-					       "sees of them is always recorded\n", majors[i].code,
-					       majors[i].name);
+			g_string_append_printf(out,
+					       "disabling %u (%s) has no effect: what the engine "
+					       "sees of them is always recorded\n",
+					       majors[i].code, majors[i].name);
 		codes &= ~BIT(majors[i].code);
 	}
 	if (codes)
-		return nrm_error_coded(EINVAL, "major code %d has no meaning today; swtrace-classic(1) "
-				       "lists those that do", __builtin_ctzll(codes));
+		return nrm_error_coded(EINVAL,
+				       "major code %d has no meaning today; swtrace-classic(1) "
+				       "lists those that do",
+				       __builtin_ctzll(codes));
 	return NULL;
 }
 
@@ -84,8 +88,9 @@ static struct nrm_error *enable_codes(struct collector *collector, uint64_t code
 	bool samples = codes & BIT(TRACE_MAJOR_SAMPLES);
 
 	if (instructions && samples)
-		return nrm_error_coded(EINVAL, "a trace holds samples or instructions, not both; enable "
-					       "16, or 32 and 33");
+		return nrm_error_coded(EINVAL,
+				       "a trace holds samples or instructions, not both; enable "
+				       "16, or 32 and 33");
 	if (instructions || samples)
 		settings.samples = samples;
 	settings.options.interrupts |= !!(codes & BIT(TRACE_MAJOR_INTERRUPTS));
@@ -94,8 +99,9 @@ static struct nrm_error *enable_codes(struct collector *collector, uint64_t code
 	NRM_TRY(collector_configure(collector, &settings));
 	collector->armed |= instructions || samples;
 	if ((codes & BIT(TRACE_MAJOR_KERNEL)) && !sees_kernel(collector))
-		g_string_append(out, "kernel instructions (32) need the driver engine; load it with "
-				     "pi_load.sh\n");
+		g_string_append(out,
+				"kernel instructions (32) need the driver engine; load it with "
+				"pi_load.sh\n");
 	return NULL;
 }
 
@@ -120,7 +126,8 @@ struct nrm_error *majors_switch(struct collector *collector, uint64_t codes, boo
 	NRM_TRY(check_codes(codes, enable, out));
 	if (!enable)
 		return disable_codes(collector,
-				     codes ? codes : BIT(TRACE_MAJOR_SAMPLES) | BIT(TRACE_MAJOR_USER));
+				     codes ? codes
+					   : BIT(TRACE_MAJOR_SAMPLES) | BIT(TRACE_MAJOR_USER));
 	if (codes)
 		return enable_codes(collector, codes, out);
 	/* All: whatever goes with the kind of trace that is chosen. */

@@ -3,7 +3,8 @@
 
 static struct nrm_error *malformed(const char *why)
 {
-	return nrm_error_coded(EINVAL, "the request %s; use swtrace or libperfutil to send one", why);
+	return nrm_error_coded(EINVAL, "the request %s; use swtrace or libperfutil to send one",
+			       why);
 }
 
 struct nrm_error *message_parse(const void *bytes, size_t size, struct message *ret)

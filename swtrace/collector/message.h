@@ -6,8 +6,9 @@
 
 #include "libnrm/error.h"
 
-#define MESSAGE_MAX_BYTES \
-	(sizeof(struct collector_request) + COLLECTOR_MAX_PIDS * sizeof(uint32_t) + COLLECTOR_MAX_TEXT)
+#define MESSAGE_MAX_BYTES                                                           \
+	(sizeof(struct collector_request) + COLLECTOR_MAX_PIDS * sizeof(uint32_t) + \
+	 COLLECTOR_MAX_TEXT)
 
 struct message {
 	struct collector_request header;

@@ -77,8 +77,10 @@ static struct nrm_error *answer_off(struct call *call)
 {
 	struct collector *collector = call->collector;
 	const struct output *output = collector->output;
-	/* Saving a stream at every ITrace_Off() would cost more each time; the last N are bounded. */
-	bool save = (call->request->flags & COLLECTOR_FLAG_SAVE) || collector->settings.options.last;
+	/* Saving a stream at every ITrace_Off() would cost more each time; the last N are bounded.
+	 */
+	bool save =
+		(call->request->flags & COLLECTOR_FLAG_SAVE) || collector->settings.options.last;
 
 	if (bracket_owner(call))
 		selection_close_bracket(collector, call->caller);
@@ -89,8 +91,9 @@ static struct nrm_error *answer_off(struct call *call)
 	if (save && output && output->partial && !collector_is_empty(collector))
 		return collector_snapshot(collector, output->path, NULL, call->text);
 	if (collector_is_done(collector))
-		g_string_append(call->text, "recording had already stopped: the trace is full or has "
-					    "its count\n");
+		g_string_append(call->text,
+				"recording had already stopped: the trace is full or has "
+				"its count\n");
 	return NULL;
 }
 
@@ -139,7 +142,8 @@ static struct nrm_error *answer_init(struct call *call)
 	if (!*file)
 		return collector_configure(collector, &settings);
 	if (collector->recording || collector->config->private)
-		return nrm_error_coded(WRONG_STATE, "the collector already has a trace; save it with "
+		return nrm_error_coded(WRONG_STATE,
+				       "the collector already has a trace; save it with "
 				       "'swtrace get FILE', then use 'swtrace free'");
 	NRM_TRY(output_open(file, directory, &output));
 	error = collector_configure(collector, &settings);
@@ -164,8 +168,10 @@ static struct nrm_error *answer_discard(struct call *call)
 	bool was_on = collector->on;
 
 	if (collector->recording && collector->ops->wrap_command)
-		return nrm_error_coded(ENOTSUP, "the %s engine cannot start afresh; run the program "
-				       "again", collector->ops->name);
+		return nrm_error_coded(ENOTSUP,
+				       "the %s engine cannot start afresh; run the program "
+				       "again",
+				       collector->ops->name);
 	NRM_TRY(collector_discard(collector));
 	return was_on ? selection_on(collector) : NULL;
 }
@@ -206,7 +212,8 @@ static struct nrm_error *answer_majors(struct call *call)
 
 static struct nrm_error *answer_install(struct call *call)
 {
-	const uint64_t known = ITRACE_COUNTS | ITRACE_SINGLE_STEP | ITRACE_SEGMENT_IDS | ITRACE_INTERRUPTS;
+	const uint64_t known =
+		ITRACE_COUNTS | ITRACE_SINGLE_STEP | ITRACE_SEGMENT_IDS | ITRACE_INTERRUPTS;
 	struct settings settings = call->collector->settings;
 
 	if (call->request->value & ~known)
@@ -230,7 +237,8 @@ static struct nrm_error *answer_set_ticks(struct call *call)
 	if (call->request->value > UINT32_MAX)
 		return nrm_error_coded(EINVAL, "the count of ticks is too large; give at most %u",
 				       UINT32_MAX);
-	settings.options.tick_divisor = call->request->value ? call->request->value : DEFAULT_TICK_DIVISOR;
+	settings.options.tick_divisor =
+		call->request->value ? call->request->value : DEFAULT_TICK_DIVISOR;
 	return collector_configure(call->collector, &settings);
 }
 
@@ -238,9 +246,10 @@ static struct nrm_error *answer_set_rate(struct call *call)
 {
 	struct settings settings = call->collector->settings;
 
-	if (!call->request->value || call->request->value > UINT32_MAX)
-		return nrm_error_coded(EINVAL, "that is no sampling rate; give samples a second, such "
-					       "as 1000");
+	if (!call->request->value || call->request->value > SAMPLING_MAX_RATE)
+		return nrm_error_coded(EINVAL,
+				       "that is no sampling rate; give 1 to %d samples a second",
+				       SAMPLING_MAX_RATE);
 	settings.sampling.rate = call->request->value;
 	settings.sampling.event = NULL;
 	settings.sampling.period = 0;
@@ -262,8 +271,10 @@ static struct nrm_error *answer_finish(struct call *call)
 	struct nrm_error *error;
 
 	if (collector->config->private)
-		return nrm_error_coded(WRONG_STATE, "this collector belongs to a swtrace command, which "
-				       "saves the trace itself; interrupt that, or use 'swtrace get'");
+		return nrm_error_coded(
+			WRONG_STATE,
+			"this collector belongs to a swtrace command, which "
+			"saves the trace itself; interrupt that, or use 'swtrace get'");
 	error = collector_finish(collector, call->text);
 	call->value = collector->empty ? COLLECTOR_STATE_EMPTY : 0;
 	collector->exiting = true;
@@ -328,11 +339,13 @@ static struct nrm_error *answer(struct call *call)
 	uint32_t operation = call->request->operation;
 
 	if (operation >= G_N_ELEMENTS(answers) || !answers[operation])
-		return nrm_error_coded(ENOTSUP, "the collector is older than its client; restart it "
-						"with it_teardown and it_setup");
+		return nrm_error_coded(ENOTSUP,
+				       "the collector is older than its client; restart it "
+				       "with it_teardown and it_setup");
 	if (call->caller <= 0)
-		return nrm_error_coded(EACCES, "the caller is outside the collector's PID namespace; "
-					       "run it_setup in the caller's");
+		return nrm_error_coded(EACCES,
+				       "the caller is outside the collector's PID namespace; "
+				       "run it_setup in the caller's");
 	return answers[operation](call);
 }
 

@@ -42,12 +42,15 @@ static void remember(struct collector *collector, const struct process *process,
 static struct nrm_error *get_ready(struct collector *collector)
 {
 	if (!collector->armed)
-		return nrm_error_coded(WRONG_STATE, "nothing is enabled; arm instruction tracing with "
-				       "'swtrace it_install', or sampling with 'swtrace enable tprof'");
+		return nrm_error_coded(
+			WRONG_STATE,
+			"nothing is enabled; arm instruction tracing with "
+			"'swtrace it_install', or sampling with 'swtrace enable tprof'");
 	NRM_TRY(collector_begin(collector));
 	if (collector_is_done(collector))
-		return nrm_error_coded(BUFFER_FULL, "the trace is full or has its count; save it with "
-						    "it_teardown or 'swtrace get FILE'");
+		return nrm_error_coded(BUFFER_FULL,
+				       "the trace is full or has its count; save it with "
+				       "it_teardown or 'swtrace get FILE'");
 	return NULL;
 }
 
@@ -66,7 +69,8 @@ static struct nrm_error *find_target(pid_t pid, struct process *ret)
 {
 	NRM_TRY(process_find(pid, ret));
 	if (ret->pid == getpid())
-		return nrm_error_coded(EINVAL, "pid %d is the collector itself; choose another", pid);
+		return nrm_error_coded(EINVAL, "pid %d is the collector itself; choose another",
+				       pid);
 	return NULL;
 }
 
@@ -131,8 +135,10 @@ struct nrm_error *selection_add_range(struct collector *collector, uint64_t firs
 			g_array_append_val(found, process);
 	}
 	if (!found->len || found->len > MAX_RANGE_PROCESSES)
-		return nrm_error_coded(EINVAL, "that range of pids holds %u processes; choose one with "
-				       "1 to %d", found->len, MAX_RANGE_PROCESSES);
+		return nrm_error_coded(EINVAL,
+				       "that range of pids holds %u processes; choose one with "
+				       "1 to %d",
+				       found->len, MAX_RANGE_PROCESSES);
 	selection_prune(collector);
 	if (on)
 		NRM_TRY(get_ready(collector));
@@ -162,8 +168,10 @@ struct nrm_error *selection_add_all(struct collector *collector)
 	if (!collector->recording)
 		NRM_TRY(collector_choose_engine(collector, &collector->settings, &engine));
 	if (!(engine->features & ENGINE_WHOLE_SYSTEM))
-		return nrm_error_coded(ENOTSUP, "the %s engine cannot record the whole system; choose "
-				       "processes by pid", engine->name);
+		return nrm_error_coded(ENOTSUP,
+				       "the %s engine cannot record the whole system; choose "
+				       "processes by pid",
+				       engine->name);
 	collector->all_selected = true;
 	return NULL;
 }
@@ -204,8 +212,9 @@ struct nrm_error *selection_on(struct collector *collector)
 		return attach(collector, ENGINE_ALL_PIDS, ATTACH_NOW);
 	}
 	if (!count)
-		return nrm_error_coded(WRONG_STATE, "no running process is chosen; choose some with "
-						    "'swtrace itracepids PID...'");
+		return nrm_error_coded(WRONG_STATE,
+				       "no running process is chosen; choose some with "
+				       "'swtrace itracepids PID...'");
 	NRM_TRY(get_ready(collector));
 	for (unsigned int i = 0; i < count; i++) {
 		struct nrm_error *error =
@@ -230,7 +239,8 @@ struct nrm_error *selection_on(struct collector *collector)
 void selection_off(struct collector *collector)
 {
 	if (collector->engine)
-		collector_fail(collector, collector->ops->detach(collector->engine, ENGINE_ALL_PIDS));
+		collector_fail(collector,
+			       collector->ops->detach(collector->engine, ENGINE_ALL_PIDS));
 	collector->on = false;
 	for (unsigned int i = 0; i < collector->selection->len; i++)
 		selected_at(collector, i)->bracket.pid = 0;

@@ -14,7 +14,13 @@
 /* When every place is taken, a client that has been silent this long loses its own. */
 #define CLIENT_PATIENCE (10 * SECOND)
 
-enum { WATCH_SIGNALS, WATCH_LINK, WATCH_ENGINE, WATCH_LISTENER, WATCH_CLIENTS };
+enum {
+	WATCH_SIGNALS,
+	WATCH_LINK,
+	WATCH_ENGINE,
+	WATCH_LISTENER,
+	WATCH_CLIENTS
+};
 
 struct client {
 	int fd;
@@ -29,7 +35,7 @@ struct loop {
 	int listener;
 	struct client clients[MAX_CLIENTS];
 	unsigned int client_count;
-	uint64_t next_flush;
+	uint64_t next_look;
 	uint64_t next_progress;
 	uint64_t deadline; /* 0 for none. */
 	bool command_ended;
@@ -93,7 +99,8 @@ static void serve_client(struct loop *loop, const struct client *client)
 
 	if (size <= 0)
 		return;
-	reply.code = requests_answer(&loop->collector, client->pid, bytes, size, &reply.value, text);
+	reply.code =
+		requests_answer(&loop->collector, client->pid, bytes, size, &reply.value, text);
 	/* Whoever hears that we end may start the next collector at once. */
 	if (loop->collector.exiting)
 		stop_listening(loop);
@@ -122,7 +129,8 @@ static void wait_and_serve(struct loop *loop)
 
 	watched[WATCH_SIGNALS].fd = loop->signals;
 	watched[WATCH_LINK].fd = loop->link;
-	watched[WATCH_ENGINE].fd = collector->engine ? collector->ops->poll_fd(collector->engine) : -1;
+	watched[WATCH_ENGINE].fd =
+		collector->engine ? collector->ops->poll_fd(collector->engine) : -1;
 	watched[WATCH_LISTENER].fd = crowded ? -1 : loop->listener;
 	for (unsigned int i = 0; i < clients; i++)
 		watched[WATCH_CLIENTS + i].fd = loop->clients[i].fd;
@@ -160,12 +168,10 @@ static void do_periodic_work(struct loop *loop)
 	const struct collector_config *config = loop->collector.config;
 	uint64_t now = nrm_now();
 
-	if (now >= loop->next_flush) {
-		loop->next_flush = now + SECOND;
-		if (loop->collector.recording)
-			nrm_writer_flush(recording_writer(loop->collector.recording));
-		/* Nobody could ever reach or end a daemon whose directory is gone. */
-		loop->stopping |= !config->private && access(config->directory, F_OK);
+	/* Nobody could ever reach or end a daemon whose directory is gone. */
+	if (!config->private && now >= loop->next_look) {
+		loop->next_look = now + SECOND;
+		loop->stopping |= access(config->directory, F_OK) != 0;
 	}
 	if (config->progress && now >= loop->next_progress) {
 		loop->next_progress = now + PROGRESS_INTERVAL;
@@ -179,13 +185,15 @@ static bool private_work_is_over(struct loop *loop)
 	struct collector *collector = &loop->collector;
 	const struct collector_config *config = collector->config;
 
-	/* A program that controls its own tracing may still have requests when the trace is full. */
+	/* A program that controls its own tracing may still have requests when the trace is full.
+	 */
 	if (collector->failure || (collector_is_done(collector) && !config->start_off))
 		return true;
 	if (config->launched)
-		return loop->command_ended &&
-		       (config->end_with_command || config->whole_system || !collector_targets(collector));
-	return !config->whole_system && !collector_targets(collector) && !selection_prune(collector);
+		return loop->command_ended && (config->end_with_command || config->whole_system ||
+					       !collector_targets(collector));
+	return !config->whole_system && !collector_targets(collector) &&
+	       !selection_prune(collector);
 }
 
 static struct nrm_error *attach_first_targets(struct collector *collector)
@@ -202,7 +210,8 @@ static struct nrm_error *attach_first_targets(struct collector *collector)
 	}
 	if (config->launched)
 		return selection_add_launched(collector, config->launched, on);
-	return selection_add(collector, (const pid_t *)config->pids->data, config->pids->len, on, 0);
+	return selection_add(collector, (const pid_t *)config->pids->data, config->pids->len, on,
+			     0);
 }
 
 static struct nrm_error *start(struct loop *loop)
@@ -253,7 +262,8 @@ static void serve(struct loop *loop)
 		close(loop->link);
 		loop->link = -1;
 	}
-	while (!loop->stopping && !loop->collector.exiting && !(private && private_work_is_over(loop))) {
+	while (!loop->stopping && !loop->collector.exiting &&
+	       !(private && private_work_is_over(loop))) {
 		wait_and_serve(loop);
 		do_periodic_work(loop);
 	}

@@ -89,7 +89,8 @@ bool server_receive(const struct server *server, struct server_report *ret)
 {
 	ssize_t size;
 
-	/* An order that the collector never read makes the first try fail, before its last report. */
+	/* An order that the collector never read makes the first try fail, before its last report.
+	 */
 	do
 		size = recv(server->link, ret, sizeof(*ret), 0);
 	while (size < 0 && (errno == EINTR || errno == ECONNRESET));

@@ -82,8 +82,9 @@ static void append_losses(const struct collector *collector, GString *out)
 		g_string_append(out, " in the trace; post -stats gives the reasons\n");
 	}
 	if (is_full(collector))
-		g_string_append(out, "the buffer filled and recording stopped; 'swtrace init -s MB' "
-				     "sets a larger one\n");
+		g_string_append(out,
+				"the buffer filled and recording stopped; 'swtrace init -s MB' "
+				"sets a larger one\n");
 	if (notices && *notices)
 		g_string_append_printf(out, "%s\n", g_strchomp(notices));
 	if (collector_is_empty(collector))
@@ -147,12 +148,16 @@ void status_describe(struct collector *collector, GString *out)
 		totals = recording_totals(collector->recording);
 	else
 		error = collector_choose_engine(collector, &collector->settings, &engine);
-	g_string_append_printf(out, "collector: %d\ndirectory: %s\nengine: %s\ntracing: %s\n", getpid(),
-			       collector->config->directory, error ? "none" : engine->name,
-			       collector->on ? "on" : is_full(collector) ? "full" : "off");
+	g_string_append_printf(out, "collector: %d\ndirectory: %s\nengine: %s\ntracing: %s\n",
+			       getpid(), collector->config->directory,
+			       error ? "none" : engine->name,
+			       collector->on	    ? "on"
+			       : is_full(collector) ? "full"
+						    : "off");
 	nrm_error_free(error);
 	describe_buffer(collector, out);
-	g_string_append_printf(out, "attached: %u\ninstructions: %" PRIu64 "\nsamples: %" PRIu64
+	g_string_append_printf(out,
+			       "attached: %u\ninstructions: %" PRIu64 "\nsamples: %" PRIu64
 			       "\ngaps: %" PRIu64 "\nbytes: %" PRIu64 "\n",
 			       collector_targets(collector), totals.instructions, totals.samples,
 			       totals.gaps, totals.bytes);
@@ -160,7 +165,8 @@ void status_describe(struct collector *collector, GString *out)
 		g_string_append_printf(out, "failure: %s\n", nrm_error_message(collector->failure));
 	g_string_append(out, collector->all_selected ? "pids: all" : "pids:");
 	for (unsigned int i = 0, count = selection_prune(collector); i < count; i++)
-		g_string_append_printf(out, " %d",
-				       g_array_index(collector->selection, struct selected, i).process.pid);
+		g_string_append_printf(
+			out, " %d",
+			g_array_index(collector->selection, struct selected, i).process.pid);
 	g_string_append_c(out, '\n');
 }

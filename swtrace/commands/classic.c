@@ -20,8 +20,10 @@ static struct {
 } init = { .megabytes = 3 };
 
 static const struct option_spec init_options[] = {
-	{ "s", "MB", "buffer size for each CPU (3)", OPTION_NUMBER, &init.megabytes, &init.size_given },
-	{ "t", "MODE", "norm: stop when full; wrap: keep the newest; cont: stream", OPTION_TEXT, &init.mode, NULL },
+	{ "s", "MB", "buffer size for each CPU (3)", OPTION_NUMBER, &init.megabytes,
+	  &init.size_given },
+	{ "t", "MODE", "norm: stop when full; wrap: keep the newest; cont: stream", OPTION_TEXT,
+	  &init.mode, NULL },
 	{ "f", "FILE", "the file to stream to (swtrace.nrm2)", OPTION_TEXT, &init.file, NULL },
 	{ "sm", "MB", "has no effect", OPTION_COUNT, &init.ignored, &init.map_size_given },
 	{ "ss", "KB", "has no effect", OPTION_COUNT, &init.ignored, &init.section_given },
@@ -62,7 +64,8 @@ static struct nrm_error *init_request(struct client_request *request)
 
 static struct nrm_error *run_init(char **words G_GNUC_UNUSED, int *status G_GNUC_UNUSED)
 {
-	struct trace_options options = { .arch = program_native_arch(), .tick_divisor = DEFAULT_TICK_DIVISOR };
+	struct trace_options options = { .arch = program_native_arch(),
+					 .tick_divisor = DEFAULT_TICK_DIVISOR };
 	struct client_request request = { .operation = COLLECTOR_INIT };
 	g_autofree char *directory = directory_path();
 	bool running = client_reaches(directory);
@@ -112,8 +115,10 @@ static struct nrm_error *switch_majors(enum collector_operation operation, char 
 		if (g_ascii_strcasecmp(*words, "tprof") != 0)
 			NRM_TRY(parse_count("a major code", *words, &code));
 		if (code >= MAJOR_CODES)
-			return nrm_error_new("major code %s has no meaning today; swtrace-classic(1) lists "
-					     "those that do", *words);
+			return nrm_error_new(
+				"major code %s has no meaning today; swtrace-classic(1) lists "
+				"those that do",
+				*words);
 		codes |= UINT64_C(1) << code;
 	}
 	return CLIENT_COMMAND(.operation = operation, .value = codes);
@@ -166,8 +171,10 @@ static struct {
 } install;
 
 static const struct option_spec install_options[] = {
-	{ "intr", NULL, "trace inside interrupts too (driver)", OPTION_FLAG, &install.interrupts, NULL },
-	{ "c", "N", "with -intr: trace one timer tick in N (50)", OPTION_COUNT, &install.ticks, &install.ticks_given },
+	{ "intr", NULL, "trace inside interrupts too (driver)", OPTION_FLAG, &install.interrupts,
+	  NULL },
+	{ "c", "N", "with -intr: trace one timer tick in N (50)", OPTION_COUNT, &install.ticks,
+	  &install.ticks_given },
 	{ "i", NULL, "has no effect", OPTION_FLAG, &install.counts, NULL },
 	{ "ss", NULL, "has no effect", OPTION_FLAG, &install.single_step, NULL },
 	{ 0 },

@@ -13,7 +13,8 @@ static struct nrm_error *run_itracepids(char **words, int *status G_GNUC_UNUSED)
 		NRM_TRY(process_parse_pids(*words, pids));
 	if (!pids->len)
 		return nrm_error_new("no pid given; write swtrace itracepids PID...");
-	return CLIENT_COMMAND(.operation = COLLECTOR_SELECT, .flags = COLLECTOR_FLAG_ON, .pids = pids);
+	return CLIENT_COMMAND(.operation = COLLECTOR_SELECT, .flags = COLLECTOR_FLAG_ON,
+			      .pids = pids);
 }
 
 static const struct command itracepids_command = {
@@ -74,7 +75,8 @@ static struct nrm_error *run_get(char **words, int *status G_GNUC_UNUSED)
 {
 	if (words[0] && words[1])
 		return nrm_error_new("swtrace get takes one file; leave out '%s'", words[1]);
-	return CLIENT_COMMAND(.operation = COLLECTOR_GET, .text = words[0] ? words[0] : DEFAULT_TRACE_NAME);
+	return CLIENT_COMMAND(.operation = COLLECTOR_GET,
+			      .text = words[0] ? words[0] : DEFAULT_TRACE_NAME);
 }
 
 static const struct command get_command = {

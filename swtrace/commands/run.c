@@ -6,12 +6,16 @@
 static struct session_plan plan;
 
 static const struct option_spec run_options[] = {
-	{ "o", "FILE", "the trace (swtrace.nrm2); %p is the pid, %r the MPI rank", OPTION_TEXT, &plan.output, NULL },
+	{ "o", "FILE", "the trace (swtrace.nrm2); %p is the pid, %r the MPI rank", OPTION_TEXT,
+	  &plan.output, NULL },
 	{ "output", "FILE", "the same as -o", OPTION_TEXT, &plan.output, NULL },
-	{ "pid", "PID", "trace a running process; may be a list, or repeated", OPTION_TEXTS, &plan.pids, NULL },
-	{ "start-off", NULL, "wait for ITrace_On_CurPID() or 'swtrace on'", OPTION_FLAG, &plan.start_off, NULL },
+	{ "pid", "PID", "trace a running process; may be a list, or repeated", OPTION_TEXTS,
+	  &plan.pids, NULL },
+	{ "start-off", NULL, "wait for ITrace_On_CurPID() or 'swtrace on'", OPTION_FLAG,
+	  &plan.start_off, NULL },
 	{ "duration", "S", "detach after S seconds", OPTION_SECONDS, &plan.seconds, NULL },
-	{ "quiet", NULL, "no progress; a summary only if something is missing", OPTION_FLAG, &plan.quiet, NULL },
+	{ "quiet", NULL, "no progress; a summary only if something is missing", OPTION_FLAG,
+	  &plan.quiet, NULL },
 	{ 0 },
 };
 

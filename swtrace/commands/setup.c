@@ -48,14 +48,16 @@ static struct nrm_error *save_spool(const char *directory, struct output *output
 	if (!error)
 		return output_conclude(output, empty, failure);
 	nrm_error_free(failure);
-	return nrm_error_remedy(error, "the trace is still in %s, for it_teardown to try again", spool);
+	return nrm_error_remedy(error, "the trace is still in %s, for it_teardown to try again",
+				spool);
 }
 
 static struct nrm_error *finish_and_save(const char *directory, struct output *output)
 {
 	struct client_reply reply = { 0 };
 
-	NRM_TRY(client_exchange(directory, &(struct client_request){ .operation = COLLECTOR_FINISH }, &reply));
+	NRM_TRY(client_exchange(directory,
+				&(struct client_request){ .operation = COLLECTOR_FINISH }, &reply));
 	NRM_TRY(save_spool(directory, output, reply.value & COLLECTOR_STATE_EMPTY,
 			   reply.code ? nrm_error_new("%s", reply.text) : NULL));
 	command_say("%ssaved in %s", reply.text, output->name);
@@ -63,7 +65,8 @@ static struct nrm_error *finish_and_save(const char *directory, struct output *o
 }
 
 /* Consumes `absence`, the error that says that no collector runs. */
-static struct nrm_error *recover(const char *directory, struct output *output, struct nrm_error *absence)
+static struct nrm_error *recover(const char *directory, struct output *output,
+				 struct nrm_error *absence)
 {
 	g_autofree char *spool = g_build_filename(directory, DIRECTORY_SPOOL, NULL);
 	struct nrm_error *error;
@@ -78,7 +81,8 @@ static struct nrm_error *recover(const char *directory, struct output *output, s
 	error = save_spool(directory, output, !left.st_size, NULL);
 	close(lock);
 	if (!error)
-		command_say("the collector had ended; the trace that it left is saved in %s", output->name);
+		command_say("the collector had ended; the trace that it left is saved in %s",
+			    output->name);
 	return error;
 }
 
@@ -101,7 +105,8 @@ static struct nrm_error *run_teardown(char **words G_GNUC_UNUSED, int *status G_
 	struct output *output = NULL;
 
 	NRM_TRY(output_expand(trace_output ? trace_output : DEFAULT_TRACE_NAME, getppid(), &name));
-	absence = client_exchange(directory, &(struct client_request){ .operation = COLLECTOR_INFO }, &state);
+	absence = client_exchange(directory,
+				  &(struct client_request){ .operation = COLLECTOR_INFO }, &state);
 	if (!absence && (state.value & COLLECTOR_STATE_HAS_OUTPUT))
 		return finish_own_output(name);
 	/* Opened first: a wrong name leaves the collector running, with its trace. */

@@ -10,18 +10,28 @@ static struct trace_options parsed;
 static bool count_given, every_given, last_given;
 
 const struct option_spec tracing_option_table[] = {
-	{ "engine", "E", "auto (the default), driver, fast, ptrace or qemu", OPTION_TEXT, &engine_name, NULL },
-	{ "function", "SYM", "record only each call of SYM, with its callees", OPTION_TEXT, &parsed.function, NULL },
-	{ "kernel-function", "SYM", "record only the kernel's function SYM (driver)", OPTION_TEXT, &parsed.kernel_function, NULL },
+	{ "engine", "E", "auto (the default), driver, fast, ptrace or qemu", OPTION_TEXT,
+	  &engine_name, NULL },
+	{ "function", "SYM", "record only each call of SYM, with its callees", OPTION_TEXT,
+	  &parsed.function, NULL },
+	{ "kernel-function", "SYM", "record only the kernel's function SYM (driver)", OPTION_TEXT,
+	  &parsed.kernel_function, NULL },
 	{ "skip", "N", "pass over the first N instructions", OPTION_COUNT, &parsed.skip, NULL },
-	{ "count", "N", "record N instructions, then let the program run on", OPTION_COUNT, &parsed.count, &count_given },
-	{ "every", "M", "with --count: start a window every M instructions", OPTION_COUNT, &parsed.every, &every_given },
-	{ "last", "N", "keep only the newest N or more instructions", OPTION_COUNT, &parsed.last, &last_given },
+	{ "count", "N", "record N instructions, then let the program run on", OPTION_COUNT,
+	  &parsed.count, &count_given },
+	{ "every", "M", "with --count: start a window every M instructions", OPTION_COUNT,
+	  &parsed.every, &every_given },
+	{ "last", "N", "keep only the newest N or more instructions", OPTION_COUNT, &parsed.last,
+	  &last_given },
 	{ "no-data", NULL, "leave out data addresses", OPTION_FLAG, &parsed.no_data, NULL },
-	{ "regs", NULL, "record the registers that each instruction writes", OPTION_FLAG, &parsed.registers, NULL },
-	{ "user-only", NULL, "leave out kernel instructions", OPTION_FLAG, &parsed.user_only, NULL },
-	{ "interrupts", NULL, "trace inside interrupts too (driver)", OPTION_FLAG, &parsed.interrupts, NULL },
-	{ "sysroot", "DIR", "where a foreign program's libraries are (qemu)", OPTION_TEXT, &parsed.sysroot, NULL },
+	{ "regs", NULL, "record the registers that each instruction writes", OPTION_FLAG,
+	  &parsed.registers, NULL },
+	{ "user-only", NULL, "leave out kernel instructions", OPTION_FLAG, &parsed.user_only,
+	  NULL },
+	{ "interrupts", NULL, "trace inside interrupts too (driver)", OPTION_FLAG,
+	  &parsed.interrupts, NULL },
+	{ "sysroot", "DIR", "where a foreign program's libraries are (qemu)", OPTION_TEXT,
+	  &parsed.sysroot, NULL },
 	{ 0 },
 };
 
@@ -34,21 +44,24 @@ static struct nrm_error *check_window(void)
 	if (every_given && !count_given)
 		return nrm_error_new("--every needs the length of a window; add --count N");
 	if (every_given && parsed.every < parsed.count)
-		return nrm_error_new("windows of --count would overlap; make --every at least as large");
+		return nrm_error_new(
+			"windows of --count would overlap; make --every at least as large");
 	return NULL;
 }
 
 struct nrm_error *tracing_options(const char **engine, struct trace_options *ret)
 {
 	NRM_TRY(check_window());
-	if ((parsed.function && !*parsed.function) || (parsed.kernel_function && !*parsed.kernel_function))
+	if ((parsed.function && !*parsed.function) ||
+	    (parsed.kernel_function && !*parsed.kernel_function))
 		return nrm_error_new("the function's name is empty; give a symbol, such as main");
 	if (parsed.user_only && (parsed.kernel_function || parsed.interrupts))
 		return nrm_error_new("--user-only excludes %s; leave out one of them",
 				     parsed.interrupts ? "--interrupts" : "--kernel-function");
 	if (parsed.sysroot && !g_file_test(parsed.sysroot, G_FILE_TEST_IS_DIR))
 		return nrm_error_new("--sysroot %s is not a directory; name the one that holds the "
-				     "program's lib/", parsed.sysroot);
+				     "program's lib/",
+				     parsed.sysroot);
 	*engine = engine_name;
 	*ret = parsed;
 	ret->arch = program_native_arch();

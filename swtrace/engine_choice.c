@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "swtrace/engines/sampler/options.h"
+
 REGISTRY_DECLARE(swtrace_engines, struct engine_ops);
 
 static int by_falling_priority(const void *a, const void *b)
@@ -22,14 +24,19 @@ GPtrArray *engine_list(void)
 	return engines;
 }
 
+static bool does_kind(const struct engine_ops *engine, const struct trace_options *options)
+{
+	return engine->capabilities & (options->sampling ? NRM_CAP_SAMPLES : NRM_CAP_INSTRUCTIONS);
+}
+
 /* What the options ask for and the engine cannot do, or NULL. */
 static const char *missing_ability(const struct engine_ops *engine,
 				   const struct trace_options *options)
 {
+	if (!does_kind(engine, options))
+		return options->sampling ? "take samples" : "record instructions";
 	if (options->sampling)
-		return engine->capabilities & NRM_CAP_SAMPLES ? NULL : "take samples";
-	if (!(engine->capabilities & NRM_CAP_INSTRUCTIONS))
-		return "record instructions";
+		return NULL;
 	if (options->registers && !(engine->capabilities & NRM_CAP_REGISTERS))
 		return "record registers (--regs)";
 	if (options->function && !(engine->features & ENGINE_FUNCTION))
@@ -73,11 +80,16 @@ static struct nrm_error *choose_named(const GPtrArray *engines, const char *name
 {
 	g_autofree char *able = NULL;
 
+	/* The driver has an engine for instructions and one for samples, under one name. */
+	*ret = NULL;
 	for (unsigned int i = 0; i < engines->len; i++) {
-		*ret = engines->pdata[i];
-		if (!strcmp((*ret)->name, name))
-			return engine_check(*ret, options);
+		const struct engine_ops *engine = engines->pdata[i];
+
+		if (!strcmp(engine->name, name) && (!*ret || does_kind(engine, options)))
+			*ret = engine;
 	}
+	if (*ret)
+		return engine_check(*ret, options);
 	able = names_of_engines(options);
 	return nrm_error_coded(EINVAL, "there is no engine named '%s'; choose from auto, %s", name,
 			       able);
@@ -124,7 +136,10 @@ struct nrm_error *engine_choose(const char *name, const struct trace_options *op
 unsigned int engine_recorded_capabilities(const struct engine_ops *engine,
 					  const struct trace_options *options)
 {
-	return engine->capabilities & ~((options->no_data ? NRM_CAP_DATA : 0U) |
-					(options->registers ? 0U : NRM_CAP_REGISTERS) |
-					(options->user_only ? NRM_CAP_KERNEL : 0U));
+	bool waits = options->sampling && options->sampling->thread_time;
+
+	return engine->capabilities &
+	       ~((waits ? 0U : NRM_CAP_WAITS) | (options->no_data ? NRM_CAP_DATA : 0U) |
+		 (options->registers ? 0U : NRM_CAP_REGISTERS) |
+		 (options->user_only ? NRM_CAP_KERNEL : 0U));
 }

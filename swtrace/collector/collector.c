@@ -251,6 +251,7 @@ struct nrm_error *collector_finish(struct collector *collector, GString *summary
 	collector_drain(collector);
 	end_engine(collector);
 	collector->empty = collector_is_empty(collector);
+	collector->noteworthy = status_is_noteworthy(collector);
 	if (collector->recording)
 		finish_recording(collector, summary);
 	error = g_steal_pointer(&collector->failure);

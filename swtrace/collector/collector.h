@@ -44,7 +44,7 @@ struct collector {
 	int spool_fd;
 
 	struct nrm_error *failure; /* The first that stopped the recording. */
-	bool empty; /* Set by collector_finish(). */
+	bool empty, noteworthy; /* Set by collector_finish(). */
 	bool exiting;
 };
 

@@ -208,6 +208,7 @@ struct nrm_error *selection_on(struct collector *collector)
 	/* The classic profile is of the whole system, unless processes are chosen. */
 	if (collector->all_selected ||
 	    (!count && collector->settings.samples && !collector->config->private)) {
+		collector->settings.sampling.whole_system = true;
 		NRM_TRY(get_ready(collector));
 		return attach(collector, ENGINE_ALL_PIDS, ATTACH_NOW);
 	}

@@ -240,16 +240,12 @@ static void finish(struct loop *loop)
 {
 	struct collector *collector = &loop->collector;
 	g_autoptr(GString) summary = g_string_new(NULL);
-	struct nrm_error *error;
-	bool noteworthy;
+	struct nrm_error *error = collector_finish(collector, summary);
 
-	selection_off(collector);
-	noteworthy = status_is_noteworthy(collector);
-	error = collector_finish(collector, summary);
 	if (error)
 		report(loop, SERVER_FAILED, true, nrm_error_message(error));
 	else
-		report(loop, SERVER_SAVED, noteworthy, summary->str);
+		report(loop, SERVER_SAVED, collector->noteworthy, summary->str);
 	nrm_error_free(error);
 }
 

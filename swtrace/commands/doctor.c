@@ -53,8 +53,10 @@ static bool examine_engine(const struct engine_ops *engine, uint32_t arch)
 					       .sampling = instructions ? NULL : &sampling };
 	bool native = arch == program_native_arch();
 	g_autofree char *what =
-		native ? g_strdup(engine->name)
-		       : g_strdup_printf("%s (%s)", engine->name, nrm_arch_name(arch));
+		native && instructions
+			? g_strdup(engine->name)
+			: g_strdup_printf("%s (%s)", engine->name,
+					  instructions ? nrm_arch_name(arch) : "samples");
 	g_autofree char *remark = engine->blind_spot && native
 					  ? g_strconcat("does not see ", engine->blind_spot, NULL)
 					  : g_strdup("");

@@ -63,7 +63,9 @@ static void in_sleep(void)
 	result = nanosleep(&(struct timespec){ .tv_sec = 1 }, NULL);
 	clock_gettime(CLOCK_MONOTONIC, &end);
 	read_input(NULL);
-	report(result ? result : (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec >= 1000000000);
+	report(result ? result
+		      : (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec >=
+				1000000000);
 }
 
 MODES({ "read", in_read }, { "epoll", in_epoll }, { "poll", in_poll }, { "join", in_join },

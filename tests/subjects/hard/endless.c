@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Works until a file named stop exists, checking its own results, and says if it is still traced. */
+/* Works until a file named stop exists, checking its own results, and says if it is still traced.
+ */
 #include "hard.h"
 
 #define BATCH 1000

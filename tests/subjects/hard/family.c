@@ -36,7 +36,8 @@ static void children(void)
 	printf("vfork %x\n", wait_status(child));
 	REQUIRE(!posix_spawn(&child, "/proc/self/exe", NULL, NULL, leaf_command, no_environment));
 	printf("spawn %x\n", wait_status(child));
-	printf("missing %d\n", posix_spawn(&child, "/missing", NULL, NULL, leaf_command, no_environment));
+	printf("missing %d\n",
+	       posix_spawn(&child, "/missing", NULL, NULL, leaf_command, no_environment));
 	count_down(40, 0, 0);
 	printf("no more children %d\n", wait(NULL));
 }

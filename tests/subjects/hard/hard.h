@@ -24,18 +24,18 @@
 #define NOT_INLINED __attribute__((noinline, noclone, used))
 
 /* A function of up to three arguments whose instructions a test knows one by one. */
-#define ASSEMBLY(name, body)                                                                  \
-	long name(long first, long second, long third);                                       \
-	extern const char name##_end[];                                                       \
-	__asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name    \
+#define ASSEMBLY(name, body)                                                               \
+	long name(long first, long second, long third);                                    \
+	extern const char name##_end[];                                                    \
+	__asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name \
 		":\n" body "\n" #name "_end:\n.size " #name ", . - " #name "\nint3\n.popsection")
 
-#define REQUIRE(condition)                                                               \
-	do {                                                                             \
-		if (!(condition)) {                                                      \
+#define REQUIRE(condition)                                                                        \
+	do {                                                                                      \
+		if (!(condition)) {                                                               \
 			fprintf(stderr, "line %d: %s (errno %d)\n", __LINE__, #condition, errno); \
-			_exit(99);                                                       \
-		}                                                                        \
+			_exit(99);                                                                \
+		}                                                                                 \
 	} while (0)
 
 #define REGISTER(context, name) (((ucontext_t *)(context))->uc_mcontext.gregs[REG_##name])
@@ -74,20 +74,20 @@ struct mode {
 };
 
 /* The program's first argument chooses one of its { "name", function } pairs. */
-#define MODES(...)                                                              \
-	int main(int argc, char **argv)                                         \
-	{                                                                       \
-		static const struct mode modes[] = { __VA_ARGS__ };             \
-		size_t i = 0;                                                   \
-                                                                                \
-		setvbuf(stdout, NULL, _IOLBF, 0);                               \
-		REQUIRE(argc == 2);                                             \
-		while (strcmp(modes[i].name, argv[1]) != 0) {                   \
-			i++;                                                    \
-			REQUIRE(i < sizeof(modes) / sizeof(modes[0]));          \
-		}                                                               \
-		modes[i].run();                                                 \
-		return 0;                                                       \
+#define MODES(...)                                                     \
+	int main(int argc, char **argv)                                \
+	{                                                              \
+		static const struct mode modes[] = { __VA_ARGS__ };    \
+		size_t i = 0;                                          \
+                                                                       \
+		setvbuf(stdout, NULL, _IOLBF, 0);                      \
+		REQUIRE(argc == 2);                                    \
+		while (strcmp(modes[i].name, argv[1]) != 0) {          \
+			i++;                                           \
+			REQUIRE(i < sizeof(modes) / sizeof(modes[0])); \
+		}                                                      \
+		modes[i].run();                                        \
+		return 0;                                              \
 	}
 
 #endif

@@ -16,8 +16,9 @@ ASSEMBLY(own_address, "call 1f; 1: pop %rax; lea 1b(%rip), %rdx; sub %rdx, %rax;
 ASSEMBLY(syscall_address, "mov $39, %eax; syscall; mov %rcx, %rax; ret");
 ASSEMBLY(no_stack, "mov %rsp, %rdx; xor %esp, %esp; lea 2f(%rip), %rax;"
 		   "1: jmp *%rax; 2: dec %rdi; jnz 1b; mov %rdx, %rsp; mov %rdi, %rax; ret");
-ASSEMBLY(redirect_return, "call 1f; mov $1, %eax; ret; 1: lea 2f(%rip), %rax; mov %rax, (%rsp); ret;"
-			  "2: mov $2, %eax; ret");
+ASSEMBLY(redirect_return,
+	 "call 1f; mov $1, %eax; ret; 1: lea 2f(%rip), %rax; mov %rax, (%rsp); ret;"
+	 "2: mov $2, %eax; ret");
 ASSEMBLY(count_down, "1: dec %rdi; jnz 1b; mov %rdi, %rax; ret");
 
 /* Code that has not run before, so that a code cache has work to do. */
@@ -116,7 +117,8 @@ static void bounce(void)
 static void coroutines(void)
 {
 	getcontext(&inner);
-	inner.uc_stack = (stack_t){ .ss_sp = map_pages(16, PROT_READ | PROT_WRITE), .ss_size = 16 * PAGE };
+	inner.uc_stack =
+		(stack_t){ .ss_sp = map_pages(16, PROT_READ | PROT_WRITE), .ss_size = 16 * PAGE };
 	makecontext(&inner, bounce, 0);
 	for (int i = 0; i < 3; i++)
 		swapcontext(&outer, &inner);

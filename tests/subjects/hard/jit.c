@@ -115,5 +115,5 @@ static void next_instruction(void)
 		call(code);
 }
 
-MODES({ "overwrite", overwrite }, { "reprotect", reprotect }, { "remap", remap }, { "alias", alias },
-      { "read", read_in }, { "poke", poke }, { "next", next_instruction })
+MODES({ "overwrite", overwrite }, { "reprotect", reprotect }, { "remap", remap },
+      { "alias", alias }, { "read", read_in }, { "poke", poke }, { "next", next_instruction })

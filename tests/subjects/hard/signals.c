@@ -19,8 +19,8 @@ ASSEMBLY(spin, "mov $1, %eax; mov $2, %ecx; mov $3, %edx; mov $4, %r8d; mov $5, 
 
 static void skip_instruction(int number, siginfo_t *info, void *context)
 {
-	printf("signal %d at %llx about %p, eax %lld\n", number, REGISTER(context, RIP), info->si_addr,
-	       REGISTER(context, RAX));
+	printf("signal %d at %llx about %p, eax %lld\n", number, REGISTER(context, RIP),
+	       info->si_addr, REGISTER(context, RAX));
 	REGISTER(context, RIP) += 2;
 }
 
@@ -37,7 +37,8 @@ static void skipped(void)
 
 static void *page;
 
-static NOT_INLINED void unprotect(int number __attribute__((unused)), siginfo_t *info, void *context __attribute__((unused)))
+static NOT_INLINED void unprotect(int number __attribute__((unused)), siginfo_t *info,
+				  void *context __attribute__((unused)))
 {
 	REQUIRE(info->si_addr == page);
 	mprotect(page, PAGE, PROT_READ);
@@ -90,7 +91,8 @@ static void arm(void)
 	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 200 }, NULL);
 }
 
-static NOT_INLINED void on_tick(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)), void *context)
+static NOT_INLINED void on_tick(int number __attribute__((unused)),
+				siginfo_t *info __attribute__((unused)), void *context)
 {
 	extern const char __executable_start[], etext[];
 	const char *at = (const char *)REGISTER(context, RIP);
@@ -111,12 +113,14 @@ static void asynchronous(void)
 		arm();
 		changed |= spin((long)&ticks, i, 0);
 	}
-	printf("ticks %d, changed %ld, foreign addresses %d, off the stack %d\n", ticks, changed, strangers, off_stack);
+	printf("ticks %d, changed %ld, foreign addresses %d, off the stack %d\n", ticks, changed,
+	       strangers, off_stack);
 }
 
 static int channel[2];
 
-static void feed(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)), void *context __attribute__((unused)))
+static void feed(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)),
+		 void *context __attribute__((unused)))
 {
 	REQUIRE(write(channel[1], "x", 1) == 1);
 }
@@ -142,7 +146,8 @@ static void restarted(void)
 
 static volatile long received, sum;
 
-static void on_queued(int number __attribute__((unused)), siginfo_t *info, void *context __attribute__((unused)))
+static void on_queued(int number __attribute__((unused)), siginfo_t *info,
+		      void *context __attribute__((unused)))
 {
 	sum = sum * 3 + info->si_value.sival_int + info->si_code;
 	received++;

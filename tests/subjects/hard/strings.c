@@ -24,7 +24,8 @@ static char *pages;
 
 static void unprotect(int number __attribute__((unused)), siginfo_t *info, void *context)
 {
-	printf("fault at %td with %lld left\n", (char *)info->si_addr - pages, REGISTER(context, RCX));
+	printf("fault at %td with %lld left\n", (char *)info->si_addr - pages,
+	       REGISTER(context, RCX));
 	mprotect(pages + PAGE, PAGE, PROT_READ | PROT_WRITE);
 }
 

@@ -34,7 +34,8 @@ static void on_trap(int number __attribute__((unused)), siginfo_t *info, void *c
 static void print_traps(void)
 {
 	for (int i = 0; i < trap_count; i++)
-		printf("code %d at %llx flag %llx\n", traps[i].code, traps[i].address, traps[i].flags);
+		printf("code %d at %llx flag %llx\n", traps[i].code, traps[i].address,
+		       traps[i].flags);
 }
 
 static void own_breakpoint(void)
@@ -65,7 +66,8 @@ static void masked(void)
 	raise(SIGTRAP);
 	sigprocmask(SIG_BLOCK, NULL, &now);
 	sigaction(SIGTRAP, NULL, &action);
-	printf("blocked %d handled %d taken %d\n", sigismember(&now, SIGTRAP), action.sa_sigaction == on_trap, trap_count);
+	printf("blocked %d handled %d taken %d\n", sigismember(&now, SIGTRAP),
+	       action.sa_sigaction == on_trap, trap_count);
 	sigprocmask(SIG_UNBLOCK, &all, NULL);
 	printf("taken %d\n", trap_count);
 	signal(SIGTRAP, SIG_IGN);

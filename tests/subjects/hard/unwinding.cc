@@ -18,7 +18,7 @@ __attribute__((noinline)) bool operator<(const Box &a, const Box &b)
 		throw 42;
 	return a.size < b.size;
 }
-}
+} // namespace shapes
 
 int main(int argc, char **)
 {

@@ -7,11 +7,13 @@ int indexes[16] = { 3, 1, 4, 15, 9, 2, 6, 5, 35, 8, 97, 7, 32, 38, 46, -1 };
 int lanes[8] = { -1, 0, -1, 0, 0, -1, 0, -1 };
 char state[16384] __attribute__((aligned(64)));
 
-ASSEMBLY(gather_256, "vmovdqu (%rsi), %ymm1; vmovdqu (%rdx), %ymm2; vpxor %ymm0, %ymm0, %ymm0;"
-		     "vpgatherdd %ymm2, (%rdi, %ymm1, 4), %ymm0; vmovd %xmm0, %eax; vzeroupper; ret");
+ASSEMBLY(gather_256,
+	 "vmovdqu (%rsi), %ymm1; vmovdqu (%rdx), %ymm2; vpxor %ymm0, %ymm0, %ymm0;"
+	 "vpgatherdd %ymm2, (%rdi, %ymm1, 4), %ymm0; vmovd %xmm0, %eax; vzeroupper; ret");
 ASSEMBLY(masked_256, "vmovdqu (%rdx), %ymm2; vpmaskmovd %ymm2, %ymm2, (%rdi); vzeroupper; ret");
-ASSEMBLY(gather_512, "vmovdqu32 (%rsi), %zmm17; kmovw %edx, %k1; vpxord %zmm0, %zmm0, %zmm0;"
-		     "vpgatherdd 4(%rdi, %zmm17, 4), %zmm0{%k1}; vmovd %xmm0, %eax; vzeroupper; ret");
+ASSEMBLY(gather_512,
+	 "vmovdqu32 (%rsi), %zmm17; kmovw %edx, %k1; vpxord %zmm0, %zmm0, %zmm0;"
+	 "vpgatherdd 4(%rdi, %zmm17, 4), %zmm0{%k1}; vmovd %xmm0, %eax; vzeroupper; ret");
 ASSEMBLY(scatter_512, "vmovdqu32 (%rsi), %zmm1; kmovw %edx, %k2;"
 		      "vpscatterdd %zmm1, 4(%rdi, %zmm1, 4){%k2}; vzeroupper; ret");
 ASSEMBLY(masked_512, "kmovq %rdx, %k3; vmovdqu8 64(%rdi), %zmm0{%k3}{z}; vzeroupper; ret");

@@ -90,11 +90,15 @@ static bool report_has_option(const struct report *report, const char *name)
 	return table_has(report->options, name) || table_has(report->shared_options, name);
 }
 
+/* Leaves out the report that itself has this name. */
 static bool any_has_option(const GArray *reports, const char *name)
 {
-	for (size_t i = 0; i < reports->len; i++)
-		if (report_has_option(report_at(reports, i)->report, name))
+	for (size_t i = 0; i < reports->len; i++) {
+		const struct report *report = report_at(reports, i)->report;
+
+		if (strcmp(report->name, name) != 0 && report_has_option(report, name))
 			return true;
+	}
 	return false;
 }
 

@@ -1,27 +1,13 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
-#include <string.h>
-#include <sys/stat.h>
-
 #include "post/command_line.h"
 #include "post/text.h"
 
 #define STATUS_TROUBLE 2
 #define STATUS_DAMAGED 3
 
-static bool is_same_file(const char *left, const char *right)
-{
-	struct stat a, b;
-
-	return right && !stat(left, &a) && !stat(right, &b) && S_ISREG(a.st_mode) &&
-	       a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 static struct nrm_error *run_job(const struct report *report, struct report_job *job)
 {
-	if (is_same_file(job->output_path, job->input) ||
-	    is_same_file(job->output_path, job->argument))
-		return nrm_error_new("-%s would overwrite its input %s; name another file with -o",
-				     report->name, job->output_path);
+	NRM_TRY(report_check_output(job, job->output_path));
 	if (job->replay) {
 		NRM_TRY(replay_require(job->replay, report->needs, report->name));
 		NRM_TRY(replay_rewind(job->replay));

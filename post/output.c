@@ -23,7 +23,7 @@ struct output_file {
 	char *draft_path; /* NULL when it is written in place. */
 	struct compressor *compressor;
 	FILE *stream;
-	char buffer[BUFFER_BYTES];
+	_Alignas(uint64_t) char buffer[BUFFER_BYTES];
 };
 
 /* What a fatal signal has to remove. */

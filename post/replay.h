@@ -127,6 +127,11 @@ const struct function *replay_function_at(struct replay *replay, uint32_t mappin
 const struct function *replay_frame_function(struct replay *replay, const struct nrm_frame *frame);
 uint64_t replay_module_address(const struct replay *replay, uint32_t mapping, uint64_t address);
 
+static inline double trace_seconds(const struct nrm_info *info)
+{
+	return (double)(info->end_time - MIN(info->start_time, info->end_time)) / 1e9;
+}
+
 /* Whether a user means this function by `name`: its linkage, demangled or bare name. */
 bool function_is_named(const struct function *function, const char *name);
 /* Demangles C++ and Rust, and replaces control characters. The caller frees the result. */

@@ -42,6 +42,10 @@ struct report {
 	struct nrm_error *(*run)(struct report_job *job);
 };
 
+/* Refuses a path that is the job's own input. main has checked job->output_path. */
+NRM_MUST_CHECK struct nrm_error *report_check_output(const struct report_job *job,
+						     const char *path);
+
 #define REPORT_REGISTER(object) REGISTRY_ADD(post_reports, struct report, object)
 
 #endif

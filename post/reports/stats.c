@@ -20,12 +20,6 @@ static uint64_t instructions_of(const struct totals *totals)
 	return totals->user_instructions + totals->kernel_instructions;
 }
 
-static double seconds_of(const struct nrm_info *info)
-{
-	return info->end_time > info->start_time ? (double)(info->end_time - info->start_time) / 1e9
-						 : 0;
-}
-
 static void set_count(json_t *object, const char *key, uint64_t count)
 {
 	json_object_set_new(object, key, json_integer(MIN(count, INT64_MAX)));
@@ -157,7 +151,7 @@ static void print_json(struct output *out, const struct replay *replay, const st
 	json_object_set_new(root, "complete", json_boolean(!replay_damage(replay)));
 	json_object_set_new(root, "data_addresses",
 			    json_boolean(info->capabilities & NRM_CAP_DATA));
-	json_object_set_new(root, "seconds", json_real(seconds_of(info)));
+	json_object_set_new(root, "seconds", json_real(trace_seconds(info)));
 	for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
 		set_count(root, counts[i].key, counts[i].value);
 
@@ -212,7 +206,7 @@ static void print_totals(struct output *out, const struct replay *replay,
 	g_auto(GStrv) notices = recording_notices(replay);
 	g_autofree char *title = g_strdup_printf(
 		"%s: %s, %s engine, %.3f s%s", replay->path, nrm_arch_name(info->arch),
-		info->engine, seconds_of(info), replay_damage(replay) ? ", incomplete" : "");
+		info->engine, trace_seconds(info), replay_damage(replay) ? ", incomplete" : "");
 
 	output_printable(out, title);
 	if (*info->command) {

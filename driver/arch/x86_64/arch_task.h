@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What common code needs to know of x86-64. task.h lists the functions that go with it. */
+#ifndef PITRACE_ARCH_TASK_H
+#define PITRACE_ARCH_TASK_H
+
+#include <linux/types.h>
+
+#include <asm/irqflags.h>
+#include <asm/processor-flags.h>
+
+#include "pitrace_abi.h"
+
+#define PI_ARCH_REGISTERS PITRACE_X86_REGISTERS
+#define PI_BREAKPOINTS 4
+
+struct perf_event;
+
+/* The instruction that is about to run. */
+struct pi_insn {
+	unsigned long address;
+	unsigned long stack;
+	u8 code[PITRACE_CODE_BYTES];
+	u8 code_bytes;
+	u16 traits; /* enum pi_trait */
+};
+
+struct pi_arch_task {
+	struct pi_insn user;
+	bool armed; /* The saved user flags hold a trap flag that we want. */
+	bool own_flag; /* The program, or its debugger, wants it too. */
+	bool fresh; /* Nothing has happened since `user` was recorded. */
+	bool user_pending;
+
+	struct pi_insn kernel;
+	bool stepping; /* Kernel traps are welcome. */
+	bool kernel_pending;
+	bool resume_at_switch;
+	bool flag_in_frame; /* It was switched out below an interrupted, stepped frame. */
+	u8 stepped_frames; /* Stepped faults and interrupts that will return to stepped code. */
+	u8 kprobe_steps; /* Left for reaching the function after its kprobe. */
+	unsigned long hidden_until; /* Where the driver's own code returns to. */
+	unsigned long function, function_stack;
+	u32 entry_steps; /* Since it entered the kernel. */
+	u32 preempted_at; /* The same, at its last preemption. */
+	u64 yielded_at; /* When stepping last kept nothing else from running. */
+	u32 interrupted_at; /* task->steps when the last stepped interrupt ended. */
+	u32 ticks;
+	bool in_interrupt;
+
+	struct perf_event *breakpoints[PI_BREAKPOINTS];
+};
+
+/* Stops the stepping of the code that is running, and says whether it was being stepped. */
+static __always_inline bool pi_arch_pause(void)
+{
+	if (!(native_save_fl() & X86_EFLAGS_TF))
+		return false;
+	asm volatile("pushfq; andq %0, (%%rsp); popfq" : : "i"(~X86_EFLAGS_TF) : "memory", "cc");
+	return true;
+}
+
+static __always_inline void pi_arch_resume(void)
+{
+	asm volatile("pushfq; orq %0, (%%rsp); popfq" : : "i"(X86_EFLAGS_TF) : "memory", "cc");
+}
+
+static inline void pi_arch_hide_until(struct pi_arch_task *arch, unsigned long address)
+{
+	arch->hidden_until = address;
+}
+
+#endif

@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Steps kernel code. The trap runs like an NMI: it may take no lock and must not fault. */
+#include <linux/cc_platform.h>
+#include <linux/ktime.h>
+
+#include <asm/trapnr.h>
+
+#include "compat.h"
+#include "x86.h"
+
+/* A loop that only succeeds at full speed must end some time. */
+#define MAX_ENTRY_STEPS (1U << 25)
+/* Far below what the lockup and RCU stall detectors allow. */
+#define MAX_UNYIELDING_NS NSEC_PER_SEC
+#define STEPS_PER_BUDGET_CHECK 256
+/* With fewer steps than this between preemptions, the scheduler itself uses up the time slice. */
+#define MIN_STEPS_PER_SLICE 4096
+/* The thread gets this far between two stepped interrupts. */
+#define MIN_STEPS_PER_INTERRUPT 256
+#define MAX_KPROBE_STEPS 128
+#define MAX_DISPLACED_BYTES 32
+
+#define DIVERTED (PITRACE_IN_KERNEL | PITRACE_DIVERTED)
+
+/* These deliver or intercept debug traps in ways under which stepping has not been tried. */
+bool pi_arch_can_step_kernel(void)
+{
+	return !cpu_feature_enabled(X86_FEATURE_XENPV) && !pi_x86_uses_fred() &&
+	       !cc_platform_has(CC_ATTR_GUEST_MEM_ENCRYPT);
+}
+
+bool pi_arch_in_kernel_trace(const struct pi_task *task)
+{
+	return task->arch.stepping;
+}
+
+static bool start(struct pi_task *task, enum pitrace_gap reason)
+{
+	struct pi_arch_task *arch = &task->arch;
+
+	if (READ_ONCE(task->detaching))
+		return false;
+	if (arch->stepping) {
+		arch->stepped_frames++;
+	} else {
+		arch->stepping = true;
+		arch->entry_steps = 0;
+		arch->preempted_at = 0;
+		arch->yielded_at = 0;
+	}
+	arch->kernel_pending = false;
+	pi_record_gap(task, reason, DIVERTED);
+	return true;
+}
+
+bool pi_arch_start_kernel(struct pi_task *task)
+{
+	return start(task, PITRACE_GAP_KERNEL_ENTRY);
+}
+
+static void end_interrupt(struct pi_task *task)
+{
+	if (task->arch.in_interrupt)
+		task->arch.interrupted_at = task->steps;
+	task->arch.in_interrupt = false;
+}
+
+static void stop(struct pi_task *task)
+{
+	struct pi_arch_task *arch = &task->arch;
+
+	arch->stepping = false;
+	arch->kernel_pending = false;
+	arch->hidden_until = 0;
+	arch->kprobe_steps = 0;
+	arch->function = 0;
+	end_interrupt(task);
+}
+
+void pi_arch_stop_kernel(struct pi_task *task, enum pitrace_gap reason)
+{
+	if (!task->arch.stepping)
+		return;
+	pi_record_gap(task, reason, DIVERTED);
+	stop(task);
+}
+
+static void end_pending(struct pi_task *task, struct pt_regs *regs)
+{
+	if (task->arch.kernel_pending)
+		pi_insn_record(task, regs, NULL, PITRACE_IN_KERNEL | PITRACE_COMPLETED);
+	task->arch.kernel_pending = false;
+}
+
+void pi_kernel_left(struct pi_task *task, struct pt_regs *regs)
+{
+	end_pending(task, regs);
+	stop(task);
+}
+
+static void stop_here(struct pi_task *task, struct pt_regs *regs, enum pitrace_gap reason)
+{
+	end_pending(task, regs);
+	pi_arch_stop_kernel(task, reason);
+	regs->flags &= ~X86_EFLAGS_TF;
+}
+
+static bool over_budget(struct pi_arch_task *arch, const struct pt_regs *regs)
+{
+	u64 now;
+
+	if ((regs->flags & X86_EFLAGS_IF) && !need_resched())
+		arch->yielded_at = 0;
+	if (++arch->entry_steps % STEPS_PER_BUDGET_CHECK)
+		return false;
+	now = ktime_get_mono_fast_ns();
+	if (!arch->yielded_at)
+		arch->yielded_at = now;
+	return arch->entry_steps >= MAX_ENTRY_STEPS || now > arch->yielded_at + MAX_UNYIELDING_NS;
+}
+
+/* The driver's own code, and the way from a kprobe back to its function, are left out. */
+static bool is_hidden(struct pi_task *task, struct pt_regs *regs)
+{
+	struct pi_arch_task *arch = &task->arch;
+
+	if (arch->kprobe_steps) {
+		if (regs->ip - arch->function - 1 >= MAX_DISPLACED_BYTES && --arch->kprobe_steps)
+			return true;
+		arch->kprobe_steps = 0;
+	}
+	if (arch->hidden_until) {
+		if (regs->ip != arch->hidden_until)
+			return true;
+		arch->hidden_until = 0;
+	}
+	if (!pi_is_own(regs->ip))
+		return false;
+	end_pending(task, regs);
+	arch->hidden_until = READ_ONCE_NOCHECK(*(unsigned long *)regs->sp);
+	pi_record(task, PITRACE_OWN_CALL, DIVERTED, arch->hidden_until, 0);
+	return true;
+}
+
+/* Returns whether the code that an iretq went back to was being stepped. */
+static bool follow_interrupt_return(struct pi_task *task, struct pt_regs *regs)
+{
+	struct pi_arch_task *arch = &task->arch;
+	bool nested = arch->stepped_frames;
+
+	/* sync_core() returns to the very next instruction. */
+	if (regs->ip == arch->kernel.address + 2)
+		return true;
+	arch->stepped_frames -= nested;
+	end_interrupt(task);
+	if (regs->flags & X86_EFLAGS_TF)
+		return true;
+	end_pending(task, regs);
+	if (!nested)
+		stop(task);
+	return false;
+}
+
+static bool function_returned(const struct pi_arch_task *arch, const struct pt_regs *regs)
+{
+	return arch->function && regs->sp == arch->function_stack + sizeof(long);
+}
+
+void pi_kernel_trap(struct pi_task *task, struct pt_regs *regs)
+{
+	struct pi_arch_task *arch = &task->arch;
+	struct pi_insn *insn = &arch->kernel;
+	u16 traits = arch->kernel_pending ? insn->traits : 0;
+	u8 flags = PITRACE_IN_KERNEL;
+
+	/* The trap flag travels through the context switch, ahead of its thread. */
+	if (task->thread != current)
+		return;
+	if (!arch->stepped_frames)
+		arch->flag_in_frame = false;
+	if (!arch->stepping) {
+		regs->flags &= ~X86_EFLAGS_TF;
+		return;
+	}
+	if ((traits & PI_INTERRUPT_RETURN) && !follow_interrupt_return(task, regs))
+		return;
+	if (traits & PI_POPS_FLAGS)
+		regs->flags |= X86_EFLAGS_TF;
+	if (over_budget(arch, regs)) {
+		stop_here(task, regs, PITRACE_GAP_BUDGET);
+		return;
+	}
+	if (((traits & PI_REPEATS) && regs->ip == insn->address) || is_hidden(task, regs))
+		return;
+	if (function_returned(arch, regs) || READ_ONCE(task->detaching)) {
+		stop_here(task, regs, PITRACE_GAP_OUTSIDE_FUNCTION);
+		return;
+	}
+	pi_insn_read_kernel(insn, regs->ip);
+	if (insn->traits & PI_UNSAFE) {
+		stop_here(task, regs, PITRACE_GAP_UNSAFE_INSTRUCTION);
+		return;
+	}
+	if (arch->kernel_pending)
+		flags |= PITRACE_COMPLETED;
+	pi_insn_record(task, regs, insn, flags);
+	arch->kernel_pending = true;
+}
+
+bool pi_arch_switch_out(struct pi_task *task, bool stepped, bool preempted)
+{
+	struct pi_arch_task *arch = &task->arch;
+
+	arch->yielded_at = 0;
+	if (!arch->stepping)
+		return arch->flag_in_frame || arch->stepped_frames;
+	if (!stepped) {
+		arch->flag_in_frame = true;
+	} else if (preempted && arch->preempted_at &&
+		   arch->entry_steps - arch->preempted_at < MIN_STEPS_PER_SLICE) {
+		pi_arch_stop_kernel(task, PITRACE_GAP_PREEMPTED);
+	} else {
+		if (preempted)
+			arch->preempted_at = arch->entry_steps;
+		arch->hidden_until = 0;
+		arch->resume_at_switch = true;
+	}
+	return arch->flag_in_frame || arch->stepped_frames;
+}
+
+bool pi_arch_switch_in(struct pi_task *task)
+{
+	if (!task->arch.resume_at_switch)
+		return false;
+	task->arch.resume_at_switch = false;
+	pi_record_gap(task, PITRACE_GAP_SWITCH, DIVERTED);
+	return true;
+}
+
+void pi_arch_fork(struct pi_task *child, const struct pi_task *parent)
+{
+	if (parent->arch.stepping && pi_task_recording(child))
+		child->arch.stepping = child->arch.resume_at_switch = true;
+}
+
+void pi_arch_enter_kernel_function(struct pi_task *task, struct pt_regs *regs,
+				   unsigned long address)
+{
+	if (!start(task, PITRACE_GAP_KPROBE))
+		return;
+	task->arch.function = address;
+	task->arch.function_stack = regs->sp;
+	task->arch.kprobe_steps = MAX_KPROBE_STEPS;
+	regs->flags |= X86_EFLAGS_TF;
+}
+
+static bool is_stepping_kernel_code(const struct pi_arch_task *arch)
+{
+	return arch->stepping && !arch->hidden_until && !arch->kprobe_steps;
+}
+
+void pi_kernel_fault(struct pi_probe *probe, unsigned long address, struct pt_regs *regs)
+{
+	struct pi_task *task = probe->task;
+
+	if (!(regs->flags & X86_EFLAGS_TF) || !is_stepping_kernel_code(&task->arch))
+		return;
+	pi_record(task, PITRACE_FAULT, DIVERTED, X86_TRAP_PF, address);
+	probe->step = pi_arch_start_kernel(task);
+}
+
+static bool may_step_interrupt(struct pi_task *task, bool tick)
+{
+	struct pi_arch_task *arch = &task->arch;
+
+	if (tick && ++arch->ticks < task->session->tick_divisor)
+		return false;
+	if (arch->in_interrupt || in_serving_softirq() ||
+	    task->steps - arch->interrupted_at < MIN_STEPS_PER_INTERRUPT)
+		return false;
+	return arch->stepping ? is_stepping_kernel_code(arch) && !arch->flag_in_frame : !task->held;
+}
+
+void pi_kernel_interrupt(struct pi_probe *probe, int vector, bool tick)
+{
+	struct pi_task *task = probe->task;
+
+	if (!(task->session->flags & PITRACE_INTERRUPTS) ||
+	    !(pi_task_recording(task) || task->arch.stepping))
+		return;
+	if (probe->stepped) {
+		pi_record(task, PITRACE_INTERRUPT, PITRACE_IN_KERNEL, vector, 0);
+	} else if (may_step_interrupt(task, tick)) {
+		pi_record(task, PITRACE_INTERRUPT, DIVERTED, vector, 0);
+		task->arch.in_interrupt = probe->step = pi_arch_start_kernel(task);
+		if (tick)
+			task->arch.ticks = 0;
+	} else {
+		pi_record(task, PITRACE_INTERRUPT, PITRACE_IN_KERNEL, vector, 0);
+		pi_record_gap(task, PITRACE_GAP_INTERRUPT, PITRACE_IN_KERNEL);
+	}
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* /dev/pitrace: copies arguments in and out, and hands them to the file's session. */
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/uaccess.h>
+
+#include "access.h"
+#include "task.h"
+
+union request {
+	struct pitrace_info info;
+	struct pitrace_create create;
+	struct pitrace_target target;
+	struct pitrace_consume consume;
+	struct pitrace_function function;
+};
+
+static struct pi_session *session_of(struct file *file)
+{
+	return smp_load_acquire(&file->private_data);
+}
+
+static int describe(struct pitrace_info *info)
+{
+	info->abi_version = PITRACE_ABI_VERSION;
+	info->kernel_obstacle =
+		pi_arch_can_step_kernel() ? pi_access_kernel() : PITRACE_OBSTACLE_PLATFORM;
+	info->sessions = pi_session_count();
+	info->tasks = pi_task_count();
+	return 0;
+}
+
+static int create(struct file *file, const struct pitrace_create *request)
+{
+	struct pi_session *session;
+
+	if (session_of(file))
+		return -EEXIST;
+	session = pi_session_create(request);
+	if (IS_ERR(session))
+		return PTR_ERR(session);
+	if (!cmpxchg(&file->private_data, NULL, session))
+		return 0;
+	pi_session_close(session);
+	return -EEXIST;
+}
+
+static int dispatch(struct file *file, unsigned int command, union request *request)
+{
+	struct pi_session *session = session_of(file);
+
+	switch (command) {
+	case PITRACE_INFO:
+		return describe(&request->info);
+	case PITRACE_CREATE:
+		return create(file, &request->create);
+	case PITRACE_ATTACH:
+		return session ? pi_session_attach(session, &request->target) : -ENXIO;
+	case PITRACE_DETACH:
+		return session ? pi_session_detach(session, &request->target) : -ENXIO;
+	case PITRACE_CONSUME:
+		return session ? pi_session_consume(session, &request->consume) : -ENXIO;
+	case PITRACE_SET_FUNCTION:
+		return session ? pi_session_set_function(session, &request->function) : -ENXIO;
+	default:
+		return -ENOTTY;
+	}
+}
+
+static long device_ioctl(struct file *file, unsigned int command, unsigned long argument)
+{
+	void __user *pointer = (void __user *)argument;
+	size_t size = _IOC_SIZE(command);
+	union request request;
+	int result;
+
+	if (_IOC_TYPE(command) != PITRACE_IOCTL_TYPE || size > sizeof(request))
+		return -ENOTTY;
+	memset(&request, 0, sizeof(request));
+	if ((_IOC_DIR(command) & _IOC_WRITE) && copy_from_user(&request, pointer, size))
+		return -EFAULT;
+	result = dispatch(file, command, &request);
+	if (result >= 0 && (_IOC_DIR(command) & _IOC_READ) && copy_to_user(pointer, &request, size))
+		return -EFAULT;
+	return result;
+}
+
+static int device_open(struct inode *inode, struct file *file)
+{
+	file->private_data = NULL;
+	return nonseekable_open(inode, file);
+}
+
+static int device_release(struct inode *inode, struct file *file)
+{
+	if (session_of(file))
+		pi_session_close(session_of(file));
+	return 0;
+}
+
+static int device_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	struct pi_session *session = session_of(file);
+
+	return session ? pi_ring_map(&session->ring, vma) : -ENXIO;
+}
+
+static __poll_t device_poll(struct file *file, poll_table *table)
+{
+	struct pi_session *session = session_of(file);
+
+	return session ? pi_ring_poll(&session->ring, file, table) : EPOLLERR;
+}
+
+static const struct file_operations operations = {
+	.owner = THIS_MODULE,
+	.open = device_open,
+	.release = device_release,
+	.unlocked_ioctl = device_ioctl,
+	.mmap = device_mmap,
+	.poll = device_poll,
+};
+
+/* Anyone may open it: each request is checked against the caller's own rights. */
+static struct miscdevice device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "pitrace",
+	.fops = &operations,
+	.mode = 0666,
+};
+
+static int __init pitrace_init(void)
+{
+	return misc_register(&device);
+}
+
+static void __exit pitrace_exit(void)
+{
+	misc_deregister(&device);
+	pi_tasks_flush();
+}
+
+module_init(pitrace_init);
+module_exit(pitrace_exit);
+MODULE_DESCRIPTION("Instruction tracer");
+MODULE_LICENSE("GPL");

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Tracepoints by name, since most are not exported. */
+#ifndef PITRACE_HOOKS_H
+#define PITRACE_HOOKS_H
+
+#include <linux/tracepoint.h>
+
+/* A table ends with an entry that has no name. */
+struct pi_hook {
+	const char *name;
+	void *probe;
+	bool optional;
+	struct tracepoint *tracepoint; /* While it is installed. */
+};
+
+/* All or nothing; -ENOSYS when the kernel lacks a tracepoint that is not optional. */
+int pi_hooks_install(struct pi_hook *table);
+/* Follow it with tracepoint_synchronize_unregister(). */
+void pi_hooks_remove(struct pi_hook *table);
+
+/* Notes a function that stepped kernel code may call, so that it can be left out of traces. */
+void pi_mark_own(const void *function);
+/* Safe in any context. */
+bool pi_is_own(unsigned long address);
+
+#endif

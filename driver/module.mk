@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: MIT
+# kbuild writes beside its sources, so they are copied to $(DRIVER_BUILD) first. That folder is
+# also what DKMS and the kernel patch take.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+DRIVER_BUILD ?= $(BUILD)/driver
+DRIVER_SOURCES := $(shell find driver -name '*.[chS]' -o -name 'K*') driver/dkms.conf
+DRIVER_COPIES := $(DRIVER_SOURCES:driver/%=$(DRIVER_BUILD)/%) $(DRIVER_BUILD)/pitrace_abi.h
+# Type information for BPF would need pahole and the kernel's own vmlinux.
+KBUILD = env -u CC -u CFLAGS -u LDFLAGS $(MAKE) -C $(KDIR) M=$(abspath $(DRIVER_BUILD)) \
+	CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_FLAGS)
+GUEST_PYTHON = PITRACE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON)
+DRIVER_SCRIPTS := $(BUILD)/bin/pi_load.sh $(BUILD)/bin/pi_unload.sh
+
+ALL += $(DRIVER_SCRIPTS)
+LINTS += lint-driver
+
+$(DRIVER_SCRIPTS): $(BUILD)/bin/%: scripts/% Makefile
+	@mkdir -p $(@D)
+	sed 's/@VERSION@/$(VERSION)/' $< >$@ && chmod +x $@
+
+$(DRIVER_BUILD)/%: driver/%
+	@install -D -m 644 $< $@
+
+$(DRIVER_BUILD)/pitrace_abi.h: include/pitrace_abi.h
+	@install -D -m 644 $< $@
+
+$(DRIVER_BUILD)/dkms.conf: driver/dkms.conf Makefile
+	@mkdir -p $(@D)
+	@sed 's/@VERSION@/$(VERSION)/' $< >$@
+
+.PHONY: driver driver-sources install-dkms lint-driver guest-demo
+driver-sources: $(DRIVER_COPIES)
+
+# Variables given on our command line are not for kbuild.
+driver: MAKEOVERRIDES :=
+driver: driver-sources
+	@test -e $(KDIR)/Makefile || { echo "no kernel headers in $(KDIR);" \
+		"install linux-headers-$$(uname -r), or set KDIR" >&2; exit 2; }
+	+$(KBUILD) modules
+
+# Puts the sources where `dkms install pitrace/$(VERSION)` looks for them.
+install-dkms: driver-sources
+	for file in $(DRIVER_COPIES:$(DRIVER_BUILD)/%=%); do \
+		install -D -m 644 $(DRIVER_BUILD)/$$file $(DESTDIR)/usr/src/pitrace-$(VERSION)/$$file; \
+	done
+
+lint-driver:
+	+headers=$$($(GUEST_PYTHON) -m guest.kernels) && for folder in $$headers; do \
+		$(MAKE) driver KDIR=$$folder DRIVER_BUILD=$(BUILD)/sparse/$${folder##*/} \
+			KBUILD_FLAGS='C=2 CF=-Wsparse-error KCFLAGS=-Werror' || exit; \
+	done
+
+guest-demo:
+	scripts/install-deps.sh build test
+	$(MAKE) -j$(shell nproc) all
+	$(GUEST_PYTHON) -m guest.demo

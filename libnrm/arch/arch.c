@@ -22,6 +22,7 @@ static const struct nrm_arch architectures[] = {
 		.elf_machine = EM_PPC64,
 		.insn_alignment = 4,
 		.max_insn_bytes = 8,
+		.decode = nrm_ppc64le_facts,
 	},
 	{
 		.id = NRM_ARCH_PPC64,
@@ -31,6 +32,7 @@ static const struct nrm_arch architectures[] = {
 		.big_endian = true,
 		.insn_alignment = 4,
 		.max_insn_bytes = 8,
+		.decode = nrm_ppc64_facts,
 	},
 	{
 		.id = NRM_ARCH_AARCH64,
@@ -39,17 +41,16 @@ static const struct nrm_arch architectures[] = {
 		.elf_machine = EM_AARCH64,
 		.insn_alignment = 4,
 		.max_insn_bytes = 4,
+		.decode = nrm_aarch64_facts,
 	},
 };
 
-#define for_each_arch(arch)                               \
-	for (const struct nrm_arch *arch = architectures; \
-	     arch < architectures + sizeof(architectures) / sizeof(*arch); arch++)
+#define ARCH_COUNT (sizeof(architectures) / sizeof(architectures[0]))
 
 const struct nrm_arch *nrm_arch_find(uint32_t id)
 {
-	for_each_arch(arch)
-	{
+	for (const struct nrm_arch *arch = architectures; arch < architectures + ARCH_COUNT;
+	     arch++) {
 		if (arch->id == id)
 			return arch;
 	}
@@ -58,8 +59,8 @@ const struct nrm_arch *nrm_arch_find(uint32_t id)
 
 const struct nrm_arch *nrm_arch_from_name(const char *name)
 {
-	for_each_arch(arch)
-	{
+	for (const struct nrm_arch *arch = architectures; arch < architectures + ARCH_COUNT;
+	     arch++) {
 		if (strcmp(arch->name, name) == 0)
 			return arch;
 	}
@@ -68,8 +69,8 @@ const struct nrm_arch *nrm_arch_from_name(const char *name)
 
 const struct nrm_arch *nrm_arch_from_elf(uint16_t machine, bool big_endian)
 {
-	for_each_arch(arch)
-	{
+	for (const struct nrm_arch *arch = architectures; arch < architectures + ARCH_COUNT;
+	     arch++) {
 		if (arch->elf_machine == machine && arch->big_endian == big_endian)
 			return arch;
 	}
@@ -92,7 +93,7 @@ bool nrm_decode(uint32_t arch, const uint8_t *bytes, size_t size, uint64_t addre
 	const struct nrm_arch *found = nrm_arch_find(arch);
 
 	memset(ret, 0, sizeof(*ret));
-	if (found && found->decode && found->decode(bytes, size, address, ret))
+	if (found && found->decode(bytes, size, address, ret))
 		return true;
 	memset(ret, 0, sizeof(*ret));
 	return false;

@@ -29,5 +29,8 @@ const struct nrm_arch *nrm_arch_from_elf(uint16_t machine, bool big_endian);
 void nrm_facts_add(uint8_t list[NRM_MAX_FACT_REGS], unsigned int id);
 
 bool nrm_x86_64_facts(const uint8_t *bytes, size_t size, uint64_t address, struct nrm_facts *ret);
+bool nrm_ppc64le_facts(const uint8_t *bytes, size_t size, uint64_t address, struct nrm_facts *ret);
+bool nrm_ppc64_facts(const uint8_t *bytes, size_t size, uint64_t address, struct nrm_facts *ret);
+bool nrm_aarch64_facts(const uint8_t *bytes, size_t size, uint64_t address, struct nrm_facts *ret);
 
 #endif

@@ -77,6 +77,11 @@ void http_reply_page(struct http_request *request, const struct page *page)
 	send_reply(request, MHD_HTTP_OK, policy, "text/html; charset=utf-8", html->str, html->len);
 }
 
+void http_reply_document(struct http_request *request, const char *html, size_t size)
+{
+	send_reply(request, MHD_HTTP_OK, "base-uri 'none'", "text/html; charset=utf-8", html, size);
+}
+
 const char *http_query(const struct http_request *request, const char *name)
 {
 	return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);

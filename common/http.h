@@ -52,6 +52,8 @@ const GString *http_body(const struct http_request *request);
 void http_reply(struct http_request *request, const char *content_type, const void *bytes,
 		size_t size);
 void http_reply_json(struct http_request *request, const char *json);
+/* A page that carries its own content security policy, as those of page_render() do. */
+void http_reply_document(struct http_request *request, const char *html, size_t size);
 void http_reply_page(struct http_request *request, const struct page *page);
 
 #endif

@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: MIT
+# perf_server, the library for MPI programs, and what the perfometer parts elsewhere need.
+
+WIRE_LIBS := $(call package_libs,libsodium jansson)
+SWTRACE_LIBS += $(WIRE_LIBS)
+
+ALL += $(BUILD)/bin/perf_server
+$(BUILD)/generated/perfometer_page_files.c: \
+	$(wildcard web/*.css web/*.js perfometer/page/*.css perfometer/page/*.js)
+$(BUILD)/bin/perf_server: $(call objects,$(wildcard perfometer/*.c)) \
+		$(BUILD)/obj/generated/perfometer_page_files.o $(COMMON_ARCHIVES)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $(filter %.o,$^) $(COMMON_ARCHIVES) $(HTTP_LIBS) $(WIRE_LIBS) $(COMMON_LIBS)
+
+# Whether $(CC) can link with these flags, which is not so for this host's libraries in a cross build.
+links_with = $(shell echo 'int main(void) { return 0; }' | \
+	$(CC) -x c - -o /dev/null $(LDFLAGS) $(1) 2>/dev/null && echo yes)
+
+# `make PAPI=` builds without it.
+ifeq ($(origin PAPI),undefined)
+PAPI := $(call links_with,-include papi.h -lpapi)
+endif
+ifneq ($(PAPI),)
+SWTRACE_LIBS += -lpapi
+$(BUILD)/obj/swtrace/monitor/papi_presets.o: PROJECT_CPPFLAGS += -DHAVE_PAPI
+TIDY_FLAGS += -DHAVE_PAPI
+endif
+
+# `make MPICC=` builds no library for MPI.
+ifeq ($(origin MPICC),undefined)
+MPICC := $(if $(filter $(shell uname -m | sed s/^ppc/powerpc/),$(HOST_ARCH)),$(shell command -v mpicc))
+endif
+ifneq ($(MPICC),)
+ALL += $(BUILD)/lib/libmpiperfometer.a
+MPI_INCLUDES = $(patsubst -I%,-isystem %,$(filter -I%,$(shell $(MPICC) -show)))
+TIDY_FLAGS += $(MPI_INCLUDES)
+$(BUILD)/obj/perfometer/mpi/perfometer.o: PROJECT_CPPFLAGS += $(MPI_INCLUDES)
+$(BUILD)/obj/perfometer/mpi/perfometer.o: PROJECT_CFLAGS := $(filter-out $(SANITIZE),$(PROJECT_CFLAGS))
+$(BUILD)/lib/libmpiperfometer.a: $(call objects,perfometer/mpi/perfometer.c \
+	$(filter-out %/perfometer.c,$(wildcard libperfutil/perfometer/*.c)))
+else
+NO_TIDY += perfometer/mpi/% tests/subjects/perfometer_mpi.c
+endif

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: MIT */
+/* Alarms are checked beside the program, so that they act at once however far the monitor is. */
+#ifndef SWTRACE_MONITOR_ALARMS_H
+#define SWTRACE_MONITOR_ALARMS_H
+
+#include "common/wire/message.h"
+#include "swtrace/monitor/monitor.h"
+
+/* `alarms` is the list of an "alarms" message, or NULL. */
+
+/* Switches on the metrics that they need. */
+void alarms_prepare(const json_t *alarms);
+void alarms_check(const json_t *alarms, const json_t *values, struct watcher *owner);
+
+/* From an alarm or a "capture" message. Borrows `kind`. */
+struct capture_request capture_request_from(const json_t *limits, const char *kind);
+
+#endif

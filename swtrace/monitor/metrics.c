@@ -75,8 +75,8 @@ static GArray *family;
 static double family_age;
 static bool could_inspect;
 
-#define FOR_EACH_METRIC(metric) \
-	for (struct metric *(metric) = metrics; (metric) < metrics + metric_count; (metric)++)
+#define FOR_EACH_METRIC(each) \
+	for (struct metric *(each) = metrics; (each) < metrics + metric_count; (each)++)
 
 static struct metric *find(const char *name)
 {

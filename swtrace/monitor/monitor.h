@@ -3,6 +3,7 @@
 #ifndef SWTRACE_MONITOR_MONITOR_H
 #define SWTRACE_MONITOR_MONITOR_H
 
+#include "common/wire/message.h"
 #include "common/wire/socket.h"
 #include "swtrace/launch.h"
 #include "swtrace/monitor/capture.h"

@@ -38,7 +38,7 @@ static struct nrm_error *check(int result, const char *doing)
 /* Only when a preset is first wanted, since it takes time and memory. */
 static struct nrm_error *start_library(void)
 {
-	int version = sets ? PAPI_VER_CURRENT : PAPI_library_init(PAPI_VER_CURRENT);
+	int version = sets ? (int)PAPI_VER_CURRENT : PAPI_library_init(PAPI_VER_CURRENT);
 
 	if (version != PAPI_VER_CURRENT)
 		return check(version < 0 ? version : PAPI_EINVAL, "start");

@@ -11,7 +11,8 @@ struct nrm_error *metric_name_parse(const char *text, char **ret)
 	g_autofree char *name = g_strstrip(g_strdup(text));
 
 	if (!*name || strlen(name) > WIRE_MAX_NAME || !g_utf8_validate(name, -1, NULL))
-		return nrm_error_new("a metric's name is empty, too long or not UTF-8; give one such as cpu");
+		return nrm_error_new(
+			"a metric's name is empty, too long or not UTF-8; give one such as cpu");
 	*ret = g_steal_pointer(&name);
 	return NULL;
 }
@@ -35,7 +36,8 @@ static struct nrm_error *parse_threshold(const char *text, double *ret)
 		rest += binary;
 	}
 	if (!has_number || !isfinite(value) || !g_strv_contains(units, rest))
-		return nrm_error_new("\"%s\" is not a threshold; give a number such as 80, 1.5k or 2G", text);
+		return nrm_error_new(
+			"\"%s\" is not a threshold; give a number such as 80, 1.5k or 2G", text);
 	*ret = value;
 	return NULL;
 }
@@ -58,7 +60,8 @@ struct nrm_error *alarm_parse(const char *text, json_t **ret)
 		action = g_strstrip(colon + 1);
 	}
 	if (!g_strv_contains(actions, action))
-		return nrm_error_new("an alarm cannot \"%s\"; choose pause, profile, trace or note", action);
+		return nrm_error_new("an alarm cannot \"%s\"; choose pause, profile, trace or note",
+				     action);
 	NRM_TRY(metric_name_parse(copy, &metric));
 	NRM_TRY(parse_threshold(g_strstrip(sign + 1), &threshold));
 	*ret = json_pack("{ss sb sf ss}", "metric", metric, "above", sign == above, "threshold",

@@ -10,7 +10,14 @@
 
 #include "common/parse.h"
 
-enum stage { RECEIVING, QUEUED, DECODING, READY, SAVED, FAILED };
+enum stage {
+	RECEIVING,
+	QUEUED,
+	DECODING,
+	READY,
+	SAVED,
+	FAILED
+};
 
 struct capture {
 	unsigned int id, program;
@@ -51,7 +58,8 @@ struct nrm_error *capture_limits(const char *seconds, const char *instructions, 
 		return nrm_error_new("a capture cannot last %g s; give more than 0 and up to %d",
 				     duration, WIRE_MAX_CAPTURE_SECONDS);
 	if (!count || count > 1e12)
-		return nrm_error_new("a trace's length is out of range; give 1 to 1000G instructions");
+		return nrm_error_new(
+			"a trace's length is out of range; give 1 to 1000G instructions");
 	*ret = json_pack("{sf sI}", "seconds", duration, "instructions", (json_int_t)count);
 	return NULL;
 }
@@ -62,7 +70,8 @@ static void create_file(struct capture *capture, int pid)
 
 	errno = EEXIST;
 	for (unsigned int number = 1; fd < 0 && errno == EEXIST; number++) {
-		g_autofree char *stem = g_strdup_printf("%s/%s-%d-%u", capture_folder, capture->kind, pid, number);
+		g_autofree char *stem =
+			g_strdup_printf("%s/%s-%d-%u", capture_folder, capture->kind, pid, number);
 
 		g_free(capture->path);
 		g_free(capture->page);
@@ -79,8 +88,11 @@ struct capture *capture_begin(const struct program *program, const char *kind, u
 	static unsigned int last_id;
 	struct capture *capture = g_new(struct capture, 1);
 
-	*capture = (struct capture){ .id = ++last_id, .program = program->id, .kind = g_intern_string(kind),
-				     .title = program_title(program), .size = size };
+	*capture = (struct capture){ .id = ++last_id,
+				     .program = program->id,
+				     .kind = g_intern_string(kind),
+				     .title = program_title(program),
+				     .size = size };
 	create_file(capture, wire_count(program->details, "pid"));
 	g_ptr_array_add(captures, capture);
 	return capture;
@@ -112,15 +124,16 @@ static void decode(struct capture *capture)
 	GPid pid;
 
 	capture->log_fd = memfd_create("post", MFD_CLOEXEC);
-	decoding = g_spawn_async_with_fds(NULL, words, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL, &pid,
-					  -1, capture->log_fd, capture->log_fd, &problem);
+	decoding = g_spawn_async_with_fds(NULL, words, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL,
+					  &pid, -1, capture->log_fd, capture->log_fd, &problem);
 	capture->stage = decoding ? DECODING : SAVED;
 	if (decoding) {
 		g_child_watch_add(pid, decoded, capture);
 		return;
 	}
 	close(capture->log_fd);
-	program_note(program_find(capture->program), "error", "%s cannot be shown: %s", capture->path, problem->message);
+	program_note(program_find(capture->program), "error", "%s cannot be shown: %s",
+		     capture->path, problem->message);
 }
 
 /* One at a time, since an alarm may bring in a capture from every rank at once. */
@@ -144,8 +157,10 @@ static void finish(struct capture *capture)
 		capture->stage = FAILED;
 		if (capture->file)
 			unlink(capture->path);
-		program_note(program, "error", "cannot save %s: %s; give -captures a folder with room that you can write",
-			     capture->path, g_strerror(capture->failure));
+		program_note(
+			program, "error",
+			"cannot save %s: %s; give -captures a folder with room that you can write",
+			capture->path, g_strerror(capture->failure));
 		return;
 	}
 	program_note(program, "info", "saved its %s as %s", capture->kind, capture->path);
@@ -195,11 +210,12 @@ json_t *captures_list(void)
 	for (unsigned int i = 0; i < captures->len; i++) {
 		const struct capture *capture = captures->pdata[i];
 
-		json_array_append_new(list, json_pack("{si si ss ss ss so sI}", "id", capture->id, "program",
-						      capture->program, "title", capture->title, "kind",
-						      capture->kind, "stage", stages[capture->stage], "path",
-						      wire_string(capture->path, WIRE_MAX_TEXT), "size",
-						      (json_int_t)capture->size));
+		json_array_append_new(list, json_pack("{si si ss ss ss so sI}", "id", capture->id,
+						      "program", capture->program, "title",
+						      capture->title, "kind", capture->kind,
+						      "stage", stages[capture->stage], "path",
+						      wire_string(capture->path, WIRE_MAX_TEXT),
+						      "size", (json_int_t)capture->size));
 	}
 	return list;
 }

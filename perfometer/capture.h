@@ -12,7 +12,8 @@ struct capture;
 
 NRM_MUST_CHECK struct nrm_error *captures_start(const char *folder, bool with_pages);
 /* The "seconds" and "instructions" of a request, from what was typed. NULL gives the default. */
-NRM_MUST_CHECK struct nrm_error *capture_limits(const char *seconds, const char *instructions, json_t **ret);
+NRM_MUST_CHECK struct nrm_error *capture_limits(const char *seconds, const char *instructions,
+						json_t **ret);
 
 struct capture *capture_begin(const struct program *program, const char *kind, uint64_t size);
 /* Sets *capture to NULL once it is whole. A fault of this host is a note, not an error. */

@@ -68,12 +68,15 @@ static gboolean retry(void *data)
 	g_autofree char *why = NULL;
 
 	program->retry = 0;
-	if (program->refused_since && now - program->refused_since >= MIN(REFUSED_SECONDS, patience_seconds))
+	if (program->refused_since &&
+	    now - program->refused_since >= MIN(REFUSED_SECONDS, patience_seconds))
 		why = g_strdup_printf("%s; %s", program->remark,
-				      program->details ? "the program or its swtrace was killed" :
-							 "check the port that the program announced");
+				      program->details
+					      ? "the program or its swtrace was killed"
+					      : "check the port that the program announced");
 	else if (now - program->failing_since >= patience_seconds)
-		why = g_strdup_printf("%s; gave up after %g s (see -timeout)", program->remark, patience_seconds);
+		why = g_strdup_printf("%s; gave up after %g s (see -timeout)", program->remark,
+				      patience_seconds);
 	if (why)
 		lose(program, why);
 	else if (program->address.port)
@@ -92,7 +95,8 @@ static void try_again(struct program *program, const char *why, bool refused)
 	}
 	if (!refused || !program->refused_since)
 		program->refused_since = refused ? seconds_now() : 0;
-	program_set_state(program, program->details ? PROGRAM_RECONNECTING : PROGRAM_CONNECTING, why);
+	program_set_state(program, program->details ? PROGRAM_RECONNECTING : PROGRAM_CONNECTING,
+			  why);
 	program->retry = g_timeout_add(RETRY_MS, retry, program);
 }
 
@@ -105,7 +109,8 @@ static void closed(void *data, const struct nrm_error *error)
 
 	if (!program) {
 		if (code == EKEYREJECTED && !said_wrong_key)
-			program_note(NULL, "error", "a program was turned away: %s", nrm_error_message(error));
+			program_note(NULL, "error", "a program was turned away: %s",
+				     nrm_error_message(error));
 		said_wrong_key |= code == EKEYREJECTED;
 		free_connection(connection);
 	} else if (code == EKEYREJECTED || code == EPROTO || code == ENXIO) {
@@ -120,7 +125,8 @@ static struct program *find_by_details(const json_t *hello)
 	for (unsigned int i = 0; i < programs->len; i++) {
 		struct program *program = programs->pdata[i];
 
-		if (program->details && !strcmp(wire_text(program->details, "id"), wire_text(hello, "id")))
+		if (program->details &&
+		    !strcmp(wire_text(program->details, "id"), wire_text(hello, "id")))
 			return program;
 	}
 	return NULL;
@@ -137,7 +143,8 @@ static struct program *add_program(const struct wire_address *address, uint32_t 
 
 static void first_meeting(struct program *program, json_t *hello)
 {
-	bool leads_job = program->address.port && !program->relayed_rank && !wire_count(hello, "rank");
+	bool leads_job =
+		program->address.port && !program->relayed_rank && !wire_count(hello, "rank");
 	uint64_t ranks = leads_job ? wire_count(hello, "ranks") : 0;
 
 	program->details = json_incref(hello);
@@ -153,7 +160,8 @@ static void first_meeting(struct program *program, json_t *hello)
 
 static void send_alarms(struct program *program)
 {
-	connection_send(program, wire_message(WIRE_ALARMS, "{so}", "alarms", alarms_for(program->id)));
+	connection_send(program,
+			wire_message(WIRE_ALARMS, "{so}", "alarms", alarms_for(program->id)));
 }
 
 static void send_selection(struct program *program, const char *metric, bool on)
@@ -168,7 +176,9 @@ static struct nrm_error *greet(struct connection *connection, json_t *hello)
 	json_t *on;
 
 	if (program && program->details && known != program)
-		return nrm_error_coded(EPROTO, "another program has its port now; add that address again to watch the new one");
+		return nrm_error_coded(
+			EPROTO,
+			"another program has its port now; add that address again to watch the new one");
 	if (program && known && known != program)
 		return nrm_error_coded(EPROTO, "this program is in the list already");
 	if (!program) {
@@ -187,7 +197,8 @@ static struct nrm_error *greet(struct connection *connection, json_t *hello)
 		send_selection(program, metric, json_is_true(on));
 	send_alarms(program);
 	/* Last, since a program that waits for a monitor starts on this. */
-	connection_send(program, wire_message(WIRE_FROM, "{sI}", "seq", (json_int_t)program->journal_cursor));
+	connection_send(program, wire_message(WIRE_FROM, "{sI}", "seq",
+					      (json_int_t)program->journal_cursor));
 	return NULL;
 }
 
@@ -214,15 +225,18 @@ static void take_mark(struct program *program, const json_t *mark)
 	uint64_t skipped = wire_count(mark, "skipped");
 
 	if (skipped && !program->skipped_marks)
-		program_note(program, "error", "it makes marks faster than they are passed on; some are left out");
+		program_note(program, "error",
+			     "it makes marks faster than they are passed on; some are left out");
 	if (skipped)
 		recorder_gap(program, NRM_GAP_BUFFER_FULL, skipped, "marks");
 	program->skipped_marks += skipped;
-	history_add_mark(program->history, program->last, wire_count(mark, "color"), wire_text(mark, "label"));
+	history_add_mark(program->history, program->last, wire_count(mark, "color"),
+			 wire_text(mark, "label"));
 	recorder_mark(program, wire_count(mark, "color"), wire_text(mark, "label"));
 }
 
-static struct nrm_error *take_journal_entry(struct program *program, enum wire_type type, const json_t *entry)
+static struct nrm_error *take_journal_entry(struct program *program, enum wire_type type,
+					    const json_t *entry)
 {
 	if (wire_count(entry, "seq") <= program->journal_cursor)
 		return wire_message_unexpected(type);
@@ -235,10 +249,13 @@ static struct nrm_error *take_journal_entry(struct program *program, enum wire_t
 	} else if (type == WIRE_NOTE) {
 		program_note(program, wire_text(entry, "level"), "%s", wire_text(entry, "text"));
 	} else if (type == WIRE_GAP) {
-		program_note(program, "error",
-			     "%" G_GUINT64_FORMAT " samples and marks before %.1f s are missing; PERFOMETER_BACKLOG keeps more",
-			     wire_count(entry, "count"), wire_number(entry, "t"));
-		recorder_gap(program, NRM_GAP_DISCONNECTED, wire_count(entry, "count"), "samples and marks");
+		program_note(
+			program, "error",
+			"%" G_GUINT64_FORMAT
+			" samples and marks before %.1f s are missing; PERFOMETER_BACKLOG keeps more",
+			wire_count(entry, "count"), wire_number(entry, "t"));
+		recorder_gap(program, NRM_GAP_DISCONNECTED, wire_count(entry, "count"),
+			     "samples and marks");
 	} else {
 		program_note(program, "info", "%s", wire_text(entry, "text"));
 		program_set_state(program, PROGRAM_ENDED, wire_text(entry, "text"));
@@ -251,7 +268,8 @@ static struct nrm_error *take_journal_entry(struct program *program, enum wire_t
 static void acknowledge(struct connection *connection)
 {
 	connection->acknowledged = connection->received;
-	wire_link_send(connection->link, wire_message(WIRE_ACK, "{sI}", "count", (json_int_t)connection->received));
+	wire_link_send(connection->link,
+		       wire_message(WIRE_ACK, "{sI}", "count", (json_int_t)connection->received));
 }
 
 static struct nrm_error *take(struct connection *connection, enum wire_type type, json_t *message)
@@ -271,14 +289,16 @@ static struct nrm_error *take(struct connection *connection, enum wire_type type
 		return NULL;
 	case WIRE_FILE:
 		capture_abandon(connection->incoming);
-		connection->incoming = capture_begin(program, wire_text(message, "kind"), wire_count(message, "size"));
+		connection->incoming = capture_begin(program, wire_text(message, "kind"),
+						     wire_count(message, "size"));
 		return NULL;
 	case WIRE_DATA:
 		NRM_TRY(capture_take(&connection->incoming, wire_text(message, "base64")));
 		acknowledge(connection);
 		return NULL;
 	default:
-		return type >= WIRE_SAMPLE ? take_journal_entry(program, type, message) : wire_message_unexpected(type);
+		return type >= WIRE_SAMPLE ? take_journal_entry(program, type, message)
+					   : wire_message_unexpected(type);
 	}
 }
 
@@ -295,7 +315,8 @@ static struct nrm_error *received(void *data, enum wire_type type, json_t *messa
 	}
 	connection->received++;
 	if (!connection->greeted)
-		return type == WIRE_HELLO ? greet(connection, message) : wire_message_unexpected(type);
+		return type == WIRE_HELLO ? greet(connection, message)
+					  : wire_message_unexpected(type);
 	if (connection->received - connection->acknowledged >= WIRE_WINDOW / 2)
 		acknowledge(connection);
 	return take(connection, type, message);
@@ -323,7 +344,8 @@ static struct connection *new_connection(struct program *program)
 static void dial(struct program *program)
 {
 	program->connection = new_connection(program);
-	program->connection->link = wire_link_dial(&program->address, &user_key, &handler, program->connection);
+	program->connection->link =
+		wire_link_dial(&program->address, &user_key, &handler, program->connection);
 }
 
 static void accepted(int fd)
@@ -351,7 +373,8 @@ struct nrm_error *connections_accept(struct wire_address *address)
 struct nrm_error *connections_add(const struct wire_address *address, struct program **ret)
 {
 	if (!address->port)
-		return nrm_error_new("no program listens on port 0; give the port that it announced");
+		return nrm_error_new(
+			"no program listens on port 0; give the port that it announced");
 	for (unsigned int i = 0; i < programs->len; i++) {
 		*ret = programs->pdata[i];
 		if (!program_is_over(*ret) && (*ret)->address.port == address->port &&

@@ -8,7 +8,8 @@
 /* A program that is out of reach for `patience` seconds is given up. */
 NRM_MUST_CHECK struct nrm_error *connections_start(double patience);
 NRM_MUST_CHECK struct nrm_error *connections_accept(struct wire_address *address);
-NRM_MUST_CHECK struct nrm_error *connections_add(const struct wire_address *address, struct program **ret);
+NRM_MUST_CHECK struct nrm_error *connections_add(const struct wire_address *address,
+						 struct program **ret);
 /* Whether any program is, or may again be, in touch. */
 bool connections_active(void);
 

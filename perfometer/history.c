@@ -43,8 +43,8 @@ struct history *history_new(void)
 {
 	struct history *history = g_new(struct history, 1);
 
-	history->series =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_array_unref);
+	history->series = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+						(GDestroyNotify)g_array_unref);
 	history->marks = g_array_new(false, false, sizeof(struct mark));
 	g_array_set_clear_func(history->marks, clear_mark);
 	history_count++;
@@ -79,7 +79,8 @@ static unsigned int first_after(GArray *entries, double time)
  * Merges the points from *next on that end in one cell of a grid, up to `limit`. The grid does not
  * move with the window, so a graph does not shimmer as it scrolls.
  */
-static struct point merge_cell(const GArray *points, unsigned int *next, unsigned int limit, double cell)
+static struct point merge_cell(const GArray *points, unsigned int *next, unsigned int limit,
+			       double cell)
 {
 	const struct point *first = &g_array_index(points, struct point, *next), *last = first;
 	double cell_end = (floor(first->end / cell) + 1) * cell, sum = 0, weight = 0;
@@ -104,7 +105,8 @@ static void compact(GArray *points)
 	g_array_remove_range(points, kept, older - kept);
 }
 
-void history_add_value(struct history *history, const char *metric, double end, double span, double value)
+void history_add_value(struct history *history, const char *metric, double end, double span,
+		       double value)
 {
 	GArray *points = g_hash_table_lookup(history->series, metric);
 	struct point point = { end, span, CLAMP(value, -G_MAXFLOAT, G_MAXFLOAT) };
@@ -134,7 +136,8 @@ static double cell_of(const struct window *window)
 	return MAX((window->to - window->from) / window->points, 1e-6);
 }
 
-json_t *history_values(const struct history *history, const char *metric, const struct window *window)
+json_t *history_values(const struct history *history, const char *metric,
+		       const struct window *window)
 {
 	GArray *points = g_hash_table_lookup(history->series, metric);
 	json_t *values = json_array();
@@ -170,9 +173,11 @@ json_t *history_phases(const struct history *history, const struct window *windo
 		const struct mark *mark = &g_array_index(history->marks, struct mark, i);
 
 		/* Of too many, those in force at the grid's lines stand for the rest. */
-		if (crowded && i + 1 < limit && floor(mark->time / cell) == floor(mark[1].time / cell))
+		if (crowded && i + 1 < limit &&
+		    floor(mark->time / cell) == floor(mark[1].time / cell))
 			continue;
-		json_array_append_new(phases, json_pack("[fis]", mark->time, (int)mark->color, mark->label));
+		json_array_append_new(
+			phases, json_pack("[fis]", mark->time, (int)mark->color, mark->label));
 	}
 	return phases;
 }

@@ -27,7 +27,8 @@ void history_add_value(struct history *history, const char *metric, double end, 
 void history_add_mark(struct history *history, double time, uint32_t color, const char *label);
 
 /* [start, end, value] for each interval. Neighbours are merged by their time-weighted mean. */
-json_t *history_values(const struct history *history, const char *metric, const struct window *window);
+json_t *history_values(const struct history *history, const char *metric,
+		       const struct window *window);
 /* [start, color, label] for each phase, beginning with the one in force at the window's start. */
 json_t *history_phases(const struct history *history, const struct window *window);
 

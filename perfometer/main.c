@@ -27,18 +27,28 @@ static GMainLoop *loop;
 static int exit_status;
 
 static const struct option_spec options[] = {
-	{ "nogui", NULL, "serve no page, and exit when all programs have ended", OPTION_FLAG, .value = &given.nogui },
+	{ "nogui", NULL, "serve no page, and exit when all programs have ended", OPTION_FLAG,
+	  .value = &given.nogui },
 	{ "f", "FILE", "record an .nrm2 file", OPTION_TEXT, .value = &web.recording },
 	{ "r", "FILE", "replay a recording in the page", OPTION_TEXT, .value = &web.replayed },
-	{ "port", "N", "serve the page on this port (default: any free one)", OPTION_TEXT, .value = &given.port },
-	{ "listen", "ADDRESS", "serve the page on this address (default: 127.0.0.1)", OPTION_TEXT, .value = &given.listen },
-	{ "accept", "[ADDRESS:]PORT", "accept programs that have PERFOMETER_SERVER set", OPTION_TEXT, .value = &given.accept },
-	{ "metric", "NAME", "also measure this in every program; may be repeated", OPTION_TEXTS, .value = &given.metrics },
-	{ "alarm", "RULE", "such as 'memory>2G:pause' or 'cpu<50:profile'; may be repeated", OPTION_TEXTS, .value = &given.alarms },
-	{ "captures", "FOLDER", "save profiles and traces here (default: .)", OPTION_TEXT, .value = &given.captures },
-	{ "capture-time", "S", "how long a capture by -alarm lasts at most (default: 2)", OPTION_TEXT, .value = &given.seconds },
-	{ "capture-count", "N", "instructions in a trace by -alarm (default: 1M)", OPTION_TEXT, .value = &given.instructions },
-	{ "timeout", "S", "give up a program that is out of reach this long (default: 300)", OPTION_SECONDS, .value = &given.timeout },
+	{ "port", "N", "serve the page on this port (default: any free one)", OPTION_TEXT,
+	  .value = &given.port },
+	{ "listen", "ADDRESS", "serve the page on this address (default: 127.0.0.1)", OPTION_TEXT,
+	  .value = &given.listen },
+	{ "accept", "[ADDRESS:]PORT", "accept programs that have PERFOMETER_SERVER set",
+	  OPTION_TEXT, .value = &given.accept },
+	{ "metric", "NAME", "also measure this in every program; may be repeated", OPTION_TEXTS,
+	  .value = &given.metrics },
+	{ "alarm", "RULE", "such as 'memory>2G:pause' or 'cpu<50:profile'; may be repeated",
+	  OPTION_TEXTS, .value = &given.alarms },
+	{ "captures", "FOLDER", "save profiles and traces here (default: .)", OPTION_TEXT,
+	  .value = &given.captures },
+	{ "capture-time", "S", "how long a capture by -alarm lasts at most (default: 2)",
+	  OPTION_TEXT, .value = &given.seconds },
+	{ "capture-count", "N", "instructions in a trace by -alarm (default: 1M)", OPTION_TEXT,
+	  .value = &given.instructions },
+	{ "timeout", "S", "give up a program that is out of reach this long (default: 300)",
+	  OPTION_SECONDS, .value = &given.timeout },
 	{ "help", NULL, "show this help", OPTION_FLAG, .value = &given.help },
 	{ "version", NULL, "show the version", OPTION_FLAG, .value = &given.version },
 	{ 0 },
@@ -80,7 +90,8 @@ static struct nrm_error *set_alarms_and_metrics(void)
 
 		NRM_TRY(alarm_parse(given.alarms->pdata[i], &alarm));
 		if (given.nogui && !strcmp(wire_text(alarm, "action"), "pause"))
-			return nrm_error_new("with -nogui nobody could resume a program; end the alarm with :profile, :trace or :note");
+			return nrm_error_new(
+				"with -nogui nobody could resume a program; end the alarm with :profile, :trace or :note");
 		NRM_TRY(alarms_add(alarm, 0, limits));
 	}
 	for (unsigned int i = 0; given.metrics && i < given.metrics->len; i++) {
@@ -97,7 +108,8 @@ static struct nrm_error *start_collecting(char **words)
 	struct wire_address address;
 
 	if (given.nogui && !words[0] && !given.accept)
-		return nrm_error_new("-nogui has nothing to watch; give HOST PORT, or -accept PORT");
+		return nrm_error_new(
+			"-nogui has nothing to watch; give HOST PORT, or -accept PORT");
 	NRM_TRY(connections_start(given.timeout));
 	NRM_TRY(set_alarms_and_metrics());
 	NRM_TRY(add_programs(words));
@@ -113,8 +125,10 @@ static struct nrm_error *start_replay(char **words)
 {
 	bool damaged = false;
 
-	if (words[0] || given.nogui || web.recording || given.accept || given.alarms || given.metrics)
-		return nrm_error_new("-r only shows a recording in the page; leave out the programs, -nogui, -f, -accept, -alarm and -metric");
+	if (words[0] || given.nogui || web.recording || given.accept || given.alarms ||
+	    given.metrics)
+		return nrm_error_new(
+			"-r only shows a recording in the page; leave out the programs, -nogui, -f, -accept, -alarm and -metric");
 	NRM_TRY(replay_load(web.replayed, &damaged));
 	exit_status = damaged ? EXIT_DAMAGED : 0;
 	return NULL;
@@ -122,7 +136,8 @@ static struct nrm_error *start_replay(char **words)
 
 static struct nrm_error *start_page(const char **ret_url)
 {
-	NRM_TRY(wire_host_parse("-listen", given.listen ? given.listen : WIRE_LOOPBACK, &web.address));
+	NRM_TRY(wire_host_parse("-listen", given.listen ? given.listen : WIRE_LOOPBACK,
+				&web.address));
 	if (given.port)
 		NRM_TRY(wire_port_parse("-port", given.port, &web.address.port));
 	return web_start(&web, ret_url);

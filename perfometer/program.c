@@ -68,19 +68,23 @@ char *program_title(const struct program *program)
 	g_autofree char *address = NULL;
 
 	if (wire_count(details, "ranks"))
-		return g_strdup_printf("%s rank %d", wire_text(details, "name"), (int)wire_count(details, "rank"));
+		return g_strdup_printf("%s rank %d", wire_text(details, "name"),
+				       (int)wire_count(details, "rank"));
 	if (details)
-		return g_strdup_printf("%s %d", wire_text(details, "name"), (int)wire_count(details, "pid"));
+		return g_strdup_printf("%s %d", wire_text(details, "name"),
+				       (int)wire_count(details, "pid"));
 	address = wire_address_text(&program->address);
-	return program->relayed_rank ? g_strdup_printf("%s rank %u", address, program->relayed_rank) :
-				       g_steal_pointer(&address);
+	return program->relayed_rank ? g_strdup_printf("%s rank %u", address, program->relayed_rank)
+				     : g_steal_pointer(&address);
 }
 
 json_t *program_summary(const struct program *program)
 {
 	static const char *const states[] = {
-		[PROGRAM_CONNECTING] = "connecting",	 [PROGRAM_LIVE] = "running",
-		[PROGRAM_RECONNECTING] = "reconnecting", [PROGRAM_ENDED] = "ended",
+		[PROGRAM_CONNECTING] = "connecting",
+		[PROGRAM_LIVE] = "running",
+		[PROGRAM_RECONNECTING] = "reconnecting",
+		[PROGRAM_ENDED] = "ended",
 		[PROGRAM_LOST] = "lost",
 	};
 	g_autofree char *title = program_title(program);
@@ -88,7 +92,8 @@ json_t *program_summary(const struct program *program)
 	return json_pack("{si ss ss ss so ss si sf sf}", "id", program->id, "title", title, "host",
 			 wire_text(program->details, "host"), "state",
 			 wire_flag(program->status, "paused") ? "paused" : states[program->state],
-			 "remark", wire_string(program->remark ? program->remark : "", WIRE_MAX_TEXT),
+			 "remark",
+			 wire_string(program->remark ? program->remark : "", WIRE_MAX_TEXT),
 			 "capturing", wire_text(program->status, "capturing"), "version",
 			 program->version, "start", program->start, "last", program->last);
 }
@@ -114,7 +119,8 @@ static char *printable(const char *text)
 	GString *line = g_string_new(NULL);
 
 	for (const char *at = valid; *at; at = g_utf8_next_char(at))
-		g_string_append_unichar(line, g_unichar_iscntrl(g_utf8_get_char(at)) ? ' ' : g_utf8_get_char(at));
+		g_string_append_unichar(
+			line, g_unichar_iscntrl(g_utf8_get_char(at)) ? ' ' : g_utf8_get_char(at));
 	return g_string_free(line, false);
 }
 
@@ -131,10 +137,11 @@ void program_note(const struct program *program, const char *level, const char *
 	va_end(arguments);
 	if (json_array_size(notes) == MAX_NOTES)
 		json_array_remove(notes, 0);
-	json_array_append_new(notes, json_pack("{si si ss ss so sI}", "id", ++last_id, "program",
-					       program ? program->id : 0, "title", title, "level", level,
-					       "text", wire_string(text, WIRE_MAX_TEXT), "milliseconds",
-					       (json_int_t)g_get_real_time() / 1000));
+	json_array_append_new(notes,
+			      json_pack("{si si ss ss so sI}", "id", ++last_id, "program",
+					program ? program->id : 0, "title", title, "level", level,
+					"text", wire_string(text, WIRE_MAX_TEXT), "milliseconds",
+					(json_int_t)g_get_real_time() / 1000));
 	whole = g_strconcat(title, program ? ": " : "", text, NULL);
 	line = printable(whole);
 	if (note_listener)

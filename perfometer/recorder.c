@@ -61,7 +61,8 @@ static struct nrm_error *begin_file(void)
 				 .start_time = first->start };
 
 	for (unsigned int i = 0; i < recording.tracks->len; i++)
-		info.start_time = MIN(info.start_time, ((struct track *)recording.tracks->pdata[i])->start);
+		info.start_time =
+			MIN(info.start_time, ((struct track *)recording.tracks->pdata[i])->start);
 	info.start_realtime = g_get_real_time() * 1000 - (nrm_now() - info.start_time);
 	recording.start = info.start_time;
 	if (rename(recording.draft, recording.path))
@@ -79,14 +80,17 @@ static void write_event(struct track *track, struct nrm_event *event)
 
 		track->start = MAX(track->start, recording.start);
 		track->stream = nrm_stream_open(recording.writer, pid, pid);
-		nrm_stream_name(track->stream, wire_text(track->details, "name"), wire_text(track->details, "name"));
+		nrm_stream_name(track->stream, wire_text(track->details, "name"),
+				wire_text(track->details, "name"));
 		key = g_strdup_printf(PROPERTY_DETAILS, pid, track->start);
 		nrm_define_property(recording.writer, key, details);
 		free(details);
 	}
 	if (event->kind == NRM_EVENT_COUNTER && event->time < recording.start) {
 		if (!track->too_old)
-			program_note(program_find(track->program), "info", "its samples from before the recording began are not in %s", recording.path);
+			program_note(program_find(track->program), "info",
+				     "its samples from before the recording began are not in %s",
+				     recording.path);
 		track->too_old = true;
 		return;
 	}
@@ -123,8 +127,12 @@ static gboolean flush(void *unused G_GNUC_UNUSED)
 	write_held();
 	if (recording.writer)
 		nrm_writer_flush(recording.writer);
-	if (!said_failed && (recording.failure || (recording.writer && nrm_writer_failed(recording.writer)))) {
-		program_note(NULL, "error", "%s cannot be written, so recording has stopped; check that its disk has room", recording.path);
+	if (!said_failed &&
+	    (recording.failure || (recording.writer && nrm_writer_failed(recording.writer)))) {
+		program_note(
+			NULL, "error",
+			"%s cannot be written, so recording has stopped; check that its disk has room",
+			recording.path);
 		said_failed = true;
 	}
 	return G_SOURCE_CONTINUE;
@@ -139,7 +147,8 @@ struct nrm_error *recorder_open(const char *path)
 	recording.draft = g_strconcat(path, ".XXXXXX", NULL);
 	recording.fd = g_mkstemp_full(recording.draft, O_RDWR | O_CLOEXEC, 0600);
 	if (recording.fd < 0)
-		return nrm_error_remedy(nrm_error_os(errno, "cannot write %s", path), "give -f a path that you can write");
+		return nrm_error_remedy(nrm_error_os(errno, "cannot write %s", path),
+					"give -f a path that you can write");
 	recording.path = path;
 	recording.tracks = g_ptr_array_new();
 	recording.held = g_array_new(false, false, sizeof(struct held_event));
@@ -194,7 +203,8 @@ void recorder_metrics(const struct program *program)
 	json_array_foreach(program->track ? program->metrics : NULL, i, metric) {
 		const char *name = wire_text(metric, "name");
 
-		if (!wire_flag(metric, "on") || !g_hash_table_add(recording.described_metrics, g_strdup(name)))
+		if (!wire_flag(metric, "on") ||
+		    !g_hash_table_add(recording.described_metrics, g_strdup(name)))
 			continue;
 		set_property(g_strdup_printf(PROPERTY_TITLE, name), wire_text(metric, "title"));
 		set_property(g_strdup_printf(PROPERTY_UNIT, name), wire_text(metric, "unit"));
@@ -211,7 +221,8 @@ void recorder_mark(const struct program *program, uint32_t color, const char *la
 	hold(program, (struct nrm_event){ NRM_EVENT_MARK, .mark.color = color }, label);
 }
 
-void recorder_gap(const struct program *program, enum nrm_gap_reason reason, uint64_t count, const char *what)
+void recorder_gap(const struct program *program, enum nrm_gap_reason reason, uint64_t count,
+		  const char *what)
 {
 	hold(program, (struct nrm_event){ NRM_EVENT_GAP, .gap = { reason, count } }, what);
 }
@@ -221,5 +232,6 @@ void recorder_end(const struct program *program)
 	if (program->state == PROGRAM_LOST)
 		recorder_gap(program, NRM_GAP_DISCONNECTED, 0, program->remark);
 	else
-		hold(program, (struct nrm_event){ NRM_EVENT_TASK, .change.what = NRM_TASK_DETACH }, program->remark);
+		hold(program, (struct nrm_event){ NRM_EVENT_TASK, .change.what = NRM_TASK_DETACH },
+		     program->remark);
 }

@@ -19,7 +19,8 @@ void recorder_begin(struct program *program);
 void recorder_metrics(const struct program *program);
 void recorder_value(const struct program *program, const char *metric, double value);
 void recorder_mark(const struct program *program, uint32_t color, const char *label);
-void recorder_gap(const struct program *program, enum nrm_gap_reason reason, uint64_t count, const char *what);
+void recorder_gap(const struct program *program, enum nrm_gap_reason reason, uint64_t count,
+		  const char *what);
 /* For one that has ended or is lost. */
 void recorder_end(const struct program *program);
 

@@ -22,17 +22,20 @@ static const char *property(const struct nrm_reader *reader, char *key, const ch
 
 static json_t *read_details(const struct nrm_reader *reader, const struct nrm_event *first)
 {
-	const char *text = property(reader, g_strdup_printf(PROPERTY_DETAILS, first->task->pid, first->time), "");
+	const char *text = property(
+		reader, g_strdup_printf(PROPERTY_DETAILS, first->task->pid, first->time), "");
 	enum wire_type type;
 	json_t *details = NULL;
 
 	nrm_error_free(wire_message_parse(text, strlen(text), &type, &details));
 	if (details)
 		return details;
-	return json_pack("{si so}", "pid", first->task->pid, "name", wire_string(first->task->process_name, WIRE_MAX_NAME));
+	return json_pack("{si so}", "pid", first->task->pid, "name",
+			 wire_string(first->task->process_name, WIRE_MAX_NAME));
 }
 
-static struct playback *start_playback(const struct nrm_reader *reader, const struct nrm_event *first)
+static struct playback *start_playback(const struct nrm_reader *reader,
+				       const struct nrm_event *first)
 {
 	struct playback *playback = g_new0(struct playback, 1);
 	struct program *program = playback->program = program_new();
@@ -53,7 +56,8 @@ static void end_playback(void *data)
 	g_free(playback);
 }
 
-static void play_value(const struct nrm_reader *reader, struct playback *playback, const char *name, double value)
+static void play_value(const struct nrm_reader *reader, struct playback *playback, const char *name,
+		       double value)
 {
 	struct program *program = playback->program;
 
@@ -62,7 +66,8 @@ static void play_value(const struct nrm_reader *reader, struct playback *playbac
 		playback->interval_end = program->last;
 	}
 	if (playback->interval_start)
-		history_add_value(program->history, name, program->last, program->last - playback->interval_start, value);
+		history_add_value(program->history, name, program->last,
+				  program->last - playback->interval_start, value);
 	if (!strcmp(name, HISTORY_PAUSED) || g_hash_table_contains(playback->metrics, name) ||
 	    g_hash_table_size(playback->metrics) >= WIRE_MAX_METRICS)
 		return;
@@ -70,12 +75,16 @@ static void play_value(const struct nrm_reader *reader, struct playback *playbac
 	json_array_append_new(
 		program->metrics,
 		json_pack("{ss so so sb ss}", "name", name, "title",
-			  wire_string(property(reader, g_strdup_printf(PROPERTY_TITLE, name), name), WIRE_MAX_NAME), "unit",
-			  wire_string(property(reader, g_strdup_printf(PROPERTY_UNIT, name), ""), WIRE_MAX_NAME),
+			  wire_string(property(reader, g_strdup_printf(PROPERTY_TITLE, name), name),
+				      WIRE_MAX_NAME),
+			  "unit",
+			  wire_string(property(reader, g_strdup_printf(PROPERTY_UNIT, name), ""),
+				      WIRE_MAX_NAME),
 			  "on", true, "problem", ""));
 }
 
-static void play(const struct nrm_reader *reader, struct playback *playback, const struct nrm_event *event)
+static void play(const struct nrm_reader *reader, struct playback *playback,
+		 const struct nrm_event *event)
 {
 	struct program *program = playback->program;
 	g_autofree char *text = g_utf8_make_valid(event->text, -1);
@@ -84,7 +93,8 @@ static void play(const struct nrm_reader *reader, struct playback *playback, con
 	if (event->kind == NRM_EVENT_COUNTER)
 		play_value(reader, playback, text, event->counter.value);
 	else if (event->kind == NRM_EVENT_MARK)
-		history_add_mark(program->history, program->last, event->mark.color & 0xffffff, text);
+		history_add_mark(program->history, program->last, event->mark.color & 0xffffff,
+				 text);
 	else if (event->kind == NRM_EVENT_GAP && event->gap.reason != NRM_GAP_BUFFER_FULL)
 		playback->interval_end = program->last;
 	else if (event->kind == NRM_EVENT_TASK && event->change.what == NRM_TASK_DETACH)
@@ -97,7 +107,9 @@ static struct nrm_error *play_all(struct nrm_reader *reader, const char *path)
 	const struct nrm_event *event;
 
 	if (!(nrm_reader_info(reader)->capabilities & NRM_CAP_COUNTERS))
-		return nrm_error_new("%s has no counters; record one with perf_server -f, or read this one with post", path);
+		return nrm_error_new(
+			"%s has no counters; record one with perf_server -f, or read this one with post",
+			path);
 	for (;;) {
 		struct playback *playback;
 

@@ -36,8 +36,8 @@ static const char *query_text(const struct http_request *request, const char *na
 	return text ? text : "";
 }
 
-static struct nrm_error *query_number(const struct http_request *request, const char *name, double low,
-				      double high, double *value)
+static struct nrm_error *query_number(const struct http_request *request, const char *name,
+				      double low, double high, double *value)
 {
 	const char *text = http_query(request, name);
 	char *end;
@@ -51,7 +51,8 @@ static struct nrm_error *query_number(const struct http_request *request, const 
 }
 
 /* With `all_allowed`, no "program" gives NULL. */
-static struct nrm_error *query_program(const struct http_request *request, bool all_allowed, struct program **ret)
+static struct nrm_error *query_program(const struct http_request *request, bool all_allowed,
+				       struct program **ret)
 {
 	double id = 0;
 
@@ -63,8 +64,9 @@ static struct nrm_error *query_program(const struct http_request *request, bool 
 }
 
 /* `seconds` up to `to`, which is the present by default. 0 seconds is all of it. */
-static struct nrm_error *query_window(const struct http_request *request, const struct program *program,
-				      unsigned int points, struct window *ret)
+static struct nrm_error *query_window(const struct http_request *request,
+				      const struct program *program, unsigned int points,
+				      struct window *ret)
 {
 	double end = program_is_over(program) ? program->last : MAX(seconds_now(), program->last);
 	double seconds = 0, to = end;
@@ -72,27 +74,32 @@ static struct nrm_error *query_window(const struct http_request *request, const 
 	NRM_TRY(query_number(request, "seconds", 0, 1e9, &seconds));
 	NRM_TRY(query_number(request, "to", -1e12, 1e12, &to));
 	to = CLAMP(to, program->start, end);
-	*ret = (struct window){ seconds ? MAX(to - seconds, program->start) : program->start, to, points };
+	*ret = (struct window){ seconds ? MAX(to - seconds, program->start) : program->start, to,
+				points };
 	return NULL;
 }
 
-static json_t *graph_of(const struct program *program, const char *metric, const struct window *window)
+static json_t *graph_of(const struct program *program, const char *metric,
+			const struct window *window)
 {
 	json_t *graph = program_summary(program);
 
-	json_object_update_new(graph, json_pack("{sf sf so so}", "from", window->from, "to", window->to,
-						"values", history_values(program->history, metric, window),
-						"phases", history_phases(program->history, window)));
+	json_object_update_new(graph,
+			       json_pack("{sf sf so so}", "from", window->from, "to", window->to,
+					 "values", history_values(program->history, metric, window),
+					 "phases", history_phases(program->history, window)));
 	return graph;
 }
 
 static struct nrm_error *get_page(void *context G_GNUC_UNUSED, struct http_request *request)
 {
 	g_autoptr(json_t) data = json_pack(
-		"{so so}", "replayed", wire_string(plan->replayed ? plan->replayed : "", WIRE_MAX_TEXT),
-		"recording", wire_string(plan->recording ? plan->recording : "", WIRE_MAX_TEXT));
+		"{so so}", "replayed",
+		wire_string(plan->replayed ? plan->replayed : "", WIRE_MAX_TEXT), "recording",
+		wire_string(plan->recording ? plan->recording : "", WIRE_MAX_TEXT));
 	char *text = wire_message_text(data);
-	const struct page page = { "Perfometer", perfometer_page_files, "perfometer/page/main.js", text };
+	const struct page page = { "Perfometer", perfometer_page_files, "perfometer/page/main.js",
+				   text };
 
 	http_reply_page(request, &page);
 	free(text);
@@ -107,10 +114,11 @@ static struct nrm_error *get_overview(void *context G_GNUC_UNUSED, struct http_r
 		struct window window;
 
 		NRM_TRY(query_window(request, programs->pdata[i], SMALL_GRAPH_POINTS, &window));
-		json_array_append_new(graphs, graph_of(programs->pdata[i], query_text(request, "metric"), &window));
+		json_array_append_new(graphs, graph_of(programs->pdata[i],
+						       query_text(request, "metric"), &window));
 	}
-	return reply(request, json_pack("{sO sO sO so}", "programs", graphs, "alarms", alarms_all(), "notes",
-					program_notes(), "captures", captures_list()));
+	return reply(request, json_pack("{sO sO sO so}", "programs", graphs, "alarms", alarms_all(),
+					"notes", program_notes(), "captures", captures_list()));
 }
 
 static struct nrm_error *get_graph(void *context G_GNUC_UNUSED, struct http_request *request)
@@ -126,7 +134,8 @@ static struct nrm_error *get_graph(void *context G_GNUC_UNUSED, struct http_requ
 	NRM_TRY(query_number(request, "points", 1, MAX_POINTS, &points));
 	NRM_TRY(query_window(request, program, points, &window));
 	graph = graph_of(program, query_text(request, "metric"), &window);
-	json_object_set_new(graph, "pauses", history_values(program->history, HISTORY_PAUSED, &window));
+	json_object_set_new(graph, "pauses",
+			    history_values(program->history, HISTORY_PAUSED, &window));
 	return reply(request, graph);
 }
 
@@ -135,7 +144,8 @@ static struct nrm_error *get_details(void *context G_GNUC_UNUSED, struct http_re
 	struct program *program;
 
 	NRM_TRY(query_program(request, false, &program));
-	return reply(request, json_pack("{sO? sO?}", "details", program->details, "metrics", program->metrics));
+	return reply(request, json_pack("{sO? sO?}", "details", program->details, "metrics",
+					program->metrics));
 }
 
 static struct nrm_error *get_capture(void *context G_GNUC_UNUSED, struct http_request *request)
@@ -155,7 +165,10 @@ static struct nrm_error *get_capture(void *context G_GNUC_UNUSED, struct http_re
 
 static struct nrm_error *check_live(void)
 {
-	return plan->replayed ? nrm_error_new("this is a recording; start perf_server without -r to watch programs") : NULL;
+	return plan->replayed
+		       ? nrm_error_new(
+				 "this is a recording; start perf_server without -r to watch programs")
+		       : NULL;
 }
 
 static struct nrm_error *post_add(void *context G_GNUC_UNUSED, struct http_request *request)
@@ -200,7 +213,8 @@ static struct nrm_error *send_order(struct http_request *request, json_t *messag
 	for (unsigned int i = 0; i < programs->len; i++)
 		if (!chosen || programs->pdata[i] == chosen)
 			sent |= connection_send(programs->pdata[i], json_incref(order));
-	return sent ? reply(request, json_true()) : nrm_error_new("the program is not connected; wait for it, or add it again");
+	return sent ? reply(request, json_true())
+		    : nrm_error_new("the program is not connected; wait for it, or add it again");
 }
 
 static struct nrm_error *post_pause(void *context G_GNUC_UNUSED, struct http_request *request)
@@ -220,7 +234,8 @@ static struct nrm_error *post_stop(void *context G_GNUC_UNUSED, struct http_requ
 
 static struct nrm_error *query_limits(const struct http_request *request, json_t **ret)
 {
-	return capture_limits(http_query(request, "seconds"), http_query(request, "instructions"), ret);
+	return capture_limits(http_query(request, "seconds"), http_query(request, "instructions"),
+			      ret);
 }
 
 static struct nrm_error *post_capture(void *context G_GNUC_UNUSED, struct http_request *request)
@@ -263,7 +278,8 @@ static struct nrm_error *post_add_alarm(void *context G_GNUC_UNUSED, struct http
 	return reply(request, json_integer(wire_count(alarm, "id")));
 }
 
-static struct nrm_error *post_remove_alarm(void *context G_GNUC_UNUSED, struct http_request *request)
+static struct nrm_error *post_remove_alarm(void *context G_GNUC_UNUSED,
+					   struct http_request *request)
 {
 	double id = 0;
 
@@ -304,14 +320,16 @@ static gboolean dispatch(void *unused G_GNUC_UNUSED)
 	return G_SOURCE_CONTINUE;
 }
 
-static gboolean dispatch_input(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *data)
+static gboolean dispatch_input(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED,
+			       void *data)
 {
 	return dispatch(data);
 }
 
 struct nrm_error *web_start(const struct web_plan *web_plan, const char **ret_url)
 {
-	const struct http_config config = { web_plan->address.host, web_plan->address.port, .routes = routes };
+	const struct http_config config = { web_plan->address.host, web_plan->address.port,
+					    .routes = routes };
 
 	plan = web_plan;
 	NRM_TRY(http_server_start(&config, &server));

@@ -65,8 +65,9 @@ void wire_cipher_write(struct wire_cipher *cipher, const char *text, size_t size
 static bool derive_keys(struct wire_cipher *cipher, const uint8_t *peer_key)
 {
 	uint8_t in[crypto_kx_SESSIONKEYBYTES], out[crypto_kx_SESSIONKEYBYTES];
-	int failed = (cipher->dialed ? crypto_kx_client_session_keys : crypto_kx_server_session_keys)(
-		in, out, cipher->public_key, cipher->secret_key, peer_key);
+	int failed =
+		(cipher->dialed ? crypto_kx_client_session_keys : crypto_kx_server_session_keys)(
+			in, out, cipher->public_key, cipher->secret_key, peer_key);
 
 	sodium_memzero(cipher->secret_key, sizeof(cipher->secret_key));
 	if (failed)
@@ -83,8 +84,8 @@ static struct nrm_error *not_perfometer(void)
 	return nrm_error_coded(EPROTO, "the other end is not perfometer; check the host and port");
 }
 
-static struct nrm_error *read_greeting(struct wire_cipher *cipher, const uint8_t *bytes, size_t size,
-				       GByteArray *out, struct wire_frame *ret)
+static struct nrm_error *read_greeting(struct wire_cipher *cipher, const uint8_t *bytes,
+				       size_t size, GByteArray *out, struct wire_frame *ret)
 {
 	struct greeting greeting;
 
@@ -131,8 +132,8 @@ struct nrm_error *wire_cipher_read(struct wire_cipher *cipher, uint8_t *bytes, s
 	if (crypto_aead_chacha20poly1305_ietf_decrypt(text, NULL, NULL, text, length + TAG_BYTES,
 						      bytes, LENGTH_BYTES, (const uint8_t *)&nonce,
 						      cipher->in.key))
-		return proven ? nrm_error_coded(EPROTO, "a message was changed on its way") :
-				nrm_error_coded(EKEYREJECTED,
+		return proven ? nrm_error_coded(EPROTO, "a message was changed on its way")
+			      : nrm_error_coded(EKEYREJECTED,
 						"the other end has a different key; copy "
 						"~/.config/pitrace/perfometer.key (or the file in "
 						"PERFOMETER_KEY_FILE) so that both have the same");

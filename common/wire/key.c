@@ -48,7 +48,8 @@ static struct nrm_error *read_key_file(int fd, const char *path, struct wire_key
 	ssize_t size;
 
 	if (fstat(fd, &status) || !S_ISREG(status.st_mode))
-		return nrm_error_new("the key file %s is not a regular file; " KEY_FILE_REMEDY, path);
+		return nrm_error_new("the key file %s is not a regular file; " KEY_FILE_REMEDY,
+				     path);
 	if (status.st_uid != geteuid())
 		return nrm_error_new("the key file %s belongs to another user; " KEY_FILE_REMEDY,
 				     path);
@@ -66,9 +67,10 @@ static struct nrm_error *read_key_file(int fd, const char *path, struct wire_key
 struct nrm_error *wire_key_load(struct wire_key *ret)
 {
 	const char *named = g_getenv("PERFOMETER_KEY_FILE");
-	g_autofree char *path = named && *named ? g_strdup(named) :
-						  g_build_filename(g_get_user_config_dir(), "pitrace",
-								   "perfometer.key", NULL);
+	g_autofree char *path = named && *named
+					? g_strdup(named)
+					: g_build_filename(g_get_user_config_dir(), "pitrace",
+							   "perfometer.key", NULL);
 	struct nrm_error *error;
 	int fd;
 

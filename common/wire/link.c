@@ -11,7 +11,8 @@
 
 #include "common/wire/cipher.h"
 
-/* Silence is counted in timer ticks, so that time in which we did not run is not held against a peer. */
+/* Silence is counted in timer ticks, so that time in which we did not run is not held against a
+ * peer. */
 #define SILENT_SECONDS 6
 #define MAX_UNSENT_BYTES (8 << 20)
 #define MAX_UNPROVEN_LINKS 512
@@ -88,8 +89,8 @@ static void fail_later(struct wire_link *link, struct nrm_error *error)
 
 static void flush(struct wire_link *link)
 {
-	ssize_t sent = link->out->len ? send(link->fd, link->out->data, link->out->len, MSG_NOSIGNAL) :
-					0;
+	ssize_t sent =
+		link->out->len ? send(link->fd, link->out->data, link->out->len, MSG_NOSIGNAL) : 0;
 
 	/* After any other error, reading finds the end of the connection. */
 	if (sent < 0)
@@ -210,8 +211,9 @@ static gboolean check_pulses(void *data G_GNUC_UNUSED)
 		struct wire_link *link = node->data;
 
 		if (++link->silent_seconds > SILENT_SECONDS)
-			drop(link, nrm_error_coded(ETIMEDOUT, "the other end has been silent for %d s",
-						   SILENT_SECONDS));
+			drop(link,
+			     nrm_error_coded(ETIMEDOUT, "the other end has been silent for %d s",
+					     SILENT_SECONDS));
 		else if (!link->sent_lately)
 			wire_link_send_text(link, "");
 		link->sent_lately = false;
@@ -265,7 +267,8 @@ struct wire_link *wire_link_accept(int fd, const struct wire_key *key,
 		struct wire_link *oldest = g_queue_peek_head(&unproven);
 
 		leave_unproven(oldest);
-		fail_later(oldest, nrm_error_coded(ETIMEDOUT, "the other end did not prove its key"));
+		fail_later(oldest,
+			   nrm_error_coded(ETIMEDOUT, "the other end did not prove its key"));
 	}
 	link->unproven_node.data = link;
 	g_queue_push_tail_link(&unproven, &link->unproven_node);

@@ -7,7 +7,16 @@
 #define MAX_COUNT 9007199254740991.0 /* What a double holds exactly. */
 #define MAX_SECONDS 1e9
 
-enum field_kind { FLAG, COUNT, NUMBER, SIGNED, TEXT, CHOICE, VALUES, LIST };
+enum field_kind {
+	FLAG,
+	COUNT,
+	NUMBER,
+	SIGNED,
+	TEXT,
+	CHOICE,
+	VALUES,
+	LIST
+};
 
 /* A table of these ends with an entry that has no name. */
 struct field {
@@ -18,11 +27,21 @@ struct field {
 	const struct field *entry;
 };
 
-#define FIELD(name_, kind_, limit_) { .name = (name_), .kind = (kind_), .limit = (limit_) }
-#define ONE_OF(name_, ...) \
-	{ .name = (name_), .kind = CHOICE, .choices = (const char *const[]){ __VA_ARGS__, NULL } }
-#define LIST_OF(name_, entry_, limit_) \
-	{ .name = (name_), .kind = LIST, .limit = (limit_), .entry = (entry_) }
+#define FIELD(name_, kind_, limit_)                                 \
+	{                                                           \
+		.name = (name_), .kind = (kind_), .limit = (limit_) \
+	}
+#define ONE_OF(name_, ...)                                                        \
+	{                                                                         \
+		.name = (name_), .kind = CHOICE, .choices = (const char *const[]) \
+		{                                                                 \
+			__VA_ARGS__, NULL                                         \
+		}                                                                 \
+	}
+#define LIST_OF(name_, entry_, limit_)                                              \
+	{                                                                           \
+		.name = (name_), .kind = LIST, .limit = (limit_), .entry = (entry_) \
+	}
 #define FIELDS(...) ((const struct field[]){ __VA_ARGS__, { 0 } })
 
 #define NAME(name) FIELD(name, TEXT, WIRE_MAX_NAME)
@@ -143,8 +162,10 @@ struct nrm_error *wire_message_check(const json_t *message, enum wire_type *ret)
 			continue;
 		bad = first_bad_field(message, types[type].fields);
 		if (bad)
-			return nrm_error_coded(EPROTO, "\"%s\" of a \"%s\" message is missing or "
-					       "out of range", bad, name);
+			return nrm_error_coded(EPROTO,
+					       "\"%s\" of a \"%s\" message is missing or "
+					       "out of range",
+					       bad, name);
 		*ret = type;
 		return NULL;
 	}
@@ -158,7 +179,8 @@ struct nrm_error *wire_message_parse(const char *text, size_t size, enum wire_ty
 	g_autoptr(json_t) message = json_loadb(text, size, 0, &problem);
 
 	if (!message)
-		return nrm_error_coded(EPROTO, "a message is not JSON at byte %d", problem.position);
+		return nrm_error_coded(EPROTO, "a message is not JSON at byte %d",
+				       problem.position);
 	NRM_TRY(wire_message_check(message, ret_type));
 	*ret = g_steal_pointer(&message);
 	return NULL;

@@ -135,7 +135,8 @@ struct nrm_error *wire_listen(struct wire_address *address, void (*accepted)(int
 	struct nrm_error *error = open_socket(address, "listen on", listen_at, &fd);
 
 	if (error)
-		return nrm_error_remedy(error, "choose an address of this host, and a free port or 0");
+		return nrm_error_remedy(error,
+					"choose an address of this host, and a free port or 0");
 	getsockname(fd, (struct sockaddr *)&bound, &(socklen_t){ sizeof(bound) });
 	address->port = ntohs(bound.sin6_port);
 	*ret = g_new(struct wire_listener, 1);

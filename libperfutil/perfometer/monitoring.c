@@ -21,8 +21,8 @@ static void *region;
 static int map_region(int fd)
 {
 	int flags = (fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED) | (region ? MAP_FIXED : 0);
-	void *mapped =
-		mmap(region, sizeof(struct perfometer_shared), PROT_READ | PROT_WRITE, flags, fd, 0);
+	void *mapped = mmap(region, sizeof(struct perfometer_shared), PROT_READ | PROT_WRITE, flags,
+			    fd, 0);
 
 	if (mapped == MAP_FAILED)
 		return -errno;

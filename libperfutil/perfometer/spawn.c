@@ -33,9 +33,9 @@ static int go_between(void *argument)
 	struct spawning *spawning = argument;
 	const char *named = getenv("PERFOMETER_SWTRACE");
 
-	spawning->error = posix_spawnp(&spawning->pid, named && *named ? named : "swtrace",
-				       &spawning->files, &spawning->attributes, spawning->words,
-				       spawning->environment);
+	spawning->error =
+		posix_spawnp(&spawning->pid, named && *named ? named : "swtrace", &spawning->files,
+			     &spawning->attributes, spawning->words, spawning->environment);
 	return 0;
 }
 

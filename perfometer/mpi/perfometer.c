@@ -30,7 +30,8 @@ static void begin_on_all_ranks(int rank, int ranks)
 	MPI_Bcast(&can_gather, 1, MPI_INT, 0, MPI_COMM_WORLD);
 	if (!can_gather) {
 		if (!rank)
-			dprintf(STDERR_FILENO, "perfometer: out of memory; the job runs on unmonitored\n");
+			dprintf(STDERR_FILENO,
+				"perfometer: out of memory; the job runs on unmonitored\n");
 		return;
 	}
 	gethostname(self.host, sizeof(self.host) - 1);

@@ -63,12 +63,21 @@ static struct nrm_error *start_recorder(pid_t pid, const struct capture_request 
 	bool is_trace = !strcmp(request->kind, "trace");
 	g_autofree char *log = g_build_filename(capture.folder, "log", NULL);
 	g_autofree char *target = g_strdup_printf("--pid=%d", pid);
-	g_autofree char *duration = g_strdup_printf("--duration=%f", MAX(request->seconds, MIN_SECONDS));
-	g_autofree char *count = is_trace && request->instructions ?
-					 g_strdup_printf("--count=%" G_GUINT64_FORMAT, request->instructions) :
-					 NULL;
-	const char *words[] = { "/proc/self/exe", "swtrace", is_trace ? "run" : "profile", "-o", "trace",
-				target, duration, count, NULL };
+	g_autofree char *duration =
+		g_strdup_printf("--duration=%f", MAX(request->seconds, MIN_SECONDS));
+	g_autofree char *count =
+		is_trace && request->instructions
+			? g_strdup_printf("--count=%" G_GUINT64_FORMAT, request->instructions)
+			: NULL;
+	const char *words[] = { "/proc/self/exe",
+				"swtrace",
+				is_trace ? "run" : "profile",
+				"-o",
+				"trace",
+				target,
+				duration,
+				count,
+				NULL };
 	int log_fd = open(log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 	g_autoptr(GError) problem = NULL;
 
@@ -76,7 +85,8 @@ static struct nrm_error *start_recorder(pid_t pid, const struct capture_request 
 		return nrm_error_os(errno, "cannot write %s", log);
 	g_spawn_async_with_fds(capture.folder, (char **)words, NULL,
 			       G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_FILE_AND_ARGV_ZERO,
-			       prepare_recorder, NULL, &capture.recorder, -1, log_fd, log_fd, &problem);
+			       prepare_recorder, NULL, &capture.recorder, -1, log_fd, log_fd,
+			       &problem);
 	close(log_fd);
 	return problem ? nrm_error_new("%s", problem->message) : NULL;
 }
@@ -89,7 +99,8 @@ struct nrm_error *capture_begin(pid_t pid, const struct capture_request *request
 
 	capture.folder = g_dir_make_tmp("perfometer-XXXXXX", &problem);
 	if (!capture.folder)
-		return nrm_error_new("%s; set TMPDIR to a folder that can be written", problem->message);
+		return nrm_error_new("%s; set TMPDIR to a folder that can be written",
+				     problem->message);
 	error = start_recorder(pid, request);
 	if (error) {
 		remove_folder();

@@ -7,6 +7,7 @@
 #include "common/parse.h"
 #include "swtrace/command.h"
 #include "swtrace/monitor/monitor.h"
+#include "swtrace/process.h"
 
 #define DEFAULT_RATE 10
 #define MIN_RATE 0.1
@@ -20,14 +21,21 @@ static struct {
 
 static const struct option_spec options[] = {
 	{ "pid", "PID", "watch a running process", OPTION_TEXT, .value = &given.pid },
-	{ "port", "N", "listen on this port (default: any free one)", OPTION_TEXT, .value = &given.port },
-	{ "listen", "ADDRESS", "listen on this address (default: 127.0.0.1)", OPTION_TEXT, .value = &given.listen },
-	{ "server", "HOST:PORT", "connect to `perf_server -accept` instead of listening", OPTION_TEXT, .value = &given.server },
-	{ "wait", NULL, "start the command only once a monitor is there", OPTION_FLAG, .value = &given.wait },
+	{ "port", "N", "listen on this port (default: any free one)", OPTION_TEXT,
+	  .value = &given.port },
+	{ "listen", "ADDRESS", "listen on this address (default: 127.0.0.1)", OPTION_TEXT,
+	  .value = &given.listen },
+	{ "server", "HOST:PORT", "connect to `perf_server -accept` instead of listening",
+	  OPTION_TEXT, .value = &given.server },
+	{ "wait", NULL, "start the command only once a monitor is there", OPTION_FLAG,
+	  .value = &given.wait },
 	{ "rate", "HZ", "samples a second (default: 10)", OPTION_TEXT, .value = &given.rate },
-	{ "metrics", "NAME,...", "measure these at first, such as cpu,memory,PAPI_FP_OPS", OPTION_TEXT, .value = &given.metrics },
-	{ "backlog", "BYTES", "keep this much for a monitor that is away (default: 4M)", OPTION_TEXT, .value = &given.backlog },
-	{ "from-library", NULL, "how perfometer() starts this command", OPTION_FLAG, .value = &given.from_library },
+	{ "metrics", "NAME,...", "measure these at first, such as cpu,memory,PAPI_FP_OPS",
+	  OPTION_TEXT, .value = &given.metrics },
+	{ "backlog", "BYTES", "keep this much for a monitor that is away (default: 4M)",
+	  OPTION_TEXT, .value = &given.backlog },
+	{ "from-library", NULL, "how perfometer() starts this command", OPTION_FLAG,
+	  .value = &given.from_library },
 	{ 0 },
 };
 
@@ -42,7 +50,8 @@ static struct setting setting(const char *option, const char *text, const char *
 
 	if (text)
 		return (struct setting){ option, text };
-	return (struct setting){ variable, value && value[strspn(value, " \t\r\n")] ? value : NULL };
+	return (struct setting){ variable,
+				 value && value[strspn(value, " \t\r\n")] ? value : NULL };
 }
 
 static struct nrm_error *plan_address(struct monitor_plan *plan)
@@ -52,11 +61,13 @@ static struct nrm_error *plan_address(struct monitor_plan *plan)
 	struct setting port = setting("--port", given.port, "PERFOMETER_PORT");
 
 	if (given.server && (given.listen || given.port))
-		return nrm_error_new("--server connects instead of listening; leave out --port and --listen");
+		return nrm_error_new(
+			"--server connects instead of listening; leave out --port and --listen");
 	plan->dials = server.text && !given.listen && !given.port;
 	if (plan->dials)
 		return wire_address_parse(server.name, server.text, &plan->address);
-	NRM_TRY(wire_host_parse(listen.name, listen.text ? listen.text : WIRE_LOOPBACK, &plan->address));
+	NRM_TRY(wire_host_parse(listen.name, listen.text ? listen.text : WIRE_LOOPBACK,
+				&plan->address));
 	return port.text ? wire_port_parse(port.name, port.text, &plan->address.port) : NULL;
 }
 
@@ -82,8 +93,8 @@ static struct nrm_error *plan_sampling(struct monitor_plan *plan)
 	if (rate.text)
 		NRM_TRY(parse_number(rate.name, rate.text, &plan->rate));
 	if (plan->rate < MIN_RATE || plan->rate > MAX_RATE)
-		return nrm_error_new("%s is out of range; give %g to %d samples a second", rate.name,
-				     MIN_RATE, MAX_RATE);
+		return nrm_error_new("%s is out of range; give %g to %d samples a second",
+				     rate.name, MIN_RATE, MAX_RATE);
 	return backlog.text ? parse_bytes(backlog.name, backlog.text, &plan->backlog_bytes) : NULL;
 }
 
@@ -103,24 +114,34 @@ static struct nrm_error *monitor_command(char **words, struct monitor_plan plan,
 	return error;
 }
 
+static struct nrm_error *find_target(pid_t *ret)
+{
+	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(pid_t));
+	struct process process;
+
+	NRM_TRY(process_parse_pids(given.pid, pids));
+	if (pids->len != 1)
+		return nrm_error_new("--pid takes one process; run swtrace monitor once for each");
+	NRM_TRY(process_find(g_array_index(pids, pid_t, 0), &process));
+	*ret = process.pid;
+	return NULL;
+}
+
 static struct nrm_error *run(char **words, int *status)
 {
 	struct monitor_plan plan = { .from_library = given.from_library,
 				     .rate = DEFAULT_RATE,
 				     .backlog_bytes = DEFAULT_BACKLOG_BYTES };
-	uint64_t pid;
 
 	if (!words[0] == !given.pid)
-		return nrm_error_new("swtrace monitor watches one thing; give either -- COMMAND or --pid PID");
+		return nrm_error_new(
+			"swtrace monitor watches one thing; give either -- COMMAND or --pid PID");
 	NRM_TRY(plan_address(&plan));
 	NRM_TRY(plan_wait(&plan));
 	NRM_TRY(plan_sampling(&plan));
 	if (words[0])
 		return monitor_command(words, plan, status);
-	NRM_TRY(parse_count("--pid", given.pid, &pid));
-	if (!pid || pid > INT32_MAX)
-		return nrm_error_new("--pid %s is out of range; give the id of a running process", given.pid);
-	plan.pid = pid;
+	NRM_TRY(find_target(&plan.pid));
 	return monitor_run(&plan, status);
 }
 

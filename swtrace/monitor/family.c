@@ -116,9 +116,10 @@ static bool add_stat(pid_t pid, double *totals)
 		column[i] = strtoll(rest, &rest, 10);
 	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used))
 		return false;
-	totals[TOTAL_CPU_NANOSECONDS] += used.tv_sec * 1e9 + used.tv_nsec +
-					 (column[STAT_CHILD_USER_TICKS] + column[STAT_CHILD_SYSTEM_TICKS]) *
-						 1e9 / sysconf(_SC_CLK_TCK);
+	totals[TOTAL_CPU_NANOSECONDS] +=
+		used.tv_sec * 1e9 + used.tv_nsec +
+		(column[STAT_CHILD_USER_TICKS] + column[STAT_CHILD_SYSTEM_TICKS]) * 1e9 /
+			sysconf(_SC_CLK_TCK);
 	totals[TOTAL_MAJOR_FAULTS] += column[STAT_MAJOR_FAULTS] + column[STAT_CHILD_MAJOR_FAULTS];
 	totals[TOTAL_FAULTS] += column[STAT_MINOR_FAULTS] + column[STAT_CHILD_MINOR_FAULTS] +
 				column[STAT_MAJOR_FAULTS] + column[STAT_CHILD_MAJOR_FAULTS];

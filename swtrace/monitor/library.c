@@ -29,8 +29,9 @@ static GArray *read_peers(uint32_t ranks)
 	GArray *peers = g_array_new(false, true, sizeof(struct wire_address));
 	struct perfometer_peer peer;
 
-	while (peers->len < ranks && pread(PERFOMETER_MEMORY_FD, &peer, sizeof(peer),
-					   sizeof(*shared) + peers->len * sizeof(peer)) == sizeof(peer)) {
+	while (peers->len < ranks &&
+	       pread(PERFOMETER_MEMORY_FD, &peer, sizeof(peer),
+		     sizeof(*shared) + peers->len * sizeof(peer)) == sizeof(peer)) {
 		struct wire_address address = { .port = peer.port };
 
 		memcpy(address.host, peer.host, sizeof(peer.host));
@@ -53,7 +54,8 @@ struct nrm_error *library_attach(struct mpi_job *ret)
 		return nrm_error_new("--from-library is for the perfometer() of this version of "
 				     "pitrace; leave it out, or link the program again");
 	shared = mapped;
-	*ret = (struct mpi_job){ .rank = shared->rank & INT32_MAX, .ranks = shared->ranks & INT32_MAX };
+	*ret = (struct mpi_job){ .rank = shared->rank & INT32_MAX,
+				 .ranks = shared->ranks & INT32_MAX };
 	if (!ret->rank && ret->ranks > 1)
 		ret->peers = read_peers(ret->ranks);
 	close(PERFOMETER_MEMORY_FD);
@@ -128,9 +130,10 @@ void library_read_marks(void)
 		struct perfometer_mark mark;
 
 		if (copy_mark(next, &mark)) {
-			journal_add(wire_message(WIRE_MARK, "{si so sI}", "color", mark.color & 0xffffff,
-						 "label", wire_string(mark.label, WIRE_MAX_NAME),
-						 "skipped", (json_int_t)MIN(skipped, UINT32_MAX)),
+			journal_add(wire_message(WIRE_MARK, "{si so sI}", "color",
+						 mark.color & 0xffffff, "label",
+						 wire_string(mark.label, WIRE_MAX_NAME), "skipped",
+						 (json_int_t)MIN(skipped, UINT32_MAX)),
 				    MIN(journal_time(mark.time), now));
 			skipped = 0;
 			allowance = MAX(allowance - 1, 0);
@@ -159,7 +162,8 @@ void library_read_counters(void)
 		metrics_report_own(name, kind == PERFOMETER_COUNT, counter->value);
 	}
 	if (shared && shared->counters_full && !said_full) {
-		journal_note("error", "the program names more than %d counters; the rest are ignored",
+		journal_note("error",
+			     "the program names more than %d counters; the rest are ignored",
 			     PERFOMETER_COUNTERS);
 		said_full = true;
 	}

@@ -14,7 +14,13 @@
 #define OWN_PREFIX "app."
 #define PAPI_PREFIX "PAPI_"
 
-enum source { FROM_EVENT, FROM_PROC, FROM_RATIO, FROM_PAPI, FROM_PROGRAM };
+enum source {
+	FROM_EVENT,
+	FROM_PROC,
+	FROM_RATIO,
+	FROM_PAPI,
+	FROM_PROGRAM
+};
 
 struct metric {
 	const char *name, *title, *unit;
@@ -34,8 +40,10 @@ struct metric {
 	double amount; /* In the last interval, or NAN. */
 };
 
-#define SOFTWARE(name) .source = FROM_EVENT, .event.type = PERF_TYPE_SOFTWARE, .event.config = PERF_COUNT_SW_##name
-#define HARDWARE(name) .source = FROM_EVENT, .event.type = PERF_TYPE_HARDWARE, .event.config = PERF_COUNT_HW_##name
+#define SOFTWARE(name) \
+	.source = FROM_EVENT, .event.type = PERF_TYPE_SOFTWARE, .event.config = PERF_COUNT_SW_##name
+#define HARDWARE(name) \
+	.source = FROM_EVENT, .event.type = PERF_TYPE_HARDWARE, .event.config = PERF_COUNT_HW_##name
 #define PROC(name) .source = FROM_PROC, .total = TOTAL_##name
 #define RATIO(above, below) .source = FROM_RATIO, .numerator = (above), .denominator = (below)
 
@@ -76,7 +84,7 @@ static double family_age;
 static bool could_inspect;
 
 #define FOR_EACH_METRIC(each) \
-	for (struct metric *(each) = metrics; (each) < metrics + metric_count; (each)++)
+	for (struct metric * (each) = metrics; (each) < metrics + metric_count; (each)++)
 
 static struct metric *find(const char *name)
 {
@@ -91,8 +99,8 @@ static struct metric *add(const char *name, const char *title, enum source sourc
 	if (metric_count == G_N_ELEMENTS(metrics))
 		return NULL;
 	version++;
-	metrics[metric_count] = (struct metric){ g_intern_string(name), g_intern_string(title), "/s",
-						 .source = source };
+	metrics[metric_count] = (struct metric){ g_intern_string(name), g_intern_string(title),
+						 "/s", .source = source };
 	return &metrics[metric_count++];
 }
 
@@ -289,9 +297,10 @@ static void check_access(bool can_inspect)
 		if (lost && metric->source == FROM_EVENT)
 			set_active(metric, false);
 		if (metric->total >= TOTAL_READ)
-			set_problem(metric, can_inspect ? NULL :
-							  "the process's /proc/PID/io cannot be read; "
-							  "watch it as its owner or as root");
+			set_problem(metric, can_inspect
+						    ? NULL
+						    : "the process's /proc/PID/io cannot be read; "
+						      "watch it as its owner or as root");
 	}
 	if (lost)
 		apply_selection();
@@ -367,12 +376,12 @@ json_t *metrics_catalogue(void)
 	json_t *list = json_array();
 
 	FOR_EACH_METRIC(metric)
-		json_array_append_new(
-			list, json_pack("{ss ss ss sb so}", "name", metric->name, "title",
-					metric->title, "unit", metric->unit, "on",
-					metric->wanted && !metric->problem, "problem",
-					wire_string(metric->problem ? metric->problem : "",
-						    MAX_PROBLEM_BYTES)));
+		json_array_append_new(list,
+				      json_pack("{ss ss ss sb so}", "name", metric->name, "title",
+						metric->title, "unit", metric->unit, "on",
+						metric->wanted && !metric->problem, "problem",
+						wire_string(metric->problem ? metric->problem : "",
+							    MAX_PROBLEM_BYTES)));
 	return list;
 }
 

@@ -21,7 +21,8 @@
 #define MIN_SAMPLE_SECONDS 0.001
 #define SIGNAL_CHECK_MS 100
 #define LINGER_CHECK_MS 10
-/* After the end, how long to wait for a monitor that makes no progress. A user may be waiting too. */
+/* After the end, how long to wait for a monitor that makes no progress. A user may be waiting too.
+ */
 #define COMMAND_LINGER_SECONDS 2
 #define LIBRARY_LINGER_SECONDS 20
 
@@ -281,7 +282,8 @@ static gboolean process_exited(int fd G_GNUC_UNUSED, GIOCondition condition G_GN
 	if (!monitor.plan->launch || waitpid(monitor.plan->pid, &monitor.status, 0) < 0)
 		why = g_strdup("exited");
 	else if (WIFSIGNALED(monitor.status))
-		why = g_strdup_printf("was killed by SIG%s", sigabbrev_np(WTERMSIG(monitor.status)) ?: "RT");
+		why = g_strdup_printf("was killed by SIG%s",
+				      sigabbrev_np(WTERMSIG(monitor.status)) ?: "RT");
 	else
 		why = g_strdup_printf("exited with status %d", WEXITSTATUS(monitor.status));
 	if (monitor.delivered)
@@ -353,7 +355,8 @@ void monitor_dialed(const struct nrm_error *error)
 	static bool reported;
 
 	if (error && !reported)
-		fprintf(stderr, "perfometer: %s; trying again every second\n", nrm_error_message(error));
+		fprintf(stderr, "perfometer: %s; trying again every second\n",
+			nrm_error_message(error));
 	reported = true;
 	release_standard_error();
 }
@@ -365,8 +368,9 @@ static struct nrm_error *watch_process_and_signals(void)
 	sigset_t signals;
 
 	if (pid_fd < 0)
-		return nrm_error_remedy(nrm_error_os(errno, "cannot watch process %d", monitor.plan->pid),
-					"give the id of a running process");
+		return nrm_error_remedy(
+			nrm_error_os(errno, "cannot watch process %d", monitor.plan->pid),
+			"give the id of a running process");
 	sigemptyset(&signals);
 	for (unsigned int i = 0; i < G_N_ELEMENTS(handled); i++)
 		sigaddset(&signals, handled[i]);

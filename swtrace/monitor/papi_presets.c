@@ -56,7 +56,8 @@ static struct nrm_error *count_thread(pid_t tid, const char *const *names, unsig
 	g_array_append_val(sets, thread);
 	option.inherit.eventset = thread.set;
 	option.inherit.inherit = PAPI_INHERIT_ALL;
-	NRM_TRY(check(PAPI_assign_eventset_component(thread.set, 0), "use the processor's counters"));
+	NRM_TRY(check(PAPI_assign_eventset_component(thread.set, 0),
+		      "use the processor's counters"));
 	NRM_TRY(check(PAPI_set_opt(PAPI_INHERIT, &option), "follow new threads"));
 	NRM_TRY(check(PAPI_attach(thread.set, tid), "attach to the program"));
 	for (unsigned int i = 0; i < count; i++)
@@ -106,7 +107,8 @@ struct nrm_error *papi_presets_count(const char *const *names G_GNUC_UNUSED, uns
 {
 	if (!count)
 		return NULL;
-	return nrm_error_new("swtrace was built without PAPI; install libpapi-dev and build it again");
+	return nrm_error_new(
+		"swtrace was built without PAPI; install libpapi-dev and build it again");
 }
 
 void papi_presets_take(double events[PAPI_PRESETS_MAX])

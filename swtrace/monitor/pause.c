@@ -4,13 +4,22 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 
+#include "swtrace/engines/ptrace/arch.h"
 #include "swtrace/monitor/family.h"
+#include "swtrace/process.h"
 
+#define KERNEL_ERESTARTNOHAND 514
 #define FIRST_LOOK_US 500
 #define LONGEST_LOOK_US 100000
 
-enum thread_state { THREAD_NEW, THREAD_OUT_OF_REACH, THREAD_STOPPING, THREAD_HELD };
+enum thread_state {
+	THREAD_NEW,
+	THREAD_OUT_OF_REACH,
+	THREAD_STOPPING,
+	THREAD_HELD
+};
 
 /* A thread does the tracing, since its end also frees threads that never came to a stop. */
 struct pause {
@@ -20,6 +29,21 @@ struct pause {
 	GAsyncQueue *outcome; /* Gets 1 more than the errno. */
 	GAsyncQueue *release;
 };
+
+/* A call such as epoll_wait() that failed with EINTR only because of our stop starts again. */
+static void restart_call(pid_t tid)
+{
+	struct system_call call;
+	struct cpu cpu;
+
+	if (!cpu_read(tid, &cpu) || !cpu_is_native(&cpu) || cpu_call_result(&cpu) != -EINTR)
+		return;
+	cpu_system_call(&cpu, &call);
+	if (call.number < 0 || call.number == SYS_close)
+		return;
+	cpu_set_call_error(&cpu, KERNEL_ERESTARTNOHAND);
+	cpu_write(tid, &cpu);
+}
 
 static enum thread_state seize(pid_t tid)
 {
@@ -47,7 +71,7 @@ static bool stop_threads(struct pause *pause)
 			state = seize(tid);
 		/* Not waitpid(), which would swallow a signal that is on its way to the thread. */
 		if (state == THREAD_STOPPING && !ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop)) {
-			pause_restart_call(tid);
+			restart_call(tid);
 			state = THREAD_HELD;
 		}
 		g_hash_table_insert(pause->threads, GINT_TO_POINTER(tid), GINT_TO_POINTER(state));
@@ -63,7 +87,7 @@ static void let_go(void *key, void *state, void *unused G_GNUC_UNUSED)
 	if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop))
 		return;
 	if (GPOINTER_TO_INT(state) == THREAD_STOPPING)
-		pause_restart_call(tid);
+		restart_call(tid);
 	ptrace(PTRACE_DETACH, tid, NULL,
 	       (long)(stop.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : stop.si_signo));
 }
@@ -92,8 +116,8 @@ static void *hold(void *data)
 	guint64 wait = FIRST_LOOK_US;
 
 	g_async_queue_push(pause->outcome, GINT_TO_POINTER(code + 1));
-	while (!(still ? g_async_queue_pop(pause->release) :
-			 g_async_queue_timeout_pop(pause->release, wait))) {
+	while (!(still ? g_async_queue_pop(pause->release)
+		       : g_async_queue_timeout_pop(pause->release, wait))) {
 		still = stop_threads(pause);
 		wait = MIN(2 * wait, LONGEST_LOOK_US);
 	}
@@ -104,7 +128,6 @@ static void *hold(void *data)
 struct nrm_error *pause_begin(pid_t pid, struct pause **ret)
 {
 	struct pause *pause = g_new(struct pause, 1);
-	pid_t tracer;
 	int code;
 
 	*pause = (struct pause){ .pid = pid,
@@ -118,13 +141,7 @@ struct nrm_error *pause_begin(pid_t pid, struct pause **ret)
 		return NULL;
 	}
 	pause_end(pause);
-	tracer = family_status_field(pid, "TracerPid", 10);
-	if (tracer)
-		return nrm_error_new("cannot pause the program while process %d traces it; end "
-				     "that debugger or tracer",
-				     tracer);
-	return nrm_error_remedy(nrm_error_os(code, "cannot pause the program"),
-				"it needs permission to ptrace it (kernel.yama.ptrace_scope)");
+	return process_explain_refusal(pid, nrm_error_os(code, "cannot pause the program"));
 }
 
 bool pause_blocks_a_signal(const struct pause *pause)

@@ -17,8 +17,4 @@ NRM_MUST_CHECK struct nrm_error *pause_begin(pid_t pid, struct pause **ret);
 bool pause_blocks_a_signal(const struct pause *pause);
 void pause_end(struct pause *pause);
 
-/* For each architecture: a call that failed with EINTR only because of our stop starts again. */
-void pause_restart_call(pid_t tid);
-#define KERNEL_ERESTARTNOHAND 514
-
 #endif

@@ -27,7 +27,8 @@ static struct wire_address *peer(uint32_t rank)
 	return &g_array_index(peers, struct wire_address, rank);
 }
 
-void relays_start(GArray *job_peers, const struct wire_address *listening, const struct wire_key *key)
+void relays_start(GArray *job_peers, const struct wire_address *listening,
+		  const struct wire_key *key)
 {
 	peers = job_peers;
 	user_key = key;
@@ -107,8 +108,8 @@ static void closed(void *data, const struct nrm_error *error)
 		       nrm_error_new("rank 0 cannot reach rank %u: %s%s", relay.rank,
 				     nrm_error_message(error),
 				     is_hidden ? "; set PERFOMETER_LISTEN=0.0.0.0 for a job on "
-						 "several hosts" :
-						 ""),
+						 "several hosts"
+					       : ""),
 		       is_hidden || code == EKEYREJECTED || code == ECONNREFUSED || code == ENXIO);
 		settle(relay.rank);
 	}
@@ -125,8 +126,10 @@ struct nrm_error *relay_open(struct wire_link *monitor, uint64_t rank, void (*en
 	struct relay *relay;
 
 	if (!is_peer || !peer(rank)->port) {
-		refuse(monitor, nrm_error_new("rank %u is not being monitored; see the job's standard error",
-					      (unsigned int)rank), true);
+		refuse(monitor,
+		       nrm_error_new("rank %u is not being monitored; see the job's standard error",
+				     (unsigned int)rank),
+		       true);
 		if (is_peer)
 			settle(rank);
 		return wire_message_unexpected(WIRE_WATCH);

@@ -16,7 +16,12 @@
 #define MAX_WAITING_FILES 8
 #define REDIAL_SECONDS 1
 
-enum stage { AWAITS_WATCH, AWAITS_FROM, STREAMING, RELAYED };
+enum stage {
+	AWAITS_WATCH,
+	AWAITS_FROM,
+	STREAMING,
+	RELAYED
+};
 
 struct watcher {
 	struct wire_link *link;
@@ -103,12 +108,14 @@ static void send_file_part(struct watcher *watcher, struct offered_file *file)
 static bool send_state(struct watcher *watcher)
 {
 	const char *capturing = capture_running();
-	g_autoptr(json_t) status = wire_message(WIRE_STATUS, "{sb ss}", "paused", monitor_is_paused(),
-						"capturing", capturing ? capturing : "");
+	g_autoptr(json_t) status =
+		wire_message(WIRE_STATUS, "{sb ss}", "paused", monitor_is_paused(), "capturing",
+			     capturing ? capturing : "");
 
 	if (watcher->metrics_version != metrics_version()) {
 		watcher->metrics_version = metrics_version();
-		send_message(watcher, wire_message(WIRE_METRICS, "{so}", "metrics", metrics_catalogue()));
+		send_message(watcher,
+			     wire_message(WIRE_METRICS, "{so}", "metrics", metrics_catalogue()));
 		return true;
 	}
 	if (json_equal(status, watcher->status))
@@ -157,13 +164,15 @@ struct nrm_error *watchers_offer_file(struct watcher *receiver, const char *kind
 	struct offered_file *file;
 	struct stat status;
 
-	if (fstat(fd, &status) || !status.st_size || (uint64_t)status.st_size > WIRE_MAX_CAPTURE_BYTES) {
+	if (fstat(fd, &status) || !status.st_size ||
+	    (uint64_t)status.st_size > WIRE_MAX_CAPTURE_BYTES) {
 		close(fd);
 		return nrm_error_new("it is empty or larger than 1 GiB; take a shorter one");
 	}
 	if (files.length == MAX_WAITING_FILES) {
 		close(fd);
-		return nrm_error_new("%d others have yet to be sent; wait for them", MAX_WAITING_FILES);
+		return nrm_error_new("%d others have yet to be sent; wait for them",
+				     MAX_WAITING_FILES);
 	}
 	file = g_new(struct offered_file, 1);
 	*file = (struct offered_file){ receiver, kind, fd, .size = status.st_size };
@@ -258,7 +267,9 @@ static struct nrm_error *received(void *data, enum wire_type type, json_t *messa
 		monitor_watched();
 		update(watcher);
 	} else if (type == WIRE_ACK) {
-		return watcher->stage == STREAMING ? acknowledge(watcher, wire_count(message, "count")) : NULL;
+		return watcher->stage == STREAMING
+			       ? acknowledge(watcher, wire_count(message, "count"))
+			       : NULL;
 	} else {
 		return obey(watcher, type, message);
 	}
@@ -294,7 +305,8 @@ static gboolean dial(void *unused G_GNUC_UNUSED)
 static void closed(void *data, const struct nrm_error *error)
 {
 	struct watcher *watcher = data;
-	bool was_cut_off = error && nrm_error_errno(error) == ETIMEDOUT && watcher->stage != AWAITS_WATCH;
+	bool was_cut_off =
+		error && nrm_error_errno(error) == ETIMEDOUT && watcher->stage != AWAITS_WATCH;
 
 	watchers = g_list_remove(watchers, watcher);
 	cut_off += was_cut_off;
@@ -302,7 +314,8 @@ static void closed(void *data, const struct nrm_error *error)
 		struct offered_file *file = node->data;
 
 		if (file->receiver == watcher)
-			*file = (struct offered_file){ NULL, file->kind, file->fd, .size = file->size };
+			*file = (struct offered_file){ NULL, file->kind, file->fd,
+						       .size = file->size };
 	}
 	if (server && (!finished || cut_off)) {
 		monitor_dialed(error);

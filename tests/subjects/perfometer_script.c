@@ -205,7 +205,9 @@ static void obey(const char *verb, double number, const char *text)
 
 int main(void)
 {
-	static const int watched[] = { SIGCHLD, SIGCONT, SIGPIPE, SIGALRM, SIGPROF, SIGIO, SIGUSR1 };
+	static const int watched[] = {
+		SIGCHLD, SIGCONT, SIGPIPE, SIGALRM, SIGPROF, SIGIO, SIGUSR1
+	};
 	const struct sigaction noting = { .sa_handler = note_signal, .sa_flags = SA_RESTART };
 	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
 	char line[1024], path[64];

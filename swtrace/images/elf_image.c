@@ -99,22 +99,32 @@ uint64_t elf_image_bias(struct elf_image *image, uint64_t start, uint64_t size, 
 	return bias;
 }
 
-const uint8_t *elf_image_bytes(struct elf_image *image, uint64_t address, size_t size)
+static bool read_file(const struct elf_file *file, uint64_t offset, void *buffer, size_t size)
+{
+	const char *bytes;
+	size_t total;
+
+	if (file->fd >= 0)
+		return pread(file->fd, buffer, size, offset) == (ssize_t)size;
+	bytes = elf_rawfile(file->elf, &total);
+	if (!bytes || offset > total || size > total - offset)
+		return false;
+	memcpy(buffer, bytes + offset, size);
+	return true;
+}
+
+bool elf_image_read(struct elf_image *image, uint64_t address, void *buffer, size_t size)
 {
 	GElf_Phdr segment;
 
 	for (int i = 0; gelf_getphdr(image->main.elf, i, &segment); i++) {
 		uint64_t inside = address - segment.p_vaddr;
-		Elf_Data *data;
 
-		if (segment.p_type != PT_LOAD || inside >= segment.p_filesz ||
-		    size > segment.p_filesz - inside)
-			continue;
-		data = elf_getdata_rawchunk(image->main.elf, segment.p_offset + inside, size,
-					    ELF_T_BYTE);
-		return data ? data->d_buf : NULL;
+		if (segment.p_type == PT_LOAD && inside < segment.p_filesz &&
+		    size <= segment.p_filesz - inside)
+			return read_file(&image->main, segment.p_offset + inside, buffer, size);
 	}
-	return NULL;
+	return false;
 }
 
 uint64_t elf_image_number(const struct elf_image *image, const uint8_t *bytes, size_t size)

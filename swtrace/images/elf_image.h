@@ -40,8 +40,7 @@ void elf_image_free(struct elf_image *image); /* Accepts NULL. */
 
 /* Run-time address minus own address, for file bytes from `offset` mapped at `start`. */
 uint64_t elf_image_bias(struct elf_image *image, uint64_t start, uint64_t size, uint64_t offset);
-/* The file's bytes at an address, valid as long as the image; NULL when it has not that many. */
-const uint8_t *elf_image_bytes(struct elf_image *image, uint64_t address, size_t size);
+bool elf_image_read(struct elf_image *image, uint64_t address, void *buffer, size_t size);
 /* The separate debug file, or NULL. */
 Elf *elf_image_debug(struct elf_image *image);
 /* The unwind rules at an address, or NULL. Release them with free(). */

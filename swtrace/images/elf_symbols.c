@@ -202,10 +202,11 @@ static void add_vdso_bodies(struct elf_image *image)
 	for (size_t i = 0, count = image->aliases->len; i < count; i++) {
 		struct symbol symbol = *symbols_get(image->aliases, i);
 		uint64_t end = symbol.start + symbol.size;
-		const uint8_t *jump = elf_image_bytes(image, end - JUMP_BYTES, JUMP_BYTES);
+		uint8_t jump[JUMP_BYTES];
 		const struct symbol *body;
 
-		if (symbol.size > LONGEST_WRAPPER || !jump || *jump != JUMP)
+		if (symbol.size > LONGEST_WRAPPER ||
+		    !elf_image_read(image, end - JUMP_BYTES, jump, JUMP_BYTES) || *jump != JUMP)
 			continue;
 		body = symbols_at(elf_image_ranges(image),
 				  end + (int32_t)elf_image_number(image, jump + 1, 4));

@@ -194,11 +194,10 @@ static void arm_choices(struct elf_image *image, const uint8_t *code, const stru
  */
 static void add_choices(struct elf_image *image, const struct symbol *resolver, GArray *entries)
 {
-	const uint8_t *code = resolver->size <= LONGEST_RESOLVER
-				      ? elf_image_bytes(image, resolver->start, resolver->size)
-				      : NULL;
+	uint8_t code[LONGEST_RESOLVER];
 
-	if (!code)
+	if (resolver->size > sizeof(code) ||
+	    !elf_image_read(image, resolver->start, code, resolver->size))
 		return;
 	if (image->header.e_machine == EM_X86_64)
 		x86_choices(image, code, resolver, entries);

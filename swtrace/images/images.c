@@ -443,23 +443,31 @@ uint32_t images_mapping(struct images *images, pid_t pid, uint64_t address)
 	return region->mapping;
 }
 
-static void read_kernel(struct images *images)
+static void set_kernel(struct images *images, struct kernel_symbols *kernel)
 {
 	kernel_symbols_free(images->kernel);
 	g_free(images->kernel_mappings);
-	images->kernel = kernel_symbols_read();
+	images->kernel = kernel;
 	images->kernel_mappings = g_new0(uint32_t, images->kernel->parts->len);
 	images->kernel_read_time = nrm_now();
+}
+
+void images_load_kernel(struct images *images)
+{
+	struct kernel_symbols *kernel = kernel_symbols_read();
+	LOCKED(images);
+
+	set_kernel(images, kernel);
 }
 
 static const struct symbol *kernel_symbol(struct images *images, uint64_t address)
 {
 	if (!images->kernel)
-		read_kernel(images);
+		set_kernel(images, kernel_symbols_read());
 	/* An address without a name may be in a module that was loaded since. */
 	if (images->kernel->symbols->len && !symbols_at(images->kernel->symbols, address) &&
 	    nrm_now() - images->kernel_read_time > KERNEL_REREAD_NS)
-		read_kernel(images);
+		set_kernel(images, kernel_symbols_read());
 	return symbols_at(images->kernel->symbols, address);
 }
 
@@ -557,16 +565,30 @@ static struct elf_image *locate(struct images *images, uint32_t id, uint64_t *ad
 	return mapping->module->elf;
 }
 
-uint64_t images_function(struct images *images, uint32_t mapping, uint64_t address,
-			 const char **name)
+struct image_function images_function(struct images *images, uint32_t mapping, uint64_t address)
 {
 	LOCKED(images);
 	uint64_t own = address;
 	struct elf_image *elf = locate(images, mapping, &own);
 	const struct symbol *symbol = elf ? elf_image_symbol(elf, own) : NULL;
 
-	*name = symbol ? symbol->name : "";
-	return symbol ? address - (own - symbol->start) : 0;
+	if (!elf && images->kernel) {
+		own = address;
+		symbol = symbols_at(images->kernel->symbols, address);
+	}
+	if (!symbol)
+		return (struct image_function){ .name = "" };
+	return (struct image_function){ address - (own - symbol->start), symbol->size,
+					symbol->name };
+}
+
+uint64_t images_entry(struct images *images, uint32_t id)
+{
+	LOCKED(images);
+	const struct mapping *mapping = find_mapping(images, id);
+	const struct elf_image *elf = mapping ? mapping->module->elf : NULL;
+
+	return elf && elf->header.e_entry ? elf->header.e_entry + mapping->stored.bias : 0;
 }
 
 Dwarf_Frame *images_frame(struct images *images, uint32_t mapping, uint64_t address)
@@ -577,12 +599,13 @@ Dwarf_Frame *images_frame(struct images *images, uint32_t mapping, uint64_t addr
 	return elf ? elf_image_frame(elf, address) : NULL;
 }
 
-const uint8_t *images_bytes(struct images *images, uint32_t mapping, uint64_t address, size_t size)
+bool images_read(struct images *images, uint32_t mapping, uint64_t address, void *buffer,
+		 size_t size)
 {
 	LOCKED(images);
 	struct elf_image *elf = locate(images, mapping, &address);
 
-	return elf ? elf_image_bytes(elf, address, size) : NULL;
+	return elf && elf_image_read(elf, address, buffer, size);
 }
 
 static const GArray *module_entries(struct module *module, const char *name)
@@ -629,7 +652,7 @@ void images_find_kernel_function(struct images *images, const char *name, GArray
 	LOCKED(images);
 
 	if (!images->kernel)
-		read_kernel(images);
+		set_kernel(images, kernel_symbols_read());
 	for (size_t i = 0; i < images->kernel->aliases->len; i++) {
 		const struct symbol *symbol = symbols_get(images->kernel->aliases, i);
 

@@ -56,13 +56,24 @@ uint32_t images_mapping(struct images *images, pid_t pid, uint64_t address);
 uint32_t images_kernel_mapping(struct images *images, uint64_t address);
 /* Stores the symbol that holds the address, once. */
 void images_name(struct images *images, uint32_t mapping, uint64_t address);
-/* The start of the named function of a file that holds a run-time address, or 0. */
-uint64_t images_function(struct images *images, uint32_t mapping, uint64_t address,
-			 const char **name);
+/* Reads the kernel's symbols now, without holding up other calls. */
+void images_load_kernel(struct images *images);
+
+struct image_function {
+	uint64_t start; /* At run time. */
+	uint64_t size; /* 0 when there is none. */
+	const char *name;
+};
+
+/* The function of a file or of the kernel that holds a run-time address. Stores nothing. */
+struct image_function images_function(struct images *images, uint32_t mapping, uint64_t address);
+/* The run-time address at which the mapping's file starts as a program, or 0. */
+uint64_t images_entry(struct images *images, uint32_t mapping);
 /* libdw's unwind rules at a run-time address, or NULL. Release them with free(). */
 struct Dwarf_Frame_s *images_frame(struct images *images, uint32_t mapping, uint64_t address);
-/* The bytes that a mapping's file has at a run-time address, or NULL; for rare use. */
-const uint8_t *images_bytes(struct images *images, uint32_t mapping, uint64_t address, size_t size);
+/* Copies the bytes that a mapping's file has at a run-time address. */
+bool images_read(struct images *images, uint32_t mapping, uint64_t address, void *buffer,
+		 size_t size);
 
 /*
  * Appends (as uint64_t) the entry of each function of that name, mangled or demangled, in the code

@@ -12,21 +12,6 @@
 #define SEARCH_BYTES (64 << 10)
 #define MAX_DATA 64
 
-static uint64_t vdso_address(pid_t tid)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/auxv", tid);
-	g_autofree char *contents = NULL;
-	const Elf64_auxv_t *entries;
-	gsize size = 0;
-
-	g_file_get_contents(path, &contents, &size, NULL);
-	entries = (const Elf64_auxv_t *)contents;
-	for (size_t i = 0; i < size / sizeof(*entries); i++)
-		if (entries[i].a_type == AT_SYSINFO_EHDR)
-			return entries[i].a_un.a_val;
-	return 0;
-}
-
 static uint64_t search_region(const struct space *space, uint64_t inside)
 {
 	g_autofree uint8_t *code = g_malloc(SEARCH_BYTES);
@@ -50,7 +35,7 @@ static uint64_t find_instruction(struct thread *thread)
 
 	if (!space_read(space, space->syscall_address, bytes, host_arch.syscall_length) ||
 	    memcmp(bytes, host_arch.syscall, host_arch.syscall_length) != 0)
-		space->syscall_address = search_region(space, vdso_address(thread->tid));
+		space->syscall_address = search_region(space, proc_auxiliary_value(thread->tid, AT_SYSINFO_EHDR));
 	if (!space->syscall_address)
 		space->syscall_address = search_region(space, thread->cpu.pc);
 	return space->syscall_address;

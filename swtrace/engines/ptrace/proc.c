@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What /proc says about a task. */
+#include <elf.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -43,6 +44,21 @@ bool proc_is_zombie(pid_t tid)
 	const char *state = status_field(status, "State");
 
 	return !state || *state == 'Z' || *state == 'X';
+}
+
+uint64_t proc_auxiliary_value(pid_t tid, uint64_t type)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/auxv", tid);
+	g_autofree char *contents = NULL;
+	const Elf64_auxv_t *entries;
+	gsize size = 0;
+
+	g_file_get_contents(path, &contents, &size, NULL);
+	entries = (const Elf64_auxv_t *)contents;
+	for (size_t i = 0; i < size / sizeof(*entries); i++)
+		if (entries[i].a_type == type)
+			return entries[i].a_un.a_val;
+	return 0;
 }
 
 bool proc_has_own_seccomp(pid_t tid)

@@ -76,10 +76,6 @@ static bool accelerate(struct thread *thread)
 {
 	const struct accelerator *accelerator = thread->tracer->accelerator;
 
-	if (thread->steps_owed) {
-		thread->steps_owed--;
-		return false;
-	}
 	return accelerator && !cpu_steps_itself(&thread->cpu) && !step_is_suspended(thread) &&
 	       accelerator->enter(thread);
 }

@@ -122,7 +122,6 @@ struct thread {
 
 	struct execution step;
 	bool step_by_breakpoint;
-	unsigned int steps_owed; /* Before the accelerator may take over again. */
 	GQueue unfinished;
 	struct sequence *sequence;
 	uint64_t rseq_pointer; /* Where it announces a restartable sequence, or 0. */
@@ -167,6 +166,13 @@ struct nrm_error *tracer_drain(struct engine *engine);
 unsigned int tracer_targets(const struct engine *engine);
 void tracer_destroy(struct engine *engine);
 
+#define TRACER_ENGINE_OPS \
+	.blind_spot = "kernel code", \
+	.capabilities = NRM_CAP_INSTRUCTIONS | NRM_CAP_DATA | NRM_CAP_REGISTERS, \
+	.features = ENGINE_FUNCTION, .probe = tracer_probe, .attach = tracer_attach, \
+	.detach = tracer_detach, .poll_fd = tracer_poll_fd, .drain = tracer_drain, \
+	.targets = tracer_targets, .destroy = tracer_destroy
+
 /* tasks.c */
 struct nrm_error *process_attach(struct tracer *tracer, pid_t pid, enum attach_mode mode);
 /* Starts to release a process, or all; each is gone from tracer->processes when that is done. */
@@ -187,6 +193,8 @@ uint64_t proc_status(pid_t tid, const char *key, unsigned int base, uint64_t mis
 /* The thread's name, or NULL. Free it with g_free(). */
 char *proc_name(pid_t tid);
 bool proc_is_zombie(pid_t tid);
+/* An entry of its auxiliary vector, or 0. */
+uint64_t proc_auxiliary_value(pid_t tid, uint64_t type);
 /* Whether the process has a seccomp filter beyond those that the collector works under. */
 bool proc_has_own_seccomp(pid_t tid);
 struct nrm_error *proc_explain_refusal(pid_t pid, pid_t tid, int code);

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Writes the cache's code. Before each instruction the writer says how the program's own state
+ * follows from the machine's. That is not stored: when a thread stops at some offset, the same code
+ * is written again with that offset as the probe.
+ */
+#ifndef SWTRACE_ENGINES_FAST_ASSEMBLER_H
+#define SWTRACE_ENGINES_FAST_ASSEMBLER_H
+
+#include "swtrace/engines/fast/arch/x86_64/layout.h"
+
+#define NO_PROBE UINT32_MAX
+#define POINTER_IN_SLOT X86_NO_REG
+
+enum pc_source {
+	PC_CONSTANT,
+	PC_IN_REGISTER, /* TARGET_REG */
+	PC_IN_SLOT,
+};
+
+struct recipe {
+	uint64_t pc;
+	enum pc_source pc_source;
+	uint32_t saved; /* Registers whose value is in their slot. */
+	int32_t advance; /* How far the pointer is past the start of the unfinished record. */
+	uint8_t done; /* Instructions of that record that have run. */
+	uint8_t pointer; /* The register that holds it, or POINTER_IN_SLOT. */
+	bool pointer_reversed; /* By bswap. */
+	bool rcx_in_r11;
+	bool flags_in_rax; /* By lahf and seto. */
+	bool indirect; /* The last instruction was an indirect branch. */
+	bool before_captured; /* The next instruction's values are in the record. */
+	bool after_missing; /* The last instruction's results are not. */
+};
+
+struct assembler {
+	uint8_t *code;
+	uint32_t start; /* Offsets in the cache, of code[0] and of the next instruction. */
+	uint32_t offset;
+	uint64_t origin; /* The address in the process of offset 0. */
+	struct recipe state;
+	uint32_t probe;
+	bool probe_found;
+	struct recipe probed;
+};
+
+#define PREFIX_FS 0x64
+#define PREFIX_GS 0x65
+#define PREFIX_ADDRESS32 0x67
+#define BASE_RIP X86_REG_COUNT
+
+/* With BASE_RIP the displacement is an offset in the cache. */
+struct address {
+	uint8_t segment; /* A prefix, or 0. */
+	bool narrow; /* 32 bits. */
+	uint8_t base;
+	uint8_t index;
+	uint8_t shift;
+	int32_t displacement;
+};
+
+static inline struct address at_register(enum x86_reg base, int32_t displacement)
+{
+	return (struct address){ .base = base, .index = X86_NO_REG, .displacement = displacement };
+}
+
+static inline struct address in_buffer(enum x86_reg base, int32_t displacement)
+{
+	struct address address = at_register(base, displacement);
+
+	address.segment = PREFIX_GS;
+	return address;
+}
+
+static inline struct address in_slot(int32_t slot)
+{
+	return in_buffer(X86_NO_REG, slot);
+}
+
+/* The state between fragments. */
+struct recipe recipe_at(uint64_t pc);
+
+enum opcode {
+	OP_ADD_LOAD = 0x03,
+	OP_COMPARE_IMMEDIATE8 = 0x80,
+	OP_COMPARE_IMMEDIATE = 0x81,
+	OP_EXCHANGE = 0x87,
+	OP_STORE = 0x89,
+	OP_LOAD = 0x8b,
+	OP_LEA = 0x8d,
+	OP_STORE_IMMEDIATE8 = 0xc6,
+	OP_STORE_IMMEDIATE = 0xc7,
+	OP_PUSH_OR_JUMP = 0xff,
+	OP_ZERO_EXTEND_WORD = 0x0fb7,
+};
+
+/* The register field of opcodes that serve several instructions. */
+#define EXTENSION_JUMP 4
+#define EXTENSION_PUSH 6
+#define EXTENSION_COMPARE 7
+
+#define OP_JUMP_SHORT 0xeb
+#define OP_JRCXZ 0xe3
+#define OP_JCC_SHORT 0x70
+#define CONDITION_NOT_EQUAL 5
+#define CONDITION_NOT_SIGN 9
+#define CONDITION_ALWAYS 16
+
+/* Each of these is one whole instruction. */
+void put_bytes(struct assembler *as, const void *bytes, size_t size);
+void put_memory(struct assembler *as, enum opcode opcode, bool wide, unsigned int reg,
+		struct address address);
+void put_registers(struct assembler *as, enum opcode opcode, bool wide, unsigned int reg,
+		   enum x86_reg other);
+void put_constant(struct assembler *as, enum x86_reg reg, uint64_t value);
+void put_push(struct assembler *as, enum x86_reg reg);
+void put_pop(struct assembler *as, enum x86_reg reg);
+void put_bswap(struct assembler *as, enum x86_reg reg);
+void put_mask_to_register(struct assembler *as, enum x86_reg reg, unsigned int mask, bool wide);
+void put_vector_store(struct assembler *as, struct address address, unsigned int vector,
+		      unsigned int bytes, bool legacy);
+/* Return the offset of the displacement, which one aligned store can change. */
+uint32_t put_jump(struct assembler *as, unsigned int condition, uint32_t to);
+uint32_t put_short_jump(struct assembler *as, uint8_t opcode, bool narrow, uint32_t to);
+
+/* An immediate of the last instruction, or data. */
+void put_data(struct assembler *as, const void *bytes, size_t size);
+void patch_short_jump(struct assembler *as, uint32_t site);
+void patch_displacement(struct assembler *as, uint32_t site, uint32_t to);
+
+/* Saves a register in its slot, and takes it back. */
+void borrow(struct assembler *as, enum x86_reg reg);
+void give_back(struct assembler *as, enum x86_reg reg);
+
+#endif

@@ -1,0 +1,358 @@
+/* SPDX-License-Identifier: MIT */
+/* Translates a plan. The code changes no flag and touches nothing of the program's. */
+#include "swtrace/engines/fast/arch/x86_64/emit.h"
+
+#define ANY_REGISTER 0xffffU
+#define VALUE_OFFSET(slot) (4 + 8 * (int32_t)(slot))
+
+/* Return addresses are pushed from a pool after the code, as that takes a single instruction. */
+struct literal {
+	uint32_t site;
+	uint64_t value;
+};
+
+struct writer {
+	struct assembler *as;
+	struct emission *emission;
+	const struct plan *plan;
+	unsigned int literal_count;
+	struct literal literals[MAX_FRAGMENT_INSNS];
+};
+
+static void exchange_pointer_and_rcx(struct assembler *as)
+{
+	put_registers(as, OP_EXCHANGE, true, X86_RCX, POINTER_REG);
+	as->state.rcx_in_r11 = !as->state.rcx_in_r11;
+	as->state.pointer = as->state.rcx_in_r11 ? X86_RCX : POINTER_REG;
+}
+
+static void reverse_pointer(struct assembler *as)
+{
+	put_bswap(as, X86_RCX);
+	as->state.pointer_reversed = !as->state.pointer_reversed;
+}
+
+static void emit_indirect_entry(struct assembler *as, uint64_t pc)
+{
+	uint32_t match;
+
+	as->state = recipe_at(0);
+	as->state.pc_source = PC_IN_SLOT;
+	as->state.saved |= REG_BIT(X86_RCX) | REG_BIT(TARGET_REG);
+	as->state.indirect = true;
+	put_constant(as, X86_RCX, -pc);
+	put_memory(as, OP_LOAD, true, TARGET_REG, in_slot(SLOT(target)));
+	put_bytes(as, "\x4a\x8d\x0c\x11", 4); /* lea rcx, [rcx + r10] */
+	match = put_short_jump(as, OP_JRCXZ, false, 0);
+	put_jump(as, CONDITION_ALWAYS, RUNTIME_INDIRECT);
+	patch_short_jump(as, match);
+	give_back(as, X86_RCX);
+	give_back(as, TARGET_REG);
+}
+
+/* jecxz is the one conditional branch that needs no flag: here it tests r11's upper half. */
+static void emit_entries(struct writer *writer)
+{
+	struct assembler *as = writer->as;
+	uint64_t pc = writer->plan->insns[0].address;
+	uint32_t full = as->offset;
+
+	as->state = recipe_at(pc);
+	as->state.pointer = X86_RCX;
+	as->state.rcx_in_r11 = as->state.pointer_reversed = true;
+	reverse_pointer(as);
+	exchange_pointer_and_rcx(as);
+	put_jump(as, CONDITION_ALWAYS, writer->emission->stub);
+	while (as->offset < full + INDIRECT_ENTRY)
+		put_data(as, "\xcc", 1);
+	emit_indirect_entry(as, pc);
+
+	as->state = recipe_at(pc);
+	exchange_pointer_and_rcx(as);
+	reverse_pointer(as);
+	put_short_jump(as, OP_JRCXZ, true, full);
+	reverse_pointer(as);
+	exchange_pointer_and_rcx(as);
+	writer->emission->unchecked_entry = as->offset;
+}
+
+static void emit_end_of_comparison(struct assembler *as)
+{
+	put_bytes(as, "\x04\x7f", 2); /* add al, 127: overflows if seto stored a 1. */
+	put_bytes(as, "\x9e", 1); /* sahf */
+	as->state.flags_in_rax = false;
+	give_back(as, X86_RAX);
+	give_back(as, TARGET_REG);
+}
+
+/* Such a fragment is one stretch of code. */
+static void emit_comparison(struct writer *writer)
+{
+	uint8_t code[MAX_FRAGMENT_INSNS * NRM_MAX_INSN_BYTES];
+	const struct plan *plan = writer->plan;
+	struct assembler *as = writer->as;
+	uint32_t compare, changed;
+	struct recipe comparing;
+	int size = 0;
+
+	for (unsigned int i = 0; i < plan->count; i++)
+		for (unsigned int j = 0; j < plan->insns[i].length; j++)
+			code[size++] = plan->insns[i].bytes[j];
+	borrow(as, TARGET_REG);
+	borrow(as, X86_RAX);
+	put_bytes(as, "\x9f", 1); /* lahf */
+	put_bytes(as, "\x0f\x90\xc0", 3); /* seto al */
+	as->state.flags_in_rax = true;
+	comparing = as->state;
+	compare = put_short_jump(as, OP_JUMP_SHORT, false, 0);
+	changed = as->offset;
+	emit_end_of_comparison(as);
+	put_jump(as, CONDITION_ALWAYS, writer->emission->stub);
+
+	patch_short_jump(as, compare);
+	as->state = comparing;
+	put_constant(as, TARGET_REG, plan->insns[0].address);
+	for (int at = 0, width = size < 4 ? 1 : 4; at < size; at += width) {
+		int from = at + width > size ? size - width : at;
+
+		put_memory(as, width == 1 ? OP_COMPARE_IMMEDIATE8 : OP_COMPARE_IMMEDIATE, false,
+			   EXTENSION_COMPARE, at_register(TARGET_REG, from));
+		put_data(as, code + from, width);
+		put_jump(as, CONDITION_NOT_EQUAL, changed);
+	}
+	emit_end_of_comparison(as);
+}
+
+static struct address in_record(const struct assembler *as, int32_t offset)
+{
+	return in_buffer(as->state.pointer, offset - as->state.advance);
+}
+
+static void emit_capture(struct assembler *as, const struct planned *step,
+			 const struct capture *capture)
+{
+	const ZydisDecodedInstruction *insn = &step->decoded.insn;
+	struct address to = in_record(as, VALUE_OFFSET(capture->slot));
+	enum x86_reg scratch;
+
+	if (capture->file == X86_FILE_VECTOR) {
+		put_vector_store(as, to, capture->number, capture->words * 8,
+				 insn->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY);
+		return;
+	}
+	if (capture->file == X86_FILE_GENERAL && capture->number != X86_FS_BASE) {
+		put_memory(as, OP_STORE, true, capture->number, to);
+		return;
+	}
+	scratch = relocate_scratch(as, step, ANY_REGISTER);
+	borrow(as, scratch);
+	if (capture->file == X86_FILE_MASK)
+		put_mask_to_register(as, scratch, capture->number,
+				     __builtin_cpu_supports("avx512bw"));
+	else
+		put_memory(as, OP_LOAD, true, scratch, in_slot(SLOT(fs_base)));
+	put_memory(as, OP_STORE, true, scratch, to);
+	give_back(as, scratch);
+}
+
+static void emit_captures(struct assembler *as, const struct planned *step, bool after)
+{
+	for (unsigned int i = 0; i < step->capture_count; i++)
+		if (step->captures[i].after == after)
+			emit_capture(as, step, &step->captures[i]);
+}
+
+/* From here to the fragment's end, r11 is the program's. */
+static void emit_pointer_move(struct writer *writer)
+{
+	enum x86_reg spare = plan_spare_register(writer->plan);
+	struct assembler *as = writer->as;
+
+	borrow(as, spare);
+	put_registers(as, OP_LOAD, true, spare, POINTER_REG);
+	as->state.pointer = spare;
+	give_back(as, POINTER_REG);
+}
+
+/* Ends the record after `count` instructions. A path that goes on ends it again, further on. */
+static void emit_commit(struct writer *writer, unsigned int count)
+{
+	struct assembler *as = writer->as;
+	enum x86_reg pointer = as->state.pointer;
+	int32_t size = (int32_t)count;
+
+	if (writer->emission->flavour == FLAVOUR_RECORD) {
+		size = VALUE_OFFSET(writer->plan->steps[count - 1].value_count);
+		put_memory(as, OP_STORE_IMMEDIATE, false, 0, in_record(as, 0));
+		put_data(as, &writer->emission->tokens[count], sizeof(uint32_t));
+	}
+	if (pointer != POINTER_REG)
+		borrow(as, POINTER_REG);
+	if (pointer != POINTER_REG || size != as->state.advance)
+		put_memory(as, OP_LEA, true, POINTER_REG,
+			   at_register(pointer, size - as->state.advance));
+	as->state.advance = size;
+	as->state.pointer = POINTER_REG;
+	if (pointer != POINTER_REG)
+		give_back(as, pointer);
+}
+
+static void emit_link(struct writer *writer, unsigned int condition, uint64_t target)
+{
+	struct emission *emission = writer->emission;
+
+	emission->exits[emission->exit_count++] =
+		(struct fragment_exit){ target, put_jump(writer->as, condition, 0) };
+}
+
+static void emit_exit(struct writer *writer, unsigned int index, uint64_t target)
+{
+	relocate_done(writer->as, writer->plan, index);
+	writer->as->state.pc = target;
+	emit_commit(writer, index + 1);
+	emit_link(writer, CONDITION_ALWAYS, target);
+}
+
+static void emit_branch(struct writer *writer, unsigned int index)
+{
+	const struct planned *step = &writer->plan->steps[index];
+	const ZydisDecodedInstruction *insn = &step->decoded.insn;
+	uint64_t fall_through = writer->plan->insns[index].address + insn->length;
+	uint64_t away = step->taken ? fall_through : step->target;
+	unsigned int leaves = (insn->opcode & 15) ^ step->taken;
+	struct assembler *as = writer->as;
+	struct recipe staying;
+	uint32_t over;
+
+	if (step->action == ACTION_BRANCH && as->state.pointer == POINTER_REG) {
+		emit_commit(writer, index + 1);
+		emit_link(writer, leaves, away);
+		relocate_done(as, writer->plan, index);
+		return;
+	}
+	if (step->action == ACTION_LOOP) {
+		uint32_t taken = put_short_jump(as, insn->opcode, insn->address_width == 32, 0);
+
+		relocate_done(as, writer->plan, index);
+		over = put_short_jump(as, OP_JUMP_SHORT, false, 0);
+		patch_short_jump(as, taken);
+	} else {
+		over = put_short_jump(as, OP_JCC_SHORT + (leaves ^ 1), false, 0);
+		relocate_done(as, writer->plan, index);
+	}
+	staying = as->state;
+	emit_exit(writer, index, away);
+	patch_short_jump(as, over);
+	as->state = staying;
+}
+
+static void emit_push_of_return_address(struct writer *writer, unsigned int index)
+{
+	const struct nrm_insn *insn = &writer->plan->insns[index];
+	struct assembler *as = writer->as;
+
+	put_memory(as, OP_PUSH_OR_JUMP, false, EXTENSION_PUSH, at_register(BASE_RIP, 0));
+	writer->literals[writer->literal_count++] =
+		(struct literal){ as->offset - 4, insn->address + insn->length };
+}
+
+static void emit_lookup(struct writer *writer)
+{
+	struct assembler *as = writer->as;
+	struct address slot = { .base = TARGET_REG, .index = X86_RCX, .shift = 2 };
+	uint32_t returned = 0;
+
+	borrow(as, X86_RCX);
+	put_memory(as, OP_STORE, true, TARGET_REG, in_slot(SLOT(target)));
+	as->state.pc_source = PC_IN_SLOT;
+	if (writer->emission->watches_frame) {
+		put_memory(as, OP_LOAD, true, X86_RCX, in_slot(SLOT(frame)));
+		put_memory(as, OP_LEA, true, X86_RCX,
+			   (struct address){ .base = X86_RSP, .index = X86_RCX });
+		put_bswap(as, X86_RCX);
+		returned = put_short_jump(as, OP_JRCXZ, true, 0);
+	}
+	put_registers(as, OP_ZERO_EXTEND_WORD, false, X86_RCX, TARGET_REG);
+	put_memory(as, OP_LEA, true, TARGET_REG, at_register(BASE_RIP, 0));
+	slot.displacement = TABLE_OFFSET(writer->emission->flavour);
+	put_memory(as, OP_LOAD, false, X86_RCX, slot);
+	put_memory(as, OP_LEA, true, X86_RCX,
+		   (struct address){ .base = TARGET_REG, .index = X86_RCX });
+	put_registers(as, OP_PUSH_OR_JUMP, false, EXTENSION_JUMP, X86_RCX);
+	if (returned) {
+		patch_short_jump(as, returned);
+		put_jump(as, CONDITION_ALWAYS, RUNTIME_INDIRECT);
+	}
+}
+
+static void emit_indirect(struct writer *writer, unsigned int index)
+{
+	const struct planned *step = &writer->plan->steps[index];
+	int32_t dropped = (uint16_t)step->decoded.insn.raw.imm[0].value.u;
+	struct assembler *as = writer->as;
+
+	borrow(as, TARGET_REG);
+	if (step->action != ACTION_RETURN) {
+		relocate_destination(as, writer->plan, index);
+	} else if (!dropped) {
+		put_pop(as, TARGET_REG);
+	} else {
+		put_memory(as, OP_LOAD, true, TARGET_REG, at_register(X86_RSP, 0));
+		put_memory(as, OP_LEA, true, X86_RSP, at_register(X86_RSP, 8 + dropped));
+	}
+	if (step->action == ACTION_INDIRECT_CALL)
+		emit_push_of_return_address(writer, index);
+	relocate_done(as, writer->plan, index);
+	as->state.pc_source = PC_IN_REGISTER;
+	as->state.indirect = true;
+	emit_commit(writer, index + 1);
+	emit_lookup(writer);
+}
+
+static void emit_insn(struct writer *writer, unsigned int index)
+{
+	const struct planned *step = &writer->plan->steps[index];
+	struct assembler *as = writer->as;
+
+	if (step->used & REG_BIT(POINTER_REG) && as->state.pointer == POINTER_REG)
+		emit_pointer_move(writer);
+	emit_captures(as, step, false);
+	as->state.before_captured = true;
+	if (action_is_indirect(step->action)) {
+		emit_indirect(writer, index);
+	} else if (step->action == ACTION_COPY) {
+		relocate_copy(as, writer->plan, index);
+		emit_captures(as, step, true);
+	} else if (step->action == ACTION_BRANCH || step->action == ACTION_LOOP) {
+		emit_branch(writer, index);
+	} else {
+		if (step->action == ACTION_CALL)
+			emit_push_of_return_address(writer, index);
+		relocate_done(as, writer->plan, index);
+	}
+	as->state.after_missing = false;
+}
+
+void emit_fragment(struct assembler *as, struct emission *emission)
+{
+	const struct plan *plan = emission->plan;
+	struct writer writer = { .as = as, .emission = emission, .plan = plan };
+	unsigned int last = plan->count - 1;
+
+	emission->exit_count = 0;
+	emit_entries(&writer);
+	if (emission->verifies)
+		emit_comparison(&writer);
+	for (unsigned int i = 0; i <= last; i++)
+		emit_insn(&writer, i);
+	if (!action_is_indirect(plan->steps[last].action)) {
+		emit_commit(&writer, plan->count);
+		emit_link(&writer, CONDITION_ALWAYS, plan_next(plan, last));
+	}
+	while (writer.literal_count && as->offset % sizeof(uint64_t))
+		put_data(as, "\xcc", 1);
+	for (unsigned int i = 0; i < writer.literal_count; i++) {
+		patch_displacement(as, writer.literals[i].site, as->offset);
+		put_data(as, &writer.literals[i].value, sizeof(uint64_t));
+	}
+}

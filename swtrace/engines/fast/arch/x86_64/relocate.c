@@ -1,0 +1,139 @@
+/* SPDX-License-Identifier: MIT */
+/* Moves the program's instructions into the cache, where rip has another value. */
+#include <string.h>
+
+#include "swtrace/engines/fast/arch/x86_64/emit.h"
+
+#define LOW_REGISTERS 0x00ffU
+#define HIGH_REGISTERS 0xff00U
+/* Their number in a ModRM byte announces a SIB byte. */
+#define NEED_SIB (REG_BIT(X86_RSP) | REG_BIT(X86_R12))
+#define MODRM_REG_BITS 0x38
+#define MODRM_DISPLACEMENT32 0x80
+#define MODRM_SIB 0x04
+#define SIB_ABSOLUTE 0x25
+
+enum x86_reg relocate_scratch(const struct assembler *as, const struct planned *step,
+			      uint32_t allowed)
+{
+	uint32_t taken = step->used | as->state.saved | REG_BIT(POINTER_REG) | NEED_SIB;
+
+	return 31 - __builtin_clz(allowed & ~taken);
+}
+
+void relocate_done(struct assembler *as, const struct plan *plan, unsigned int index)
+{
+	as->state.done = index + 1;
+	as->state.pc = plan_next(plan, index);
+	as->state.before_captured = false;
+	as->state.after_missing = true;
+}
+
+static bool is_rip_relative(const ZydisDecodedInstruction *insn)
+{
+	return insn->attributes & ZYDIS_ATTRIB_HAS_MODRM && insn->raw.modrm.mod == 0 &&
+	       insn->raw.modrm.rm == 5 && insn->raw.disp.size == 32;
+}
+
+/* The prefix bits that extend the base and the index, which rip-relative forms ignore. */
+static void extension_bits(const ZydisDecodedInstruction *insn, bool *base, bool *index)
+{
+	switch (insn->encoding) {
+	case ZYDIS_INSTRUCTION_ENCODING_VEX:
+		*base = !insn->raw.vex.B;
+		*index = !insn->raw.vex.X;
+		break;
+	case ZYDIS_INSTRUCTION_ENCODING_EVEX:
+		*base = !insn->raw.evex.B;
+		*index = !insn->raw.evex.X;
+		break;
+	case ZYDIS_INSTRUCTION_ENCODING_XOP:
+		*base = !insn->raw.xop.B;
+		*index = !insn->raw.xop.X;
+		break;
+	default:
+		*base = insn->raw.rex.B;
+		*index = insn->raw.rex.X;
+	}
+}
+
+static bool fits_32_bits(uint64_t value)
+{
+	return (int64_t)value == (int32_t)value;
+}
+
+static void put_rip_relative(struct assembler *as, const struct plan *plan, unsigned int index)
+{
+	const struct planned *step = &plan->steps[index];
+	const ZydisDecodedInstruction *insn = &step->decoded.insn;
+	uint64_t next = plan->insns[index].address + insn->length;
+	uint64_t target = next + insn->raw.disp.value;
+	uint64_t distance = target - (as->origin + as->offset + insn->length);
+	unsigned int modrm = insn->raw.modrm.offset;
+	uint8_t bytes[NRM_MAX_INSN_BYTES + 1];
+	bool high_base, high_index;
+	enum x86_reg base;
+
+	memcpy(bytes, plan->insns[index].bytes, insn->length);
+	extension_bits(insn, &high_base, &high_index);
+	if (fits_32_bits(distance)) {
+		memcpy(bytes + modrm + 1, &distance, 4);
+		put_bytes(as, bytes, insn->length);
+	} else if (insn->mnemonic == ZYDIS_MNEMONIC_LEA && insn->operand_width == 64 &&
+		   insn->address_width == 64) {
+		put_constant(as, x86_general_register(step->decoded.operands[0].reg.value), target);
+	} else if (fits_32_bits(target) && !high_index && insn->length < NRM_MAX_INSN_BYTES) {
+		memmove(bytes + modrm + 2, bytes + modrm + 1, insn->length - modrm - 1);
+		bytes[modrm] = (bytes[modrm] & MODRM_REG_BITS) | MODRM_SIB;
+		bytes[modrm + 1] = SIB_ABSOLUTE;
+		memcpy(bytes + modrm + 2, &target, 4);
+		put_bytes(as, bytes, insn->length + 1);
+	} else {
+		base = relocate_scratch(as, step, high_base ? HIGH_REGISTERS : LOW_REGISTERS);
+		borrow(as, base);
+		put_constant(as, base, next);
+		bytes[modrm] = (bytes[modrm] & MODRM_REG_BITS) | MODRM_DISPLACEMENT32 | (base & 7);
+		put_bytes(as, bytes, insn->length);
+		relocate_done(as, plan, index);
+		give_back(as, base);
+	}
+}
+
+void relocate_copy(struct assembler *as, const struct plan *plan, unsigned int index)
+{
+	const ZydisDecodedInstruction *insn = &plan->steps[index].decoded.insn;
+
+	if (insn->mnemonic == ZYDIS_MNEMONIC_NOP)
+		; /* Padding aligns nothing here. */
+	else if (is_rip_relative(insn))
+		put_rip_relative(as, plan, index);
+	else
+		put_bytes(as, plan->insns[index].bytes, insn->length);
+	relocate_done(as, plan, index);
+}
+
+void relocate_destination(struct assembler *as, const struct plan *plan, unsigned int index)
+{
+	const struct x86_decoded *decoded = &plan->steps[index].decoded;
+	const ZydisDecodedOperand *operand = &decoded->operands[0];
+	struct address address;
+
+	if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
+		put_registers(as, OP_LOAD, true, TARGET_REG,
+			      x86_general_register(operand->reg.value));
+		return;
+	}
+	address = (struct address){
+		.segment = operand->mem.segment == ZYDIS_REGISTER_FS ? PREFIX_FS : 0,
+		.narrow = decoded->insn.address_width == 32,
+		.base = x86_general_register(operand->mem.base),
+		.index = x86_general_register(operand->mem.index),
+		.shift = operand->mem.scale ? __builtin_ctz(operand->mem.scale) : 0,
+		.displacement = (int32_t)operand->mem.disp.value,
+	};
+	if (is_rip_relative(&decoded->insn)) {
+		put_constant(as, TARGET_REG, plan->insns[index].address + decoded->insn.length);
+		address.base = TARGET_REG;
+	}
+	put_memory(as, OP_LOAD, true, TARGET_REG, address);
+}

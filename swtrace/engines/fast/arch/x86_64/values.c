@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Chooses the register values that a record holds. A register that differs from a recorded one by
+ * a known amount is not recorded again: the amount goes into the operand's displacement.
+ */
+#include <string.h>
+
+#include "swtrace/engines/fast/arch/x86_64/plan.h"
+
+/* A gather's indexes and mask, with its base and segment. */
+#define MAX_INSN_VALUES 14
+
+static uint8_t capture(struct plan *plan, enum x86_file file, unsigned int number,
+		       unsigned int words, bool after)
+{
+	struct planned *step = &plan->steps[plan->count];
+	uint8_t slot = plan->value_count;
+
+	step->captures[step->capture_count++] = (struct capture){ file, number, slot, words, after };
+	plan->value_count += words;
+	return slot;
+}
+
+static struct known capture_general(struct plan *plan, enum x86_reg reg, bool after)
+{
+	return (struct known){ true, capture(plan, X86_FILE_GENERAL, reg, 1, after), 0 };
+}
+
+static struct known constant(uint64_t value)
+{
+	return (struct known){ true, NRM_NO_VALUE, value };
+}
+
+static struct known value_of(struct plan *plan, enum x86_reg reg)
+{
+	if (reg == X86_NO_REG)
+		return constant(0);
+	if (!plan->known[reg].valid)
+		plan->known[reg] = capture_general(plan, reg, false);
+	return plan->known[reg];
+}
+
+/* Vector registers are stored as a whole xmm, ymm or zmm. */
+static uint8_t capture_vector(struct plan *plan, unsigned int number, unsigned int bytes)
+{
+	return capture(plan, X86_FILE_VECTOR, number, bytes < 16 ? 2 : bytes / 8, false);
+}
+
+static struct nrm_operand convert(struct plan *plan, const struct x86_operand *source)
+{
+	bool gather = source->form == NRM_OPERAND_GATHER;
+	struct known base, index;
+	struct nrm_operand operand = {
+		.size = source->size,
+		.form = source->form,
+		.flags = source->flags,
+		.segment = value_of(plan, source->segment).slot,
+		.shift = source->shift,
+		.extra = NRM_NO_VALUE,
+		.lanes = source->lanes,
+	};
+
+	if (source->form == NRM_OPERAND_RANGE)
+		plan->known[source->base] = capture_general(plan, source->base, false);
+	base = value_of(plan, source->base);
+	index = value_of(plan, gather ? X86_NO_REG : source->index);
+	operand.base = base.slot;
+	operand.index = index.slot;
+	operand.displacement =
+		(int64_t)(source->displacement + base.offset + (index.offset << source->shift));
+	if (gather)
+		operand.index = capture_vector(
+			plan, source->index,
+			source->lanes * (source->flags & NRM_OPERAND_INDEX32 ? 4 : 8));
+	if (source->form == NRM_OPERAND_RANGE)
+		operand.extra = capture_general(plan, source->base, true).slot;
+	else if (source->flags & NRM_OPERAND_SIGN_MASK)
+		operand.extra = capture_vector(plan, source->extra, source->lanes * source->size);
+	else if (source->form != NRM_OPERAND_PLAIN)
+		operand.extra = capture(plan, X86_FILE_MASK, source->extra, 1, false);
+	return operand;
+}
+
+static bool is_constant(const struct plan *plan, enum x86_reg reg)
+{
+	return plan->known[reg].valid && plan->known[reg].slot == NRM_NO_VALUE;
+}
+
+/* The dynamic loader's xsave and xrstor follow the constants that give their size. */
+static bool untwist(const struct plan *plan, struct x86_operand *operand)
+{
+	if (operand->twist == X86_TWIST_NONE)
+		return true;
+	if ((operand->twist != X86_TWIST_XSAVE && operand->twist != X86_TWIST_XSAVE_COMPACT) ||
+	    !is_constant(plan, X86_RAX) || !is_constant(plan, X86_RDX))
+		return false;
+	operand->size = x86_xstate_size(plan->known[X86_RDX].offset << 32 |
+						(uint32_t)plan->known[X86_RAX].offset,
+					operand->twist == X86_TWIST_XSAVE_COMPACT);
+	return true;
+}
+
+static struct known plus(struct known known, uint64_t amount)
+{
+	known.offset += amount;
+	return known;
+}
+
+static struct known address_in(const struct plan *plan, const ZydisDecodedOperandMem *address)
+{
+	const struct nrm_insn *insn = &plan->insns[plan->count];
+
+	if (address->index != ZYDIS_REGISTER_NONE)
+		return (struct known){ 0 };
+	if (address->base == ZYDIS_REGISTER_RIP)
+		return constant(insn->address + insn->length + address->disp.value);
+	if (ZydisRegisterGetClass(address->base) != ZYDIS_REGCLASS_GPR64)
+		return (struct known){ 0 };
+	return plus(plan->known[x86_general_register(address->base)], address->disp.value);
+}
+
+/* What the first operand, which is the general register `reg`, will hold. */
+static struct known result_of(const struct plan *plan, const struct x86_decoded *decoded,
+			      enum x86_reg reg)
+{
+	const ZydisDecodedOperand *source = &decoded->operands[1];
+	ZydisMnemonic mnemonic = decoded->insn.mnemonic;
+	bool immediate = source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+	bool from_register = source->type == ZYDIS_OPERAND_TYPE_REGISTER;
+	unsigned int width = decoded->operands[0].size;
+	struct known unknown = { 0 };
+
+	if (width < 32)
+		return unknown;
+	if (mnemonic == ZYDIS_MNEMONIC_MOV && immediate)
+		return constant(width == 32 ? (uint32_t)source->imm.value.u : source->imm.value.u);
+	if (mnemonic == ZYDIS_MNEMONIC_XOR && from_register &&
+	    source->reg.value == decoded->operands[0].reg.value)
+		return constant(0);
+	if (width != 64)
+		return unknown;
+	switch (mnemonic) {
+	case ZYDIS_MNEMONIC_MOV:
+		if (from_register && ZydisRegisterGetClass(source->reg.value) == ZYDIS_REGCLASS_GPR64)
+			return plan->known[x86_general_register(source->reg.value)];
+		return unknown;
+	case ZYDIS_MNEMONIC_ADD:
+		return immediate ? plus(plan->known[reg], source->imm.value.u) : unknown;
+	case ZYDIS_MNEMONIC_SUB:
+		return immediate ? plus(plan->known[reg], -source->imm.value.u) : unknown;
+	case ZYDIS_MNEMONIC_INC:
+		return plus(plan->known[reg], 1);
+	case ZYDIS_MNEMONIC_DEC:
+		return plus(plan->known[reg], UINT64_MAX);
+	case ZYDIS_MNEMONIC_LEA:
+		return address_in(plan, &source->mem);
+	default:
+		return unknown;
+	}
+}
+
+/* What the stack pointer will hold after an instruction that moves it without naming it. */
+static struct known stack_after(const struct plan *plan, const ZydisDecodedInstruction *insn)
+{
+	if (insn->operand_width != 64)
+		return (struct known){ 0 };
+	switch (insn->mnemonic) {
+	case ZYDIS_MNEMONIC_PUSH:
+	case ZYDIS_MNEMONIC_CALL:
+		return plus(plan->known[X86_RSP], -8);
+	case ZYDIS_MNEMONIC_POP:
+		return plus(plan->known[X86_RSP], 8);
+	case ZYDIS_MNEMONIC_LEAVE:
+		return plus(plan->known[X86_RBP], 8);
+	default:
+		return (struct known){ 0 };
+	}
+}
+
+static void follow_writes(struct plan *plan)
+{
+	const struct planned *step = &plan->steps[plan->count];
+	const struct x86_decoded *decoded = &step->decoded;
+	const ZydisDecodedOperand *first = &decoded->operands[0];
+	struct known stack = stack_after(plan, &decoded->insn);
+	struct x86_register written[X86_MAX_WRITTEN];
+	unsigned int count = x86_written_registers(decoded, written);
+	enum x86_reg destination = X86_NO_REG;
+	struct known result = { 0 };
+
+	if (decoded->insn.operand_count_visible && first->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+	    first->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+		destination = x86_general_register(first->reg.value);
+	if (destination != X86_NO_REG)
+		result = result_of(plan, decoded, destination);
+	for (unsigned int i = 0; i < count; i++)
+		if (written[i].file == X86_FILE_GENERAL && written[i].number <= X86_R15)
+			plan->known[written[i].number].valid = false;
+	/* Zydis does not list the pointers that every string instruction moves. */
+	if (decoded->insn.meta.category == ZYDIS_CATEGORY_STRINGOP)
+		plan->known[X86_RSI].valid = plan->known[X86_RDI].valid = false;
+	if (stack.valid)
+		plan->known[X86_RSP] = stack;
+	if (destination != X86_NO_REG)
+		plan->known[destination] = result;
+}
+
+bool values_assign(struct plan *plan, const struct x86_memory *memory)
+{
+	struct x86_operand operands[X86_MAX_OPERANDS];
+
+	if (memory->count && plan->value_count + MAX_INSN_VALUES > MAX_FRAGMENT_VALUES)
+		return false;
+	memcpy(operands, memory->operands, sizeof(operands));
+	for (unsigned int i = 0; i < memory->count; i++)
+		if (!untwist(plan, &operands[i]))
+			return false;
+	for (unsigned int i = 0; i < memory->count; i++)
+		plan->operands[plan->operand_count++] = convert(plan, &operands[i]);
+	plan->insns[plan->count].operand_count = memory->count;
+	follow_writes(plan);
+	return true;
+}

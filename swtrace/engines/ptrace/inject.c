@@ -35,7 +35,8 @@ static uint64_t find_instruction(struct thread *thread)
 
 	if (!space_read(space, space->syscall_address, bytes, host_arch.syscall_length) ||
 	    memcmp(bytes, host_arch.syscall, host_arch.syscall_length) != 0)
-		space->syscall_address = search_region(space, proc_auxiliary_value(thread->tid, AT_SYSINFO_EHDR));
+		space->syscall_address =
+			search_region(space, proc_auxiliary_value(thread->tid, AT_SYSINFO_EHDR));
 	if (!space->syscall_address)
 		space->syscall_address = search_region(space, thread->cpu.pc);
 	return space->syscall_address;

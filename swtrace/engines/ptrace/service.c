@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "swtrace/engines/missing_function.h"
 #include "swtrace/engines/ptrace/tracer.h"
 
 #define WAKE_SIGNAL (SIGRTMIN + 3)
@@ -256,11 +257,7 @@ struct nrm_error *tracer_drain(struct engine *engine)
 	eventfd_read(service->news, &count);
 	if (!g_atomic_int_compare_and_exchange(&service->function_missing, true, false))
 		return NULL;
-	return nrm_error_coded(ENOENT,
-			       "no function named '%s' is in the program or in a library that it "
-			       "loaded; look its name up with nm, and check that it is neither "
-			       "inlined nor stripped",
-			       service->tracer.options->function);
+	return engine_missing_function(service->tracer.options->function);
 }
 
 unsigned int tracer_targets(const struct engine *engine)

@@ -27,8 +27,8 @@ static int64_t call(struct thread *thread, long number, uint64_t a, uint64_t b, 
 static int64_t map_remote(struct thread *thread, int64_t fd)
 {
 	uint64_t program = proc_auxiliary_value(thread->tid, AT_PHDR);
-	uint64_t place = program >= PROGRAMS_START && program < PROGRAMS_END ? program
-									     : PROGRAMS_START;
+	uint64_t place =
+		program >= PROGRAMS_START && program < PROGRAMS_END ? program : PROGRAMS_START;
 	struct system_call map = { SYS_mmap,
 				   { 0, ARENA_BYTES, PROT_READ | PROT_EXEC,
 				     MAP_SHARED | MAP_FIXED_NOREPLACE, fd, 0 } };

@@ -54,7 +54,8 @@ struct cache *cache_new(struct space *space, struct arena *arena)
 	cache->fragments = g_ptr_array_new_with_free_func(fragment_free);
 	cache->links = g_array_new(FALSE, TRUE, sizeof(struct link));
 	g_array_set_size(cache->links, 1);
-	cache->pages = g_tree_new_full(compare_pages, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+	cache->pages =
+		g_tree_new_full(compare_pages, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
 	cache->unsteady_pages = g_hash_table_new(NULL, NULL);
 	cache->announcers = g_hash_table_new(NULL, NULL);
 	as = assembler_at(cache, arena->code, 0);
@@ -120,7 +121,10 @@ static struct node *node_at(struct cache *cache, enum flavour flavour, uint64_t 
 /* One store, which comes after those of the code that it leads to. */
 static void publish(const struct cache *cache, int32_t offset, uint32_t word)
 {
-	__asm__ volatile("movl %1, (%0)" : : "r"(cache->arena->code + offset), "r"(word) : "memory");
+	__asm__ volatile("movl %1, (%0)"
+			 :
+			 : "r"(cache->arena->code + offset), "r"(word)
+			 : "memory");
 }
 
 static void point_jump(const struct cache *cache, uint32_t site, uint32_t to)

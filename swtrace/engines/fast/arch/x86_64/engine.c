@@ -108,14 +108,16 @@ static void create_cache(struct thread *thread, struct space_state *space)
 	if (arena)
 		space->cache = cache_new(thread->space, arena);
 	else if (thread->process->own_seccomp)
-		recording_notice(thread->tracer->recording,
-				 "a process with a seccomp filter was single-stepped, which is slow; "
-				 "start it under swtrace, so that tracing begins before the filter");
+		recording_notice(
+			thread->tracer->recording,
+			"a process with a seccomp filter was single-stepped, which is slow; "
+			"start it under swtrace, so that tracing begins before the filter");
 	else if (errno != ESRCH)
-		recording_notice(thread->tracer->recording,
-				 "a process was single-stepped, which is slow, because it could not "
-				 "map the code cache: %s",
-				 g_strerror(errno));
+		recording_notice(
+			thread->tracer->recording,
+			"a process was single-stepped, which is slow, because it could not "
+			"map the code cache: %s",
+			g_strerror(errno));
 	space->refused = !arena && errno != ESRCH;
 }
 
@@ -149,9 +151,10 @@ static bool has_shadow_stack(const struct thread *thread)
 
 	if (ptrace(PTRACE_GETREGSET, thread->tid, NT_SHADOW_STACK, &area) < 0)
 		return false;
-	recording_notice(thread->tracer->recording,
-			 "a thread with a shadow stack was single-stepped, which is slow; run it with "
-			 "GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK");
+	recording_notice(
+		thread->tracer->recording,
+		"a thread with a shadow stack was single-stepped, which is slow; run it with "
+		"GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK");
 	return true;
 }
 

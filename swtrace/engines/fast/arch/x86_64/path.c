@@ -48,9 +48,11 @@ static size_t read_code(struct reader *reader, uint64_t pc, const uint8_t **ret)
 static bool page_is_unsteady(const struct cache *cache, uint64_t pc)
 {
 	return g_hash_table_size(cache->unsteady_pages) &&
-	       (g_hash_table_contains(cache->unsteady_pages, GSIZE_TO_POINTER(pc >> PAGE_SHIFT_4K)) ||
-		g_hash_table_contains(cache->unsteady_pages,
-				      GSIZE_TO_POINTER((pc + NRM_MAX_INSN_BYTES) >> PAGE_SHIFT_4K)));
+	       (g_hash_table_contains(cache->unsteady_pages,
+				      GSIZE_TO_POINTER(pc >> PAGE_SHIFT_4K)) ||
+		g_hash_table_contains(
+			cache->unsteady_pages,
+			GSIZE_TO_POINTER((pc + NRM_MAX_INSN_BYTES) >> PAGE_SHIFT_4K)));
 }
 
 /* Whether the code can change with no system call that the tracer sees. */
@@ -103,8 +105,7 @@ static bool may_announce(const struct cache *cache, const uint8_t *bytes, size_t
 	struct x86_decoded decoded;
 
 	return g_hash_table_contains(cache->announcers, GSIZE_TO_POINTER(pc)) &&
-	       x86_decode(bytes, size, &decoded) &&
-	       decoded.insn.mnemonic == ZYDIS_MNEMONIC_MOV &&
+	       x86_decode(bytes, size, &decoded) && decoded.insn.mnemonic == ZYDIS_MNEMONIC_MOV &&
 	       decoded.operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
 }
 
@@ -116,7 +117,8 @@ static bool on_path(const struct plan *plan, uint64_t address)
 	return false;
 }
 
-/* Whether to go on after a branch. `lap` is the length of the loop, once the path has closed one. */
+/* Whether to go on after a branch. `lap` is the length of the loop, once the path has closed one.
+ */
 static bool follows_branch(struct plan *plan, bool verifies, unsigned int *lap)
 {
 	struct planned *step = &plan->steps[plan->count - 1];
@@ -137,7 +139,10 @@ static bool follows_branch(struct plan *plan, bool verifies, unsigned int *lap)
 	return *lap || !on_path(plan, step->target);
 }
 
-enum outcome { PATH_DONE, PATH_AGAIN };
+enum outcome {
+	PATH_DONE,
+	PATH_AGAIN
+};
 
 static enum outcome walk(struct reader *reader, uint64_t pc, bool verifies, bool on_stack)
 {

@@ -35,7 +35,8 @@ static void restore_registers(const struct recipe *recipe, const struct slots *s
 	if (recipe->pc_source == PC_CONSTANT)
 		cpu->pc = recipe->pc;
 	else
-		cpu->pc = recipe->pc_source == PC_IN_SLOT ? slots->target : cpu_get(cpu, TARGET_REG);
+		cpu->pc =
+			recipe->pc_source == PC_IN_SLOT ? slots->target : cpu_get(cpu, TARGET_REG);
 	if (recipe->flags_in_rax)
 		restore_flags(cpu);
 	if (recipe->rcx_in_r11)
@@ -92,7 +93,8 @@ static size_t finish_record(struct cache *cache, const struct position *position
 		if (!capture->after)
 			continue;
 		value = cpu_get(&thread->cpu, capture->number);
-		memcpy(record + sizeof(token) + capture->slot * sizeof(value), &value, sizeof(value));
+		memcpy(record + sizeof(token) + capture->slot * sizeof(value), &value,
+		       sizeof(value));
 	}
 	token = cache_cut_token(cache, position->fragment, recipe->done);
 	memcpy(record, &token, sizeof(token));
@@ -123,6 +125,6 @@ void recover(struct cache *cache, struct thread *thread, struct visit *visit)
 	if (counting)
 		visit->amount += position.recipe.done;
 	else if (position.fragment)
-		visit->amount +=
-			(int64_t)finish_record(cache, &position, visit->buffer->end + pointer, thread);
+		visit->amount += (int64_t)finish_record(cache, &position,
+							visit->buffer->end + pointer, thread);
 }

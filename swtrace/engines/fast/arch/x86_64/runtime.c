@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How translated code calls the tracer: by a harmless system call, at which the thread stops. If the
- * collector has died the call just returns, and the thread goes back to the program's own code.
+ * How translated code calls the tracer: by a harmless system call, at which the thread stops. If
+ * the collector has died the call just returns, and the thread goes back to the program's own code.
  */
 #include <asm/prctl.h>
 #include <sys/syscall.h>

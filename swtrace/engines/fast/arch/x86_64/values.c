@@ -16,7 +16,8 @@ static uint8_t capture(struct plan *plan, enum x86_file file, unsigned int numbe
 	struct planned *step = &plan->steps[plan->count];
 	uint8_t slot = plan->value_count;
 
-	step->captures[step->capture_count++] = (struct capture){ file, number, slot, words, after };
+	step->captures[step->capture_count++] =
+		(struct capture){ file, number, slot, words, after };
 	plan->value_count += words;
 	return slot;
 }
@@ -141,7 +142,8 @@ static struct known result_of(const struct plan *plan, const struct x86_decoded 
 		return unknown;
 	switch (mnemonic) {
 	case ZYDIS_MNEMONIC_MOV:
-		if (from_register && ZydisRegisterGetClass(source->reg.value) == ZYDIS_REGCLASS_GPR64)
+		if (from_register &&
+		    ZydisRegisterGetClass(source->reg.value) == ZYDIS_REGCLASS_GPR64)
 			return plan->known[x86_general_register(source->reg.value)];
 		return unknown;
 	case ZYDIS_MNEMONIC_ADD:

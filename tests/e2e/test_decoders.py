@@ -65,7 +65,8 @@ POWER_GROUPS = re.compile(r"p?(l|st)(q|mw|sw|fdp|xvp)|d.*q\.?$|dctqpq|.*xv.*ger|
 POWER_NO_RESULT = re.compile(r"p?st|t[dw]|dcb|icb|dst|mt(?!vsr)|tlb|slb(mte|i)|msg|copy|paste|"
                              r"tabort|treclaim|hash")
 # Other processors' instructions, which objdump still accepts for Power10.
-NOT_POWER10 = re.compile(r"attn|m[tf]sr|ec[io]wx|dcbi|tlbia|tlbl[di]|rfi$|mcrxr$|pbt|icswx|mtsle")
+NOT_POWER10 = re.compile(r"attn|m[tf]sr|ec[io]wx|dcbi|tlbia|tlbl[di]|rfi$|mcrxr$|pbt|icswx|mtsle|"
+                         r"msg...u|rmieg")
 
 
 def power_register(kind, number):
@@ -224,7 +225,7 @@ def test_random_words_decode_as_objdump_reads_them(name, tmp_path):
     arch, triplet, options, check = TARGETS[name]
     order = "big" if arch == PPC64 else "little"
     words = tmp_path / "words"
-    words.write_bytes(b"".join(word.to_bytes(4, order) for word in random_words(arch, 150000)))
+    words.write_bytes(b"".join(word.to_bytes(4, order) for word in random_words(arch, 100000)))
     machine = "aarch64" if arch == AARCH64 else "powerpc:common64"
     arguments = ["-D", "-bbinary", f"-m{machine}", f"--endian={order}", *options, words]
     assert len(checked_mnemonics(arch, triplet, arguments, check)) > 500

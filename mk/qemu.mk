@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: MIT
+# The qemu engine's plugin, on hosts where it knows how to find the emulated registers.
+QEMU_PLUGIN_FOLDER := swtrace/engines/qemu/standalone
+QEMU_PLUGIN_HOST := $(wildcard $(QEMU_PLUGIN_FOLDER)/arch/$(HOST_ARCH))
+QEMU_PLUGIN_SOURCES := $(call sources,$(QEMU_PLUGIN_FOLDER)) $(wildcard libnrm/arch/*.c)
+QEMU_PLUGIN_OBJECTS := $(patsubst %.c,$(BUILD)/obj/plugin/%.o,$(QEMU_PLUGIN_SOURCES))
+ALL += $(if $(QEMU_PLUGIN_HOST),$(BUILD)/lib/pitrace/qemu-plugin.so)
+
+$(BUILD)/tidy/$(QEMU_PLUGIN_FOLDER)/%: PROJECT_CPPFLAGS += -I$(QEMU_PLUGIN_HOST)
+$(QEMU_PLUGIN_OBJECTS): PROJECT_CPPFLAGS += -I$(QEMU_PLUGIN_HOST)
+# The emulator has no sanitizer's run time, so the plugin has its own copies of the decoders.
+$(QEMU_PLUGIN_OBJECTS) $(BUILD)/lib/pitrace/qemu-plugin.so: PROJECT_CFLAGS := \
+	$(filter-out $(SANITIZE),$(PROJECT_CFLAGS))
+
+$(BUILD)/obj/plugin/%.o: %.c
+	$(compile)
+
+# Its fork handlers and its threads' variables must outlive any unloading.
+$(BUILD)/lib/pitrace/qemu-plugin.so: $(QEMU_PLUGIN_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-z,nodelete -o $@ $^ -lZydis

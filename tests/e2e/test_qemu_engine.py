@@ -1,0 +1,247 @@
+# SPDX-License-Identifier: MIT
+"""The qemu engine, for every architecture that it emulates."""
+import os
+import shutil
+import signal
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from foreign import (TRIPLETS, cross_make, entries, expected_start, function_of, logged_states,
+                     program)
+from harness import SWTRACE, Insn, instructions, listing, run, stats, wait_for
+
+every_arch = pytest.mark.parametrize("arch", TRIPLETS)
+
+
+@pytest.fixture
+def trace(tmp_path):
+    return tmp_path / "trace.nrm2"
+
+
+def record(trace, arch, mode, *options, **keywords):
+    return run(SWTRACE, "run", "-o", trace, *options, "--", program(arch, "events.c", "-static"),
+               mode, **keywords)
+
+
+def events(lines, word):
+    return [line for line in lines if isinstance(line, str) and line.split()[3] == word]
+
+
+def stand_in(folder, name, script):
+    """An environment in which a shell script comes before the emulator on PATH."""
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
+    return {"PATH": f"{folder}:/usr/bin:/bin"}
+
+
+@every_arch
+def test_trace_equals_the_emulators_own_log(arch, trace, tmp_path):
+    emulator = shutil.which(f"qemu-{arch}")
+    # The logged run needs the very same arguments and environment, so a script makes both runs.
+    environment = stand_in(tmp_path, f"qemu-{arch}", f"""[ "$3" = /dev/null ] ||
+        (shift 2; {emulator} -singlestep -d cpu,nochain -D {tmp_path}/log "$@")
+        exec {emulator} "$@" """)
+    done = run(SWTRACE, "run", "-o", trace, "--", program(arch, "accesses.c", "-static"),
+               env=environment, status=3)
+    logged, traced = done.stdout.split()
+    assert logged == traced
+    insns, states = instructions(trace), list(logged_states(arch, (tmp_path / "log").read_text()))
+    assert [insn.address for insn in insns] == [address for address, _ in states]
+    for insn, (_, registers) in zip(insns, states):
+        start = expected_start(arch, insn, registers)
+        assert {access.address for access in insn.accesses} == {start} - {None}, insn
+    summary = stats(trace)
+    assert (summary["engine"], summary["arch"], summary["gaps"]) == ("qemu", arch, 0)
+    sizes = {insn.text.split()[0]: [access.size for access in insn.accesses] for insn in insns
+             if function_of(insn).startswith("special")}
+    assert sizes.items() >= ({"dc": [512], "ld4": [64], "cas": [8, 8]} if arch == "aarch64" else
+                             {"dcbz": [128], "stxvl": [5], "lxvp": [32]}).items()
+
+
+@every_arch
+def test_a_dynamic_program_has_its_libraries_names(arch, trace, tmp_path):
+    odd = tmp_path / "a, b=c"
+    shutil.copy(program(arch, "accesses.c"), odd)
+    run(SWTRACE, "run", "-o", trace, "--", odd, status=3)
+    lines = listing(trace)
+    places = {(Path(insn.module).name, function_of(insn)) for insn in lines
+              if isinstance(insn, Insn)}
+    assert {(odd.name, "work"), ("libc.so.6", "qsort")} <= places
+    assert "status=3" in events(lines, "exit")[0]
+    assert any("[stack]" in line for line in events(lines, "map"))
+    assert stats(trace)["thread_list"][0]["process"] == odd.name
+
+
+def test_sysroot_chooses_the_libraries(trace, tmp_path):
+    (tmp_path / "lib").mkdir()
+    for name in ("libc.so.6", "ld-linux-aarch64.so.1"):
+        shutil.copy(f"/usr/aarch64-linux-gnu/lib/{name}", tmp_path / "lib")
+    command = ["--", program("aarch64", "accesses.c")]
+    run(SWTRACE, "run", "-o", trace, "--sysroot", tmp_path, *command, status=3)
+    assert f"{tmp_path}/lib/libc.so.6" in {insn.module for insn in instructions(trace)}
+
+
+@every_arch
+def test_each_thread_has_its_own_instructions(arch, trace):
+    record(trace, arch, "threads", "--function", "threads")
+    lines = listing(trace)
+    stores = Counter(insn.tid for insn in lines if isinstance(insn, Insn) and
+                     function_of(insn) == "tick" and any(a.kind == "w" for a in insn.accesses))
+    assert list(stores.values()) == [20000] * 3
+    assert len(events(lines, "thread")) == 3 and len(events(lines, "exit")) == 4
+
+
+@every_arch
+def test_children_are_followed_and_an_exec_is_a_gap(arch, trace):
+    assert record(trace, arch, "forks").stdout == "native\n"
+    lines = listing(trace)
+    insns = [insn for insn in lines if isinstance(insn, Insn)]
+    assert sorted(entries([insn for insn in insns if insn.pid == pid], "tick")
+                  for pid in {insn.pid for insn in insns}) == [0, 0, 7, 11]
+    assert len(events(lines, "fork")) == 3 and "/bin/echo" in events(lines, "exec")[0]
+    assert list(stats(trace)["gap_reasons"]) == ["unsupported"]
+
+
+@every_arch
+@pytest.mark.parametrize("options", [[], ["--no-data"]], ids=["data", "no-data"])
+def test_a_faulting_instruction_appears_once_it_completes(arch, options, trace):
+    record(trace, arch, "fault", *options)
+    lines = listing(trace)
+    touch = [insn for insn in lines if isinstance(insn, Insn) and function_of(insn) == "touch"]
+    assert [insn.address for insn in touch] == list(range(touch[0].address, touch[-1].address + 4, 4))
+    [delivery] = events(lines, "signal")
+    after = next(insn for insn in touch if lines.index(insn) > lines.index(delivery))
+    assert f"signal 11 address={after.address:x}" in delivery and after.text.startswith("st")
+    assert any(insn.accesses for insn in touch) == (not options)
+
+
+@every_arch
+def test_timer_signals_lose_and_repeat_nothing(arch, trace):
+    calls, alarms = map(int, record(trace, arch, "alarms").stdout.split())
+    summary = stats(trace, "-top", "500")
+    counts = {row["name"]: row["instructions"] for row in summary["top_functions"]}
+    record(trace, arch, "calls", "--function", "tick")
+    length = sum(function_of(insn) == "tick" for insn in instructions(trace)) // 11
+    assert (counts.get("tick", 0), summary["signals"]) == (calls * length, alarms)
+
+
+@every_arch
+def test_a_crash_ends_before_the_faulting_instruction(arch, trace):
+    done = record(trace, arch, "crash", status=None, cwd=trace.parent)
+    assert done.returncode in (-signal.SIGSEGV, 128 + signal.SIGSEGV)
+    touch = [insn for insn in instructions(trace) if function_of(insn) == "touch"]
+    assert touch[-1] == instructions(trace)[-1]
+    assert [a.size for insn in touch for a in insn.accesses if a.kind == "w"] == [8]
+    assert list(stats(trace)["gap_reasons"]) == ["killed"]
+
+
+@every_arch
+def test_function_covers_each_call_and_ends_at_a_longjmp(arch, trace):
+    record(trace, arch, "calls", "--function", "repeat")
+    insns = instructions(trace)
+    assert {function_of(insn) for insn in insns} == {"repeat", "tick"}
+    assert entries(insns, "tick") == 6
+    record(trace, arch, "calls", "--function", "leap")
+    assert entries(instructions(trace), "tick") == 3
+
+
+def test_function_in_a_library_and_an_unknown_one(trace):
+    command = ["--", program("ppc64le", "accesses.c")]
+    run(SWTRACE, "run", "-o", trace, "--function", "qsort", *command, status=3)
+    names = {function_of(insn) for insn in instructions(trace)}
+    assert "compare" in names and "work" not in names
+    assert "no function is named absent" in run(
+        SWTRACE, "run", "-o", trace, "--function", "absent", *command, status=2).stderr
+
+
+@every_arch
+def test_changed_code_has_both_sets_of_bytes(arch, trace):
+    assert record(trace, arch, "rewrite").stdout == "1\n2\n"
+    first, _, second, _ = [insn for insn in instructions(trace) if insn.module == "[anon]"]
+    assert first.address == second.address and first.bytes != second.bytes
+
+
+def test_skip_and_count_are_exact(trace):
+    record(trace, "ppc64le", "calls")
+    whole = [insn.address for insn in instructions(trace)]
+    record(trace, "ppc64le", "calls", "--skip", "1001", "--count", "777")
+    assert [insn.address for insn in instructions(trace)] == whole[1001:1778]
+
+
+@pytest.fixture
+def endless(trace):
+    """Starts swtrace on a program that spins until its input is closed."""
+    started = []
+
+    def start(*options):
+        process = subprocess.Popen(
+            [SWTRACE, "run", "-o", trace, *options, "--", program("ppc64le", "events.c", "-static"),
+             "endless"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+            start_new_session=True)
+        started.append(process)
+        assert process.stdout.readline() == "running\n"
+        return process
+
+    yield start
+    for process in started:
+        process.stdin.close()
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_the_program_runs_on_after_count(endless, trace):
+    process = endless("--count", "3000000")
+    wait_for(trace.exists, "the trace")
+    process.stdin.close()
+    assert process.wait(60) == 0
+    assert stats(trace)["instructions"] == 3000000
+
+
+def test_the_program_outlives_a_killed_collector(endless):
+    process = endless()
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    [emulator] = [pid for pid in children if "qemu" in Path(f"/proc/{pid}/comm").read_text()]
+    os.kill(int(*set(children) - {emulator}), signal.SIGKILL)
+
+    def ticks():
+        return int(Path(f"/proc/{emulator}/stat").read_text().split()[13])
+
+    # A ring fills within milliseconds, so this much more work is done without one.
+    goal = ticks() + 30
+    wait_for(lambda: ticks() > goal, "the program to run on")
+    process.stdin.close()
+    process.wait(60)
+
+
+def test_a_program_that_scribbles_harms_only_its_trace(trace):
+    assert record(trace, "ppc64le", "scribble").stdout in ("scribbled\n", "")
+    assert stats(trace)["instructions"] > 100000
+
+
+@every_arch
+def test_the_program_turns_tracing_on_and_off(arch, trace):
+    subject = program(arch, "switched.c", cross_make(arch, "lib/libperfutil.a"))
+    run(SWTRACE, "run", "-o", trace, "--start-off", "--", subject)
+    insns = instructions(trace)
+    assert (entries(insns, "traced"), entries(insns, "untraced")) == (3, 0)
+
+
+def test_scalable_vectors_are_stated_gaps(trace):
+    run(SWTRACE, "run", "-o", trace, "--", program("aarch64", "accesses.c", "-static"), status=3,
+        env={**os.environ, "QEMU_CPU": "max"})
+    scalable = [insn for insn in instructions(trace) if insn.text[:4] in ("ld1b", "st1b")]
+    assert scalable and not any(insn.accesses for insn in scalable)
+    assert [row["count"] for row in stats(trace)["gap_reasons"].values()] == [len(scalable)]
+
+
+def test_an_unfit_emulator_is_refused(trace, tmp_path):
+    assert "install the package qemu-user" in record(
+        trace, "ppc64le", "calls", env={"PATH": str(tmp_path)}, status=2).stderr
+    complaint = "plugin requires API version 1, but this QEMU supports only a minimum version of 2"
+    environment = stand_in(tmp_path, "qemu-ppc64le", f"echo {complaint} >&2; exit 1")
+    text = record(trace, "ppc64le", "calls", env=environment, status=2).stderr
+    assert complaint in text and "use a QEMU with version 1" in text
+    assert not trace.exists()

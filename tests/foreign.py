@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: MIT
+"""Programs for other architectures, and what their traces should hold."""
+import fcntl
+import re
+
+from harness import BUILD, ROOT, Access, run, subject
+
+TRIPLETS = {"ppc64le": "powerpc64le-linux-gnu", "ppc64": "powerpc64-linux-gnu",
+            "aarch64": "aarch64-linux-gnu"}
+
+
+def program(arch, name, *flags):
+    return subject(f"foreign/{name}", *flags, compiler=f"{TRIPLETS[arch]}-gcc")
+
+
+def cross_make(arch, target, *variables):
+    """Builds one of the project's files, such as lib/libperfutil.a, and returns its path."""
+    folder = BUILD / "cross" / arch
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run("make", "-C", ROOT, f"BUILD={folder}", f"CC={TRIPLETS[arch]}-gcc", "SANITIZE=",
+            *variables, folder / target, timeout=900)
+    return folder / target
+
+
+def function_of(insn):
+    return insn.symbol.rsplit("+", 1)[0]
+
+
+def entries(insns, function):
+    """How often a function ran, by the count of its most frequent instruction."""
+    addresses = [insn.address for insn in insns if function_of(insn) == function]
+    return max(map(addresses.count, set(addresses)), default=0)
+
+
+def logged_states(arch, log):
+    """The address and the general registers before each instruction, from `qemu -d cpu`."""
+    if arch == "aarch64":
+        for state in log.split(" PC=")[1:]:
+            values = re.findall(r"(?:X\d\d|SP)=(\w{16})", state)
+            yield int(state[:16], 16), [int(value, 16) for value in values]
+    else:
+        for state in log.split("NIP ")[1:]:
+            values = " ".join(re.findall(r"GPR\d\d (.*)", state)).split()
+            yield int(state[:16], 16), [int(value, 16) for value in values]
+
+
+def power_address(name, operands, address, registers):
+    def value(text):
+        return 0 if text == "0" else registers[int(text[1:])]
+
+    if match := re.search(r"(-?\d+)\((\w+)\)(,1)?", operands):
+        return int(match[1]) + (address if match[3] else value(match[2]))
+    if name.startswith("p"):
+        return address + int(operands.split(",")[1].split()[0])
+    base, index = map(value, operands.split(",")[name != "dcbz":][:2])
+    if re.fullmatch("(l|st)xvll?", name):
+        return base if index >> 56 else None
+    return (base + index) & -{"dcbz": 128, "lvx": 16, "stvx": 16, "stvewx": 4}.get(name, 1)
+
+
+def arm_address(name, operands, address, registers):
+    def value(text):
+        whole = 0 if text[1:] == "zr" else registers[31 if text == "sp" else int(text[1:])]
+        return whole % 2**32 if text[0] == "w" else whole
+
+    if name == "dc":
+        return value(operands.split()[-1]) & -512
+    match = re.search(r"\[(x\d+|sp)(?:, ([^,\]]+))?(?:, (\w+)(?: #(\d+))?)?\]", operands)
+    if not match:
+        return int(operands.split()[1], 16)
+    base, offset, extension, shift = match.groups("")
+    index = 0 if not offset else int(offset[1:]) if offset[0] == "#" else value(offset)
+    if extension == "sxtw":
+        index -= index >> 31 << 32
+    return value(base) + (index << int(shift or 0))
+
+
+def expected_start(arch, insn, registers):
+    """Where the disassembly and the registers say that an instruction accesses memory, or None."""
+    name, _, operands = re.sub(r"\s+", " ", insn.text).partition(" ")
+    if arch == "aarch64":
+        touches = re.match("ld|st|cas|swp", name) or operands.startswith("zva")
+    else:
+        touches = re.match("p?(l[bhwdfqx]|lv[xe]|st)|dcbz", name) and name != "lwsync"
+    compute = arm_address if arch == "aarch64" else power_address
+    start = compute(name, operands, insn.address, registers) if touches else None
+    return start and start % 2**64
+
+
+def relative_to_stack(insns):
+    """Addresses and accesses, with those on the stack counted from the first of them."""
+    top = next(access.address for insn in insns for access in insn.accesses
+               if access.address >> 32)
+    return [(insn.address, insn.bytes,
+             [Access(kind, at - top if at >> 32 else at, size) for kind, at, size in insn.accesses])
+            for insn in insns]

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/profile/annotation.h"
 
+#include <string.h>
+
 #include "post/disasm.h"
 
 struct annotation *annotation_new(const char *name, const char *module_path, uint32_t arch,
@@ -47,8 +49,8 @@ static const char *cost_note(const struct nrm_facts *facts)
 		       : "fence: waits for earlier accesses";
 }
 
-struct annotated_insn *annotation_add(struct annotation *annotation, struct disasm *disasm,
-				      const uint8_t *bytes, size_t size, uint64_t address)
+unsigned int annotation_add(struct annotation *annotation, struct disasm *disasm,
+			    const uint8_t *bytes, size_t size, uint64_t address)
 {
 	struct annotated_insn *insn =
 		TABLE_AT(annotation->insns, struct annotated_insn, annotation->insns->len);
@@ -57,24 +59,17 @@ struct annotated_insn *annotation_add(struct annotation *annotation, struct disa
 	insn->address = address;
 	insn->text = "(the code is not at hand)";
 	if (!size || !disasm)
-		return insn;
+		return 1;
 	insn->text = annotation_keep(annotation,
 				     g_strdup(disasm_bytes(disasm, bytes, size, address, &length)));
 	if (!nrm_decode(annotation->arch, bytes, size, address, &insn->facts))
 		insn->facts.length = length;
+	memcpy(insn->bytes, bytes, MIN(MIN(size, insn->facts.length), sizeof(insn->bytes)));
 	insn->note = cost_note(&insn->facts);
-	return insn;
+	return insn->facts.length;
 }
 
-void annotation_set_frames(struct annotation *annotation, struct annotated_insn *insn,
-			   const struct source_frame *frames, unsigned int count)
-{
-	insn->frames =
-		(void *)annotation_keep(annotation, g_memdup2(frames, count * sizeof(*frames)));
-	insn->frame_count = count;
-}
-
-static struct annotated_insn *insn_holding(const struct annotation *annotation, uint64_t address)
+struct annotated_insn *annotation_find(const struct annotation *annotation, uint64_t address)
 {
 	unsigned int low = 0, high = annotation->insns->len;
 
@@ -96,12 +91,12 @@ static struct annotated_insn *branch_target(const struct annotation *annotation,
 {
 	if (!(insn->facts.flags & NRM_FACT_TARGET) || insn->facts.flow == NRM_FLOW_CALL)
 		return NULL;
-	struct annotated_insn *target = insn_holding(annotation, insn->facts.target);
+	struct annotated_insn *target = annotation_find(annotation, insn->facts.target);
 
 	return target && target->address == insn->facts.target ? target : NULL;
 }
 
-void annotation_label(struct annotation *annotation)
+static void add_labels(struct annotation *annotation)
 {
 	unsigned int count = annotation->insns->len, labels = 0;
 	struct annotated_insn *target;
@@ -115,6 +110,20 @@ void annotation_label(struct annotation *annotation)
 	for (unsigned int i = 0; i < count; i++)
 		if ((target = branch_target(annotation, annotation_insn(annotation, i))))
 			annotation_insn(annotation, i)->target_label = target->label;
+}
+
+void annotation_finish(struct annotation *annotation, struct sources *sources,
+		       const struct nrm_module *module)
+{
+	for (unsigned int i = 0; i < annotation->insns->len; i++) {
+		struct annotated_insn *insn = annotation_insn(annotation, i);
+		struct source_frame frames[SOURCE_MAX_FRAMES];
+
+		insn->frame_count = source_frames(sources, module, insn->address, frames);
+		insn->frames = (void *)annotation_keep(
+			annotation, g_memdup2(frames, insn->frame_count * sizeof(*frames)));
+	}
+	add_labels(annotation);
 }
 
 static int compare_spots(const void *left, const void *right)
@@ -172,8 +181,7 @@ static void add_code(struct annotation *annotation, struct replay *replay,
 			code = spot->site->bytes;
 			size = spot->site->facts.length;
 		}
-		address += MAX(
-			annotation_add(annotation, disasm, code, size, address)->facts.length, 1);
+		address += annotation_add(annotation, disasm, code, size, address);
 		while (spot < last && spot->address < address)
 			spot++;
 	}
@@ -185,7 +193,7 @@ static void add_weights(struct annotation *annotation, const struct profile *pro
 {
 	for (unsigned int i = 0; i < spots->len; i++) {
 		const struct profile_spot *spot = &g_array_index(spots, struct profile_spot, i);
-		struct annotated_insn *insn = insn_holding(annotation, spot->address);
+		struct annotated_insn *insn = annotation_find(annotation, spot->address);
 
 		annotation->weight += spot->weight;
 		if (!insn)
@@ -199,7 +207,7 @@ static void add_weights(struct annotation *annotation, const struct profile *pro
 		const struct profile_call *call =
 			&TALLY_ITEMS(profile->calls, struct profile_call)[i];
 		struct annotated_insn *insn = call->caller == function->id
-						      ? insn_holding(annotation, call->address)
+						      ? annotation_find(annotation, call->address)
 						      : NULL;
 
 		if (!insn)
@@ -221,14 +229,6 @@ struct annotation *annotate_function(const struct profile *profile, const struct
 
 	add_code(annotation, replay, function, spots);
 	add_weights(annotation, profile, function, spots);
-	for (unsigned int i = 0; i < annotation->insns->len; i++) {
-		struct annotated_insn *insn = annotation_insn(annotation, i);
-		struct source_frame frames[SOURCE_MAX_FRAMES];
-
-		annotation_set_frames(annotation, insn, frames,
-				      source_frames(replay_sources(replay), function->module,
-						    insn->address, frames));
-	}
-	annotation_label(annotation);
+	annotation_finish(annotation, replay_sources(replay), function->module);
 	return annotation;
 }

@@ -8,6 +8,7 @@
 
 struct annotated_insn {
 	uint64_t address; /* In the module. */
+	uint8_t bytes[NRM_MAX_INSN_BYTES + 1];
 	const char *text;
 	struct nrm_facts facts; /* Its length is 0 when the bytes are not at hand. */
 	/* Innermost first: each inlined function, then the real one. */
@@ -39,16 +40,19 @@ struct annotation *annotate_function(const struct profile *profile,
 				     const struct function *function);
 void annotation_free(struct annotation *annotation);
 
-/* For other sources of code: make one, add the instructions in order, then label it. */
+/* For other sources of code: make one, add the instructions in order, then finish it. */
 struct annotation *annotation_new(const char *name, const char *module_path, uint32_t arch,
 				  uint64_t start);
-struct annotated_insn *annotation_add(struct annotation *annotation, struct disasm *disasm,
-				      const uint8_t *bytes, size_t size, uint64_t address);
-void annotation_set_frames(struct annotation *annotation, struct annotated_insn *insn,
-			   const struct source_frame *frames, unsigned int count);
+/* Returns how far the next instruction is: at least 1. */
+unsigned int annotation_add(struct annotation *annotation, struct disasm *disasm,
+			    const uint8_t *bytes, size_t size, uint64_t address);
+/* The instruction that holds an address, or NULL. */
+struct annotated_insn *annotation_find(const struct annotation *annotation, uint64_t address);
 /* Keeps a string from g_malloc() as long as the annotation. */
 const char *annotation_keep(struct annotation *annotation, char *text);
-void annotation_label(struct annotation *annotation);
+/* Adds the source lines and the labels. */
+void annotation_finish(struct annotation *annotation, struct sources *sources,
+		       const struct nrm_module *module);
 
 static inline struct annotated_insn *annotation_insn(const struct annotation *annotation,
 						     unsigned int index)

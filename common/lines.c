@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: MIT
+#include "common/lines.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <stdio.h>
+#include <string.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct nrm_error *read_short_text(const char *path, char ***ret)
+{
+	g_autofree char *text = g_malloc(SHORT_TEXT_BYTES + 2);
+	FILE *file = fopen(path, "re");
+	size_t size = file ? fread(text, 1, SHORT_TEXT_BYTES + 1, file) : 0;
+	int code = !file || ferror(file) ? errno : 0;
+
+	if (file)
+		fclose(file);
+	if (code)
+		return nrm_error_remedy(nrm_error_os(code, "cannot read %s", path),
+					"check its name");
+	if (size > SHORT_TEXT_BYTES)
+		return nrm_error_new("%s is larger than %d MiB; check that it is the right file",
+				     path, SHORT_TEXT_BYTES >> 20);
+	if (memchr(text, '\0', size))
+		return nrm_error_new("%s is binary or UTF-16; save it as plain UTF-8 text", path);
+	text[size] = '\0';
+	*ret = g_regex_split_simple("\r\n?|\n",
+				    text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? 3 : 0),
+				    G_REGEX_RAW, 0);
+	for (char **line = *ret; *line; line++)
+		g_strstrip(*line);
+	return NULL;
+}

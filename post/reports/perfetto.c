@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
+/* -perfetto: calls over time, in the JSON trace event format that Perfetto opens. */
+#include <inttypes.h>
+#include <jansson.h>
+
+#include "post/callstack.h"
+#include "post/profile/sample_walk.h"
+#include "post/profile/table.h"
+
+/* Of all instructions: Perfetto slows down past a few million slices. */
+#define DEFAULT_CLIP 0.001
+/* A pause this many times a sample's weight ends the thread's slices. */
+#define PAUSE_FACTOR 2
+
+struct open_slice {
+	uint32_t node;
+	uint64_t start;
+};
+
+struct thread {
+	GArray *open; /* struct open_slice, outermost first */
+	uint64_t time; /* At which its last sample ended. */
+	uint64_t instructions;
+};
+
+struct export
+{
+	struct output *out;
+	struct profile *profile;
+	GArray *threads;
+	bool started;
+
+	/* For instruction traces. */
+	struct callstack *stacks;
+	struct event_filter filter;
+	uint64_t least, short_calls;
+};
+
+static json_t *text(const char *bytes)
+{
+	g_autofree char *valid = g_utf8_make_valid(bytes, -1);
+
+	return json_string(valid);
+}
+
+/* Takes `extra`, an object with the members that depend on the phase. */
+static void put_event(struct export *export, const struct nrm_task *task, const char *phase,
+		      const char *name, uint64_t nanoseconds, json_t *extra)
+{
+	json_auto_t *event =
+		json_pack("{s:s,s:o,s:i,s:i,s:f}", "ph", phase, "name", text(name), "pid",
+			  task->pid, "tid", task->tid, "ts", (double)nanoseconds / 1e3);
+
+	json_object_update_new(event, extra);
+	g_autofree char *line = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(15));
+
+	output_printf(export->out, "%s\n%s", export->started ? "," : "", line);
+	export->started = true;
+}
+
+static void put_slice(struct export *export, const struct nrm_task *task, uint32_t function,
+		      uint64_t start, uint64_t end)
+{
+	const struct function *named = replay_function(export->profile->replay, function);
+
+	put_event(export, task, "X", named->bare_name, start,
+		  json_pack("{s:f,s:o}", "dur", (double)(end - start) / 1e3, "cat",
+			    text(named->module_name)));
+}
+
+static void put_names(struct export *export, const struct nrm_task *task)
+{
+	put_event(export, task, "M", "process_name", 0,
+		  json_pack("{s:{s:o}}", "args", "name", text(task->process_name)));
+	put_event(export, task, "M", "thread_name", 0,
+		  json_pack("{s:{s:o}}", "args", "name", text(task->thread_name)));
+}
+
+static void put_annotation(struct export *export, const struct nrm_event *event, uint64_t time)
+{
+	if (event->kind == NRM_EVENT_MARK)
+		put_event(export, event->task, "i", event->text, time,
+			  json_pack("{s:s}", "s", "p"));
+	if (event->kind == NRM_EVENT_COUNTER)
+		put_event(export, event->task, "C", event->text, time,
+			  json_pack("{s:{s:f}}", "args", "value", event->counter.value));
+}
+
+static struct thread *thread_of(struct export *export, const struct nrm_task *task)
+{
+	struct thread *thread = TABLE_AT(export->threads, struct thread, task->id);
+
+	if (!thread->open) {
+		thread->open = TABLE_NEW(struct open_slice);
+		put_names(export, task);
+	}
+	return thread;
+}
+
+static void close_slices(struct export *export, const struct nrm_task *task, unsigned int kept)
+{
+	struct thread *thread = thread_of(export, task);
+
+	for (unsigned int i = kept; i < thread->open->len; i++) {
+		const struct open_slice *slice = &g_array_index(thread->open, struct open_slice, i);
+
+		put_slice(export, task, tree_node(&export->profile->tree, slice->node)->function,
+			  slice->start, thread->time);
+	}
+	g_array_set_size(thread->open, kept);
+}
+
+/* Neighbouring samples that share a caller extend its slice. */
+static void add_sample(void *context, const struct nrm_event *event, uint32_t node)
+{
+	struct export *export = context;
+	const struct profile *profile = export->profile;
+	uint64_t end = event->time - profile->replay->info->start_time;
+	uint32_t path[NRM_MAX_STACK_DEPTH];
+	unsigned int depth = 0, shared = 0;
+
+	put_annotation(export, event, end);
+	if (event->kind != NRM_EVENT_SAMPLE)
+		return;
+	struct thread *thread = thread_of(export, event->task);
+	uint64_t span =
+		profile->unit == PROFILE_NANOSECONDS ? event->sample.weight : end - thread->time;
+
+	for (; node; node = tree_node(&profile->tree, node)->parent)
+		path[depth++] = node;
+	if (end - thread->time > PAUSE_FACTOR * span) {
+		close_slices(export, event->task, 0);
+		thread->time = end - span;
+	}
+	while (shared < MIN(depth, thread->open->len) &&
+	       g_array_index(thread->open, struct open_slice, shared).node ==
+		       path[depth - 1 - shared])
+		shared++;
+	close_slices(export, event->task, shared);
+	for (; shared < depth; shared++)
+		g_array_append_vals(thread->open,
+				    &(struct open_slice){ path[depth - 1 - shared], thread->time },
+				    1);
+	thread->time = end;
+}
+
+static void leave_call(void *context, const struct call_edge *edge)
+{
+	struct export *export = context;
+	uint32_t function = callstack_node(export->stacks, edge->node)->function;
+
+	if (!function || !TABLE_AT(export->threads, struct thread, edge->task->id)->instructions ||
+	    filter_charges(export->profile->filter,
+			   replay_function(export->profile->replay, function)))
+		return;
+	if (edge->task_position - edge->entered_at < export->least)
+		export->short_calls++;
+	else
+		put_slice(export, edge->task, function, edge->entered_at, edge->task_position);
+}
+
+static void feed_calls(void *context, const struct nrm_event *event)
+{
+	struct export *export = context;
+
+	if (event_filter_keeps(&export->filter, event)) {
+		if (event->kind == NRM_EVENT_RUN)
+			thread_of(export, event->task)->instructions += event->run.instructions;
+		put_annotation(export, event, event->position);
+	} else if (event->kind == NRM_EVENT_RUN) {
+		return;
+	}
+	callstack_feed(export->stacks, event);
+}
+
+static struct nrm_error *export_calls(struct export *export)
+{
+	struct replay *replay = export->profile->replay;
+	const struct profile_filter *filter = export->profile->filter;
+
+	if (filter->focus || filter->focus_module)
+		return nrm_error_new(
+			"-perfetto cannot focus an instruction trace; record with --function instead");
+	NRM_TRY(replay_rewind(replay));
+	export->least = profile_least(export->profile, DEFAULT_CLIP);
+	export->stacks = callstack_new(
+		replay, &(struct callstack_hooks){ .leave = leave_call, .context = export });
+	event_filter_init(&export->filter, filter, replay);
+	struct nrm_error *error = callstack_find_callers(export->stacks);
+
+	if (!error)
+		error = replay_each(replay, feed_calls, export);
+	callstack_finish(export->stacks);
+	callstack_free(export->stacks);
+	event_filter_clear(&export->filter);
+	notice("a nanosecond on the time axis is one instruction of the thread");
+	if (export->short_calls)
+		notice("%" PRIu64 " calls of under %" PRIu64
+		       " instructions are left out; -clip 0 keeps all",
+		       export->short_calls, export->least);
+	return error;
+}
+
+static struct nrm_error *print_perfetto(struct report_job *job, struct profile *profile)
+{
+	g_autoptr(GArray) threads = TABLE_NEW(struct thread);
+	struct export export = { .out = job->out, .profile = profile, .threads = threads };
+
+	output_text(job->out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
+	struct nrm_error *error = profile->unit == PROFILE_INSTRUCTIONS
+					  ? export_calls(&export)
+					  : profile_each_event(profile, add_sample, &export);
+
+	for (uint32_t id = 1; id < threads->len; id++) {
+		GArray *open = TABLE_AT(threads, struct thread, id)->open;
+
+		if (!open)
+			continue;
+		close_slices(&export, nrm_reader_task(job->replay->reader, id), 0);
+		g_array_unref(open);
+	}
+	output_text(job->out, "\n]}\n");
+	return error;
+}
+
+PROFILE_REPORT(perfetto_report, print_perfetto, .name = "perfetto",
+	       .help = "calls over time, for Perfetto", .default_output = "output.perfetto.json");

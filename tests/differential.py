@@ -206,14 +206,15 @@ class Generator:
     def piece_rare(self):
         a, b = self.registers(2)
         place = f"{self.place()}(%rip)"
-        forms = [f"lea {place}, %rbx; xlat", f"nopw 8(%{a}, %{b})", f"lea 8(%{a}, %{b}, 4), %{b}",
+        forms = [f"nopw 8(%{a}, %{b})", f"lea 8(%{a}, %{b}, 4), %{b}",
                  f"fildl {place}; fistpl 4+{place}", f"stmxcsr {place}", "mfence; pause",
                  f"xor %edx, %edx; orl $1, {place}; divl {place}",
                  f"movabs {self.place()}, %rax", f"movabs %al, {self.place()}", f"btsl $9, {place}",
                  f"mov %ah, {place}", "mov $110, %eax; syscall; xor %eax, %eax; mov %eax, %r11d"]
         if not self.portable:
             forms += [f"pushfq; pop %{a}", f"and $0x8d5, %{a}; push %{a}; popfq", "lahf", "sahf",
-                      "stc; cmc", f"prefetcht0 (%{a})", f"clflush {place}", f"shld %cl, %{a}, {place}",
+                      f"lea {place}, %rbx; xlat", "stc; cmc",
+                      f"prefetcht0 (%{a})", f"clflush {place}", f"shld %cl, %{a}, {place}",
                       f"movsbq {sized(a, 1)}, %{a}; lea {place}, %{b}; btc %{a}, (%{b})",
                       f"movsbl {sized(a, 1)}, {sized(a, 4)}; bt {sized(a, 4)}, {place}",
                       "lea spare(%rip), %rdi; fxsave (%rdi); fxrstor (%rdi)", "enter $16, $1; leave",

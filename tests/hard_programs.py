@@ -45,11 +45,11 @@ cmp native.out traced.out >&2 || {{ head -n 40 native.out traced.out >&2; exit 1
 def build(name):
     if name == "narrow":
         return subject("hard/narrow.S", "-m32", "-nostdlib", "-static")
-    if name == "reload":
-        return subject("hard/reload.c")
+    if name in ("reload", "unwinding"):
+        return subject("hard/reload.c" if name == "reload" else "hard/unwinding.cc")
     if name.startswith("plugin"):
         return subject("hard/plugin.c", "-shared", "-fPIC", f"-DNUMBER={name[-1]}")
-    return subject(f"hard/{name}.{'cc' if name == 'unwinding' else 'c'}", "-static")
+    return subject(f"hard/{name}.c", "-static")
 
 
 @dataclass
@@ -395,7 +395,7 @@ def all_signals_blocked(trace):
 alike("intrusive coroutines", name="coroutines")(is_whole)
 
 
-@alike("unwinding throw")
+@alike("unwinding throw", "--function main")
 def exceptions_and_demangling(trace):
     assert trace.calls("shapes::operator<(shapes::Box const&, shapes::Box const&)")
     assert len(trace.calls("shapes::Box::~Box()")) == 2

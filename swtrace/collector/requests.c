@@ -134,9 +134,8 @@ static struct nrm_error *answer_init(struct call *call)
 		return nrm_error_coded(EINVAL, "unknown buffer mode; use norm, wrap or cont");
 	settings.options.buffer_mode = modes[call->request->extra];
 	settings.options.buffer_bytes = call->request->value;
-	if (settings.options.buffer_mode == BUFFER_CONTINUOUS)
-		settings.options.buffer_bytes = 0;
-	else if (call->request->value < MIN_BUFFER_BYTES)
+	if (call->request->value < MIN_BUFFER_BYTES &&
+	    (call->request->value || settings.options.buffer_mode != BUFFER_CONTINUOUS))
 		return nrm_error_coded(EINVAL, "the buffer is too small; give it at least %d bytes",
 				       MIN_BUFFER_BYTES);
 	if (!*file)

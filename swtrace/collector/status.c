@@ -129,7 +129,7 @@ static void describe_buffer(const struct collector *collector, GString *out)
 	const struct trace_options *options = &collector->settings.options;
 
 	g_string_append_printf(out, "buffer: %s", modes[options->buffer_mode]);
-	if (options->buffer_mode != BUFFER_CONTINUOUS) {
+	if (options->buffer_bytes) {
 		g_string_append(out, ", ");
 		append_size(out, options->buffer_bytes);
 	}

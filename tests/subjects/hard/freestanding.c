@@ -16,7 +16,7 @@ static uint32_t numbers[COUNT];
 static struct node nodes[8];
 static uint64_t hash;
 
-__asm__(".globl _start; .type _start, @function; _start: lea stack+65536(%rip), %rsp; call work;"
+__asm__(".text; .globl _start; .type _start, @function; _start: lea stack+65536(%rip), %rsp; call work;"
 	"mov $60, %eax; xor %edi, %edi; syscall; .size _start, . - _start");
 
 static void sort(uint32_t *values, int count) /* NOLINT(misc-no-recursion) */

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: MIT
+"""Fixtures and helpers for tests that drive a collector."""
+import contextlib
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from hard_programs import build
+from harness import BUILD, run, subject, wait_for
+from tracing import bare_environment
+
+PERFUTIL = BUILD / "lib/libperfutil.a"
+
+
+def info():
+    """`swtrace info` as a dictionary; empty when no collector answers."""
+    lines = run("swtrace", "info", status=None).stdout.splitlines()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def await_instructions(count):
+    wait_for(lambda: int(info().get("instructions", 0)) > count, f"{count} instructions")
+
+
+def is_running(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+def kill_collector():
+    pid = int(info()["collector"])
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not is_running(pid), "the collector's end")
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    """A process in a group of its own, all of which is ended afterward."""
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
+               "env": bare_environment(), "text": True, "start_new_session": True} | options
+    with subprocess.Popen([str(word) for word in command], **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def endless(mode="paced"):
+    """A working program that must turn out unharmed and untraced."""
+    for name in ("pid", "stop"):
+        Path(name).unlink(missing_ok=True)
+    with started(build("endless"), mode) as process:
+        wait_for(Path("pid").exists, "the program's start")
+        yield process
+        Path("stop").touch()
+        assert process.communicate(timeout=60) == ("untraced\n", "") and process.returncode == 0
+
+
+@contextlib.contextmanager
+def collector(*options):
+    run("it_setup", *options)
+    try:
+        yield
+    finally:
+        run("it_teardown", "--trace-output=/dev/null", status=None)
+
+
+def calls_program():
+    return subject("perfutil/calls.c", "-static", PERFUTIL)
+
+
+def calls(*words, prefix=()):
+    """Makes libperfutil calls, and returns their results without the prefix PU_ERROR_."""
+    text = run(*prefix, calls_program(), *words, env=bare_environment()).stdout
+    return text.replace("PU_ERROR_", "").split()
+
+
+def refusal(*command, **options):
+    """The message of a command that must fail, which has a cause and a remedy."""
+    message = run(*command, status=2, **options).stderr
+    assert message.startswith("swtrace: ") and "; " in message, message
+    return message

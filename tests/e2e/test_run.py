@@ -1,0 +1,235 @@
+# SPDX-License-Identifier: MIT
+"""`swtrace run`: what it passes on, what it refuses, and what it keeps when things go wrong."""
+import os
+import pty
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import differential
+from collecting import await_instructions, endless, info, kill_collector, refusal, started
+from hard_programs import build
+from harness import BUILD, ROOT, run, stats, wait_for
+from tracing import ENGINES, Trace, bare_environment, record
+
+SHORT = ("swtrace", "run", "--count", "100")
+EARLIER = "an earlier trace"
+
+
+def leftovers():
+    return [*Path().glob("*.partial"), *Path(os.environ["PITRACE_DIR"]).glob("*")]
+
+
+def test_streams_and_status_pass_through():
+    done = run(*SHORT, "--", "sh", "-c", "cat; echo $0 >&2; exit 7", "--count", input="in",
+               status=7)
+    assert done.stdout == "in" and "--count\n" in done.stderr
+    assert "recorded 100 instructions of 1 thread" in done.stderr
+    assert f"engine {stats('swtrace.nrm2')['engine']}" in done.stderr
+    assert Path("swtrace.nrm2").stat().st_mode & 0o777 == 0o600 and not leftovers()
+
+
+def test_death_by_signal_passes_through():
+    run(*SHORT, "sh", "-c", "kill -USR1 $$", status=-signal.SIGUSR1)
+
+
+def test_command_inherits_nothing_of_ours():
+    def prepare():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+        os.close(0)
+
+    for command in (["grep", "^Sig[BI]", "/proc/self/status"], ["ls", "/proc/self/fd"],
+                    ["cat", "/proc/self/limits"]):
+        assert (run(*SHORT, "--", *command, preexec_fn=prepare).stdout ==
+                run(*command, preexec_fn=prepare).stdout)
+
+
+def test_quiet_prints_nothing():
+    assert run(*SHORT, "--quiet", "true").stderr == ""
+
+
+def test_output_name_takes_pid_and_rank():
+    done = run(*SHORT, "-o", "t-%p-%r-%%-%x", "sh", "-c", "echo $$",
+               env=bare_environment(PMI_RANK="12"))
+    assert stats(f"t-{done.stdout.strip()}-12-%-%x")["instructions"] == 100
+
+
+def test_output_may_be_a_link_or_a_pipe():
+    Path("real").write_text(EARLIER)
+    Path("link").symlink_to("real")
+    run(*SHORT, "-o", "link", "true")
+    assert Path("link").is_symlink() and stats("real")["instructions"] == 100
+    Path("piped").write_bytes(run(*SHORT, "-o", "/dev/stdout", "true", text=False).stdout)
+    assert stats("piped")["instructions"] == 100
+
+
+@pytest.mark.parametrize("words, cause", [
+    ("", "nothing to record"),
+    ("--pid 1 true", "--pid excludes a command"),
+    ("--pid 2147483647", "pid 2147483647 is not running"),
+    ("--pid 12x", "'12x' is not a pid"),
+    ("--engine slow true", "no engine named 'slow'"),
+    ("--engine ptrace --kernel-function vfs_read true", "cannot trace a kernel function"),
+    ("--count many true", "--count"),
+    ("--count 0 true", "record nothing"),
+    ("--every 10 true", "add --count"),
+    ("--every 10 --count 20 true", "overlap"),
+    ("--user-only --kernel-function vfs_read true", "excludes"),
+    ("--sysroot missing true", "not a directory"),
+    ("--colour true", "unknown option --colour"),
+    ("missing-program", "not in PATH"),
+    ("./missing", "No such file"),
+    ("./swtrace.nrm2", "chmod +x"),
+    ("./orphaned", "interpreter is missing"),
+    ("-o missing/trace touch ran", "cannot write missing/trace"),
+    ("-o . touch ran", "Is a directory"),
+    ("--engine ptrace --function no_such_symbol true", "no_such_symbol"),
+    ("--engine fast --function no_such_symbol true", "no_such_symbol"),
+    ("--engine fast --skip 1e12 true", "nothing was recorded"),
+])
+def test_failed_run_names_the_cause_and_keeps_the_old_trace(words, cause):
+    Path("swtrace.nrm2").write_text(EARLIER)
+    Path("orphaned").write_text("#!/missing\n")
+    Path("orphaned").chmod(0o755)
+    assert cause in refusal("swtrace", "run", *words.split())
+    assert Path("swtrace.nrm2").read_text() == EARLIER
+    assert not leftovers() and not Path("ran").exists()
+
+
+def test_program_of_an_unknown_architecture_is_refused():
+    image = bytearray(Path("/bin/true").read_bytes())
+    image[18:20] = (243).to_bytes(2, "little")
+    Path("foreign").write_bytes(image)
+    Path("foreign").chmod(0o755)
+    assert "ELF machine 243" in refusal("swtrace", "run", "./foreign")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can start another user's process")
+@pytest.mark.parametrize("engine", ENGINES)
+def test_refused_permission_names_the_capability(engine):
+    with started("sleep", "600", user=65534) as target:
+        message = refusal("setpriv", "--bounding-set=-sys_ptrace", "swtrace", "run", "--engine",
+                          engine, "--pid", target.pid)
+        assert "belongs to user 65534" in message and "CAP_SYS_PTRACE" in message
+        assert target.poll() is None
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_interrupt_detaches_and_keeps_the_trace(engine):
+    with endless() as target, started("swtrace", "run", "--engine", engine, "--pid",
+                                      f" {target.pid}\r\n") as tracer:
+        await_instructions(1000)
+        assert "already traces it" in refusal("swtrace", "run", "--engine", engine, "-o", "second",
+                                              "--pid", target.pid)
+        tracer.send_signal(signal.SIGINT)
+        assert tracer.wait(60) == 0 and "recorded" in tracer.stderr.read()
+    assert stats("swtrace.nrm2")["complete"] and Trace().within("sum_to")
+
+
+def test_duration_ends_the_recording():
+    with endless() as target:
+        run("swtrace", "run", "--duration", "50ms", "--pid", target.pid)
+    assert stats("swtrace.nrm2")["complete"]
+
+
+def test_signal_to_swtrace_alone_leaves_the_command_running():
+    with started("swtrace", "run", build("endless"), "paced") as tracer:
+        wait_for(Path("pid").exists, "the program's start")
+        tracer.terminate()
+        assert tracer.wait(60) == -signal.SIGTERM
+        Path("stop").touch()
+        assert tracer.stdout.read() == "untraced\n" and "runs on untraced" in tracer.stderr.read()
+    assert stats("swtrace.nrm2")["complete"]
+
+
+def test_terminal_shows_progress_and_ctrl_c_saves():
+    def read_until(text):
+        seen = b""
+        while text not in seen:
+            seen += os.read(terminal, 4096)
+
+    terminal, line = pty.openpty()
+    with started("setsid", "--ctty", "swtrace", "run", build("endless"), "paced", stdin=line,
+                 stdout=line, stderr=line, start_new_session=False) as tracer:
+        read_until(b"\r\x1b[Kswtrace: ")
+        await_instructions(100)
+        os.write(terminal, b"\x03")
+        read_until(b"swtrace: recorded ")
+        assert tracer.wait(60) == -signal.SIGINT
+    assert stats("swtrace.nrm2")["complete"] and not leftovers()
+
+
+def test_start_off_waits_for_swtrace_on():
+    script = f"{build('endless')} paced; true"
+    with started("swtrace", "run", "--start-off", "sh", "-c", script) as tracer:
+        wait_for(Path("pid").exists, "the program's start")
+        assert info()["instructions"] == "0" and info()["tracing"] == "off"
+        run("swtrace", "on")
+        await_instructions(10000)
+        run("swtrace", "off")
+        Path("stop").touch()
+        assert tracer.communicate(timeout=60)[0] == "untraced\n"
+    assert Trace().within("sum_to") and not Trace().within("_start")
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("earlier", [False, True])
+def test_full_disk_leaves_readable_data_and_a_whole_program(engine, earlier):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+
+    program = differential.build(".", 0, rounds=12 if engine == "ptrace" else 50000)
+    state = record(engine, program, output="whole", text=False).stdout
+    limit = Path("whole").stat().st_size - 100
+    if earlier:
+        Path("swtrace.nrm2").write_text(EARLIER)
+    done = record(engine, program, text=False, status=2, preexec_fn=small_disk)
+    assert done.stdout == state and b"File too large" in done.stderr
+    kept = done.stderr.decode().rpartition("readable in ")[2].strip()
+    assert (Path("swtrace.nrm2").read_bytes() == EARLIER.encode()) == earlier
+    left = stats(kept, status=3)
+    assert not left["complete"] and left["instructions"] > 0
+
+
+def test_program_outlives_a_killed_collector():
+    with started("swtrace", "run", "--engine", "fast", build("endless"), "threads") as tracer:
+        wait_for(lambda: int(info().get("bytes", 0)) > 20000 and
+                 int(info()["instructions"]) > 10**8, "data in the file")
+        kill_collector()
+        Path("stop").touch()
+        output, message = tracer.communicate(timeout=60)
+    assert (output, tracer.returncode) == ("untraced\n", 2)
+    assert "the collector died (Killed)" in message and "readable in swtrace.nrm2" in message
+    assert stats("swtrace.nrm2", status=3)["instructions"] > 0 and not leftovers()
+
+
+def test_doctor_tries_each_engine():
+    lines = [line.split() for line in run("swtrace", "doctor").stdout.splitlines()]
+    verdicts = {line[0]: line[1:] for line in reversed(lines)}
+    assert verdicts["ptrace"][0] == verdicts["fast"][0] == "ok:"
+    assert verdicts["cycles"][0] in ("ok", "no:")
+    assert verdicts["driver"][0].startswith("ok") == Path("/dev/pitrace").exists()
+    assert all(";" in " ".join(line) for line in lines if "no:" in line)
+
+
+def test_every_command_has_help_and_a_version():
+    text = run("swtrace", "--help").stdout
+    commands = [line.split()[0] for line in text.splitlines() if line.startswith("  ")]
+    assert {"run", "itracepids", "init", "it_install", "doctor"} <= set(commands)
+    for command in commands:
+        assert run("swtrace", command, "--help").stdout in run("swtrace", "-??").stdout
+    for program in ("swtrace", "it_setup", "it_teardown"):
+        assert "pitrace" in run(program, "--version").stdout
+    assert "unknown command 'rn'" in refusal("swtrace", "rn")
+
+
+def test_demo():
+    for name in ("search", "testcase"):
+        Path(name).symlink_to(BUILD / "demo" / name)
+    done = subprocess.run([ROOT / "examples/demo.sh"], capture_output=True, text=True, check=True)
+    assert "search+0x0" in done.stdout and "the median is 50" in done.stdout
+    assert " compare:" in done.stdout and "not traced" not in done.stderr

@@ -265,7 +265,7 @@ class Generator:
 
 def build(folder, seed, portable=False, pieces=200, rounds=8):
     generator = Generator(seed, portable)
-    program = Path(folder) / f"generated{seed}"
+    program = Path(folder).resolve() / f"generated{seed}"
     program.with_suffix(".s").write_text(generator.program(pieces, rounds))
     run("gcc", "-static", "-nostdlib", "-no-pie", program.with_suffix(".s"), "-o", program,
         *([] if generator.low else ["-Wl,-Ttext-segment=0x555500000000"]))

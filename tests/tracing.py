@@ -85,4 +85,5 @@ class Trace:
 
     def steps(self):
         """What must not depend on the engine."""
-        return [(hex(insn.address), insn.bytes, insn.text, insn.accesses) for insn in self.user]
+        return [(hex(insn.address), insn.bytes, insn.text.partition(" <")[0], insn.accesses)
+                for insn in self.user]

@@ -17,9 +17,15 @@ node_modules/.package-lock.json: package-lock.json
 	npm ci --no-audit --no-fund --ignore-scripts
 
 LINTS += lint-types lint-javascript
-.PHONY: lint-types lint-javascript
+PRETTIER := node_modules/.bin/prettier --print-width 100 --log-level warn
+PAGE_SOURCES = $(filter web/%.js post/%.js,$(FILES))
+.PHONY: lint-types lint-javascript format-pages
 lint-types: node_modules/.package-lock.json
 	node_modules/.bin/tsc
 
 lint-javascript: node_modules/.package-lock.json
 	node_modules/.bin/eslint --max-warnings 0
+	$(PRETTIER) --check $(PAGE_SOURCES)
+
+format-pages: node_modules/.package-lock.json
+	$(PRETTIER) --write $(PAGE_SOURCES)

@@ -80,7 +80,11 @@ const tooltip = el("div", { class: "tooltip", role: "tooltip", hidden: true });
 export function showTooltip(pointer, lines) {
   const [title, ...rest] = nodes(lines);
   const margin = 14;
-  fill(tooltip, el("strong", {}, title), rest.map((line) => el("div", {}, line)));
+  fill(
+    tooltip,
+    el("strong", {}, title),
+    rest.map((line) => el("div", {}, line)),
+  );
   document.body.append(tooltip);
   tooltip.hidden = false;
   tooltip.style.left = "0";

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: GPL-3.0-or-later */
+#include "post/diff/cursor.h"
+
+#include "post/branch.h"
+
+void cursor_init(struct cursor *cursor, struct replay *replay, struct region_history *history,
+		 bool with_kernel)
+{
+	*cursor = (struct cursor){
+		.replay = replay,
+		.history = history,
+		.with_kernel = with_kernel,
+		.own_regions = regions_new(),
+	};
+	cursor->regions = cursor->own_regions;
+	if (history)
+		region_history_rewind(history);
+}
+
+struct nrm_error *cursor_finish(struct cursor *cursor)
+{
+	regions_free(cursor->own_regions);
+	return cursor->error;
+}
+
+static bool is_loss(const struct cursor *cursor, uint64_t reason)
+{
+	if (reason == NRM_GAP_KERNEL_ENTRY || reason == NRM_GAP_PREEMPTED)
+		return cursor->with_kernel;
+	return reason != NRM_GAP_OFF && reason != NRM_GAP_SKIPPED;
+}
+
+static void read_event(struct cursor *cursor)
+{
+	const struct nrm_event *event = NULL;
+
+	cursor->error = replay_next(cursor->replay, &event);
+	if (cursor->error || !event) {
+		cursor->ended = true;
+		return;
+	}
+	if (cursor->history)
+		cursor->regions = region_history_at(cursor->history, event->task, event->time);
+	else
+		regions_apply(cursor->regions, event);
+
+	if (event->kind == NRM_EVENT_RUN) {
+		cursor->blocks = event->run.blocks;
+		cursor->values = event->run.values;
+		cursor->blocks_left = event->run.block_count;
+	} else if (event->kind == NRM_EVENT_GAP) {
+		cursor->gaps += is_loss(cursor, event->gap.reason);
+		cursor->restarts += event->gap.reason == NRM_GAP_OFF;
+	} else if (event->kind == NRM_EVENT_TASK && event->change.what == NRM_TASK_STACK) {
+		cursor->stack_pointer = event->change.value;
+		cursor->restarts++;
+	}
+}
+
+static void next_block(struct cursor *cursor, const struct replay_block *block)
+{
+	cursor->index = 0;
+	cursor->blocks++;
+	cursor->blocks_left--;
+	cursor->values += block->value_count;
+}
+
+const struct replay_block *cursor_block(struct cursor *cursor)
+{
+	while (!cursor->ended) {
+		const struct replay_block *block;
+
+		if (!cursor->blocks_left) {
+			read_event(cursor);
+			continue;
+		}
+		block = replay_block(cursor->replay, *cursor->blocks);
+		if (cursor->with_kernel || !(block->raw->flags & NRM_BLOCK_KERNEL))
+			return block;
+		cursor->position += block->insn_count;
+		cursor->kernel_passed += block->insn_count;
+		next_block(cursor, block);
+	}
+	return NULL;
+}
+
+void cursor_step(struct cursor *cursor, const struct replay_block *block)
+{
+	cursor->position++;
+	if (++cursor->index == block->insn_count)
+		next_block(cursor, block);
+}
+
+unsigned int cursor_accesses(const struct cursor *cursor, const struct replay_block *block,
+			     struct nrm_access out[NRM_MAX_INSN_ACCESSES])
+{
+	const struct nrm_insn *insn = &block->raw->insns[cursor->index];
+
+	return insn->operand_count ? nrm_insn_accesses(block->raw, insn, cursor->values, out) : 0;
+}
+
+/* A conditional call or return counts only when the next instruction shows that it was taken. */
+static int depth_change(const struct site *site, const struct site *next)
+{
+	bool falls_through = next->address == site_end(site);
+
+	switch (site->facts.flow) {
+	case NRM_FLOW_CALL:
+	case NRM_FLOW_INDIRECT_CALL:
+		return !falls_through;
+	case NRM_FLOW_RETURN:
+		return (site->facts.flags & NRM_FACT_CONDITIONAL) && falls_through ? 0 : -1;
+	default:
+		return 0;
+	}
+}
+
+uint64_t cursor_leave_function(struct cursor *cursor)
+{
+	const struct replay_block *block;
+	const struct site *last = NULL;
+	const uint64_t restarts = cursor->restarts;
+	int64_t depth = 0;
+	uint64_t passed = 0;
+
+	while ((block = cursor_block(cursor)) && cursor->restarts == restarts) {
+		const struct site *site = block->sites[cursor->index];
+
+		if (last)
+			depth += depth_change(last, site);
+		if (depth < 0)
+			break;
+		last = site;
+		cursor_step(cursor, block);
+		passed++;
+	}
+	return passed;
+}

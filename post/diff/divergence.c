@@ -1,0 +1,438 @@
+/* SPDX-License-Identifier: GPL-3.0-or-later */
+#include "post/diff/divergence.h"
+
+#include <inttypes.h>
+
+#include "post/diff/layouts.h"
+
+#define PAGE_BYTES 4096
+
+/*
+ * A block of the first trace that was found equal to one of the other. It is equal again whenever
+ * each of its values differs by as much as it did then, so most blocks need no address computed.
+ */
+struct match {
+	uint32_t other;
+	uint32_t epoch;
+	uint16_t insn_count;
+	uint8_t value_count;
+	bool returns;
+	uint32_t first_shift;
+};
+
+struct comparison {
+	struct divergence *result;
+	unsigned int thread;
+	int32_t tids[2];
+	struct cursor sides[2];
+	struct layouts layouts;
+	GArray *matches; /* By block id. */
+	GArray *shifts;
+	const struct site *last; /* The last instruction in common. */
+	uint64_t last_positions[2];
+	uint64_t last_restarts[2];
+	bool adrift; /* No instruction was in common since the last difference. */
+};
+
+static void free_difference(void *data)
+{
+	struct difference *difference = data;
+
+	g_free(difference->accesses[0]);
+	g_free(difference->accesses[1]);
+	g_ptr_array_unref(difference->callers);
+	g_ptr_array_unref(difference->before);
+	g_free(difference);
+}
+
+/* Counts a difference at the last common instruction. Returns it if it is the first there. */
+static struct difference *note_difference(struct comparison *comparison, enum difference_kind kind)
+{
+	struct divergence *result = comparison->result;
+	const size_t site = comparison->last ? comparison->last->id : 0;
+	void *key = GSIZE_TO_POINTER(site * (DIFFERENCE_END + 1) + kind);
+	struct difference *difference = g_hash_table_lookup(result->by_site, key);
+
+	if (difference) {
+		difference->count++;
+		return NULL;
+	}
+	difference = g_new(struct difference, 1);
+	*difference = (struct difference){
+		.kind = kind,
+		.site = comparison->last,
+		.count = 1,
+		.thread = comparison->thread,
+		.callers = g_ptr_array_new(),
+		.before = g_ptr_array_new(),
+	};
+	for (int side = 0; side < 2; side++) {
+		difference->tids[side] = comparison->tids[side];
+		difference->positions[side] =
+			result->replays[side]->settings.skip + comparison->last_positions[side];
+	}
+	g_hash_table_insert(result->by_site, key, difference);
+	g_ptr_array_add(result->differences, difference);
+	return difference;
+}
+
+static char *describe_access(struct cursor *cursor, const struct nrm_access *access)
+{
+	g_autofree char *place = cursor_describe_address(cursor, access->address);
+
+	return g_strdup_printf("%s %" PRIu64 " byte%s at %s", access->write ? "writes" : "reads",
+			       access->size, access->size == 1 ? "" : "s", place);
+}
+
+/* Makes the instruction that lies `back` before the cursors the last in common. */
+static void set_last(struct comparison *comparison, const struct site *site, uint64_t back)
+{
+	comparison->last = site;
+	comparison->adrift = false;
+	for (int side = 0; side < 2; side++) {
+		comparison->last_positions[side] = comparison->sides[side].position - back;
+		comparison->last_restarts[side] = comparison->sides[side].restarts;
+	}
+}
+
+static bool compare_accesses(struct comparison *comparison, const struct replay_block *blocks[2])
+{
+	struct nrm_access accesses[2][NRM_MAX_INSN_ACCESSES];
+	unsigned int counts[2], same;
+	struct difference *difference;
+
+	/* Where the kernel's own objects lie differs from call to call. */
+	if (blocks[0]->raw->flags & NRM_BLOCK_KERNEL)
+		return true;
+	for (int side = 0; side < 2; side++)
+		counts[side] =
+			cursor_accesses(&comparison->sides[side], blocks[side], accesses[side]);
+	same = layouts_match_accesses(&comparison->layouts, comparison->last,
+				      (const struct nrm_access *[]){ accesses[0], accesses[1] },
+				      MIN(counts[0], counts[1]));
+	if (same == MAX(counts[0], counts[1]))
+		return true;
+	difference = note_difference(comparison, DIFFERENCE_ADDRESS);
+	for (int side = 0; difference && side < 2; side++)
+		difference->accesses[side] =
+			same < counts[side]
+				? describe_access(&comparison->sides[side], &accesses[side][same])
+				: g_strdup(same ? "touches nothing more" : "touches nothing");
+	return false;
+}
+
+/* Whether both blocks compute their addresses from the same slots, by addition alone. */
+static bool operands_add_alike(const struct nrm_block *a, const struct nrm_block *b)
+{
+	if (a->value_count != b->value_count || a->operand_count != b->operand_count)
+		return false;
+	for (uint32_t i = 0; i < a->operand_count; i++) {
+		const struct nrm_operand *left = &a->operands[i], *right = &b->operands[i];
+
+		if (left->form > NRM_OPERAND_RANGE || left->form != right->form ||
+		    left->segment != right->segment || left->base != right->base ||
+		    left->index != right->index || left->extra != right->extra)
+			return false;
+	}
+	return true;
+}
+
+static void remember_match(struct comparison *comparison, const struct replay_block *blocks[2],
+			   const uint64_t *values[2])
+{
+	const struct replay_block *block = blocks[0];
+	struct match *match = TABLE_AT(comparison->matches, struct match, block->raw->id);
+	bool returns = false;
+
+	if (!operands_add_alike(block->raw, blocks[1]->raw))
+		return;
+	for (uint32_t i = 0; i < block->insn_count; i++) {
+		const uint64_t alignment =
+			site_alignment(comparison->sides[0].replay, block->sites[i]);
+
+		if (alignment && comparison->layouts.stack_shift % alignment)
+			return;
+		returns |= block->sites[i]->facts.flow == NRM_FLOW_RETURN;
+	}
+	if (!match->other) {
+		match->first_shift = comparison->shifts->len;
+		g_array_set_size(comparison->shifts, match->first_shift + block->value_count);
+	}
+	match->other = blocks[1]->raw->id;
+	match->epoch = comparison->layouts.epoch;
+	match->insn_count = block->insn_count;
+	match->value_count = block->value_count;
+	match->returns = returns;
+	for (uint32_t i = 0; i < block->value_count; i++)
+		g_array_index(comparison->shifts, uint64_t, match->first_shift + i) =
+			values[1][i] - values[0][i];
+}
+
+/* Passes the blocks that are known to be equal. Returns whether there were any. */
+static bool pass_matches(struct comparison *comparison)
+{
+	struct cursor *a = &comparison->sides[0], *b = &comparison->sides[1];
+	const struct match *matches = (const struct match *)comparison->matches->data;
+	const uint64_t *all_shifts = (const uint64_t *)comparison->shifts->data;
+	const uint64_t *left = a->values, *right = b->values;
+	const uint64_t most = MIN(a->blocks_left, b->blocks_left);
+	const uint64_t value_mask = comparison->result->data_compared ? UINT64_MAX : 0;
+	const bool follow_returns = layouts_follow_returns(&comparison->layouts);
+	const uint32_t known = comparison->matches->len, epoch = comparison->layouts.epoch;
+	const struct replay_block *last;
+	uint64_t done, insns = 0;
+
+	for (done = 0; done < most && a->blocks[done] < known; done++) {
+		const struct match *match = &matches[a->blocks[done]];
+		uint64_t changed = 0;
+
+		if (match->other != b->blocks[done] || match->epoch != epoch ||
+		    (follow_returns && match->returns))
+			break;
+		for (unsigned int i = 0; i < match->value_count; i++)
+			changed |= (right[i] - left[i]) ^ all_shifts[match->first_shift + i];
+		if (changed & value_mask)
+			break;
+		left += match->value_count;
+		right += match->value_count;
+		insns += match->insn_count;
+	}
+	if (!done)
+		return false;
+	last = replay_block(a->replay, a->blocks[done - 1]);
+	a->values = left;
+	b->values = right;
+	for (int side = 0; side < 2; side++) {
+		comparison->sides[side].blocks += done;
+		comparison->sides[side].blocks_left -= done;
+		comparison->sides[side].position += insns;
+	}
+	comparison->result->equal += insns;
+	set_last(comparison, last->sites[last->insn_count - 1], 1);
+	return true;
+}
+
+static bool must_stop(const struct divergence *result)
+{
+	return result->differences->len && !result->options.all;
+}
+
+/* Compares up to the end of either block. False at an instruction that is not in common. */
+static bool compare_blocks(struct comparison *comparison, const struct replay_block *blocks[2])
+{
+	struct cursor *a = &comparison->sides[0], *b = &comparison->sides[1];
+	const uint64_t *values[2] = { a->values, b->values };
+	bool whole = !a->index && !b->index;
+
+	do {
+		const struct site *site = blocks[0]->sites[a->index];
+
+		if (!sites_match(site, blocks[1]->sites[b->index]))
+			return false;
+		set_last(comparison, site, 0);
+		if (!comparison->result->data_compared || compare_accesses(comparison, blocks))
+			comparison->result->equal++;
+		else
+			whole = false;
+		cursor_step(a, blocks[0]);
+		cursor_step(b, blocks[1]);
+	} while (a->index && b->index && !must_stop(comparison->result));
+	if (whole && !a->index && !b->index)
+		remember_match(comparison, blocks, values);
+	return true;
+}
+
+static void note_parting(struct comparison *comparison, const struct replay_block *blocks[2])
+{
+	const struct site *next[2] = { NULL, NULL };
+	enum difference_kind kind = DIFFERENCE_BRANCH;
+	struct difference *difference;
+
+	if (comparison->adrift)
+		return;
+	for (int side = 0; side < 2; side++)
+		if (blocks[side])
+			next[side] = blocks[side]->sites[comparison->sides[side].index];
+	if (!next[0] || !next[1]) {
+		kind = DIFFERENCE_END;
+	} else if (!comparison->last) {
+		kind = DIFFERENCE_START;
+		set_last(comparison, next[0], 0);
+	} else if (comparison->last->facts.flow == NRM_FLOW_NONE) {
+		kind = DIFFERENCE_CODE;
+	}
+	difference = note_difference(comparison, kind);
+	if (difference)
+		memcpy(difference->next, next, sizeof(next));
+}
+
+/* Takes both runs out of the function in which they parted. */
+static void resynchronise(struct comparison *comparison)
+{
+	bool restarted[2];
+
+	for (int side = 0; side < 2; side++)
+		restarted[side] =
+			comparison->sides[side].restarts != comparison->last_restarts[side];
+	for (int side = 0; side < 2; side++) {
+		struct cursor *cursor = &comparison->sides[side];
+
+		/* A run that is already at its next traced call waits there for the other. */
+		if (!restarted[side] || restarted[!side])
+			comparison->result->passed[side] += cursor_leave_function(cursor);
+		comparison->last_restarts[side] = cursor->restarts;
+	}
+	comparison->adrift = true;
+}
+
+static void pass_rest(struct comparison *comparison, int side)
+{
+	struct cursor *cursor = &comparison->sides[side];
+
+	while (cursor_block(cursor))
+		comparison->result->passed[side] += cursor_leave_function(cursor);
+}
+
+static void compare_sides(struct comparison *comparison)
+{
+	struct cursor *a = &comparison->sides[0], *b = &comparison->sides[1];
+
+	while (!must_stop(comparison->result)) {
+		const struct replay_block *blocks[2] = { cursor_block(a), cursor_block(b) };
+
+		if (!blocks[0] && !blocks[1])
+			return;
+		if (blocks[0] && blocks[1]) {
+			layouts_follow_stack(&comparison->layouts);
+			if ((!a->index && !b->index && pass_matches(comparison)) ||
+			    compare_blocks(comparison, blocks))
+				continue;
+		}
+		note_parting(comparison, blocks);
+		if (must_stop(comparison->result))
+			return;
+		if (blocks[0] && blocks[1])
+			resynchronise(comparison);
+		else
+			pass_rest(comparison, blocks[0] ? 0 : 1);
+	}
+}
+
+struct run {
+	struct replay *replay;
+	GArray *tids; /* Of the threads that ran, in the order in which they started. */
+	struct region_history *history;
+};
+
+static struct nrm_error *compare_thread(struct divergence *result, const struct run runs[2],
+					unsigned int index)
+{
+	struct comparison comparison = { .result = result, .thread = index + 1 };
+	struct nrm_error *errors[2];
+
+	for (int side = 0; side < 2; side++) {
+		const struct replay_settings *settings = &runs[side].replay->settings;
+
+		comparison.tids[side] = g_array_index(runs[side].tids, int32_t, index);
+		NRM_TRY(replay_select(runs[side].replay, comparison.tids[side], settings->skip,
+				      settings->count));
+	}
+	for (int side = 0; side < 2; side++)
+		cursor_init(&comparison.sides[side], runs[side].replay, runs[side].history,
+			    result->options.with_kernel);
+	layouts_init(&comparison.layouts, comparison.sides, runs[0].tids->len > 1);
+	comparison.matches = TABLE_NEW(struct match);
+	comparison.shifts = TABLE_NEW(uint64_t);
+
+	compare_sides(&comparison);
+
+	result->stack_pages_differ |= comparison.layouts.stack_shift % PAGE_BYTES != 0;
+	result->guessed_areas += comparison.layouts.guessed;
+	g_array_unref(comparison.matches);
+	g_array_unref(comparison.shifts);
+	layouts_clear(&comparison.layouts);
+	for (int side = 0; side < 2; side++) {
+		result->gaps += comparison.sides[side].gaps;
+		result->kernel_passed += comparison.sides[side].kernel_passed;
+		errors[side] = cursor_finish(&comparison.sides[side]);
+	}
+	if (!errors[0])
+		return errors[1];
+	nrm_error_free(errors[1]);
+	return errors[0];
+}
+
+static struct nrm_error *survey(struct run *run, bool with_data)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	const struct nrm_task *task;
+
+	for (uint32_t id = 1; (task = nrm_reader_task(run->replay->reader, id)); id++) {
+		if (task->instructions && g_hash_table_add(seen, GINT_TO_POINTER(task->tid)))
+			g_array_append_val(run->tids, task->tid);
+	}
+	if (!run->tids->len)
+		return nrm_error_new("%s holds no instructions, so there is nothing to compare; "
+				     "check that the traced code ran",
+				     run->replay->path);
+	if (!with_data || (run->tids->len == 1 && !run->replay->settings.skip))
+		return NULL;
+	run->history = region_history_new();
+	return region_history_read(run->history, run->replay);
+}
+
+static struct nrm_error *compare_runs(struct divergence *result, struct run runs[2])
+{
+	const int32_t only = runs[0].replay->settings.tid;
+
+	for (int side = 0; side < 2; side++) {
+		NRM_TRY(survey(&runs[side], result->data_compared));
+		result->threads[side] = only ? 0 : runs[side].tids->len;
+	}
+	for (guint i = 0; i < runs[0].tids->len && !must_stop(result); i++) {
+		if (only && only != g_array_index(runs[0].tids, int32_t, i))
+			continue;
+		if (only) {
+			result->threads[0] = 1;
+			result->threads[1] = i < runs[1].tids->len;
+		}
+		if (i < runs[1].tids->len)
+			NRM_TRY(compare_thread(result, runs, i));
+	}
+	/* Else a check in CI would pass without having looked. */
+	if (!result->equal && divergence_is_empty(result))
+		return nrm_error_new("no instruction was left to compare; %s",
+				     result->kernel_passed ? "add -kernel to compare kernel code"
+							   : "check -tid, -skip and -count");
+	return NULL;
+}
+
+struct nrm_error *divergence_find(struct replay *replays[2],
+				  const struct divergence_options *options, struct divergence *ret)
+{
+	const uint32_t shared = replays[0]->info->capabilities & replays[1]->info->capabilities;
+	struct run runs[2];
+	struct nrm_error *error;
+
+	*ret = (struct divergence){
+		.replays = { replays[0], replays[1] },
+		.options = *options,
+		.differences = g_ptr_array_new_with_free_func(free_difference),
+		.by_site = g_hash_table_new(NULL, NULL),
+		.data_compared = (shared & NRM_CAP_DATA) && !options->branches_only,
+	};
+	for (int side = 0; side < 2; side++)
+		runs[side] = (struct run){ .replay = replays[side], .tids = TABLE_NEW(int32_t) };
+	error = compare_runs(ret, runs);
+	for (int side = 0; side < 2; side++) {
+		g_array_unref(runs[side].tids);
+		region_history_free(runs[side].history);
+	}
+	return error;
+}
+
+void divergence_clear(struct divergence *divergence)
+{
+	g_ptr_array_unref(divergence->differences);
+	g_hash_table_destroy(divergence->by_site);
+}

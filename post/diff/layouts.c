@@ -1,0 +1,277 @@
+/* SPDX-License-Identifier: GPL-3.0-or-later */
+#include "post/diff/layouts.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define PAGE_BYTES 4096
+#define ABI_STACK_ALIGNMENT 16
+/* Outside any known mapping, addresses this close are taken to move together. */
+#define GRANULE_BITS 20
+#define UNMAPPED (1ULL << 63)
+
+struct pair {
+	uint64_t areas[2];
+	uint64_t shift;
+	bool same;
+};
+
+void layouts_init(struct layouts *layouts, struct cursor sides[2], bool threaded)
+{
+	*layouts = (struct layouts){
+		.sides = sides,
+		.threaded = threaded,
+		.pairs = TALLY_NEW(struct pair, shift),
+		.epoch = 1,
+	};
+}
+
+void layouts_clear(struct layouts *layouts)
+{
+	tally_clear(&layouts->pairs);
+}
+
+static bool is_generated(const struct nrm_module *module)
+{
+	return !module || module->kind == NRM_MODULE_ANONYMOUS;
+}
+
+bool sites_match(const struct site *a, const struct site *b)
+{
+	const struct nrm_module *left = a->function->module, *right = b->function->module;
+
+	if (a->facts.length != b->facts.length || is_generated(left) != is_generated(right))
+		return false;
+	/* Generated code has no address of its own, and holds addresses in its bytes. */
+	if (is_generated(left))
+		return (a->address - b->address) % PAGE_BYTES == 0 &&
+		       a->facts.flow == b->facts.flow;
+	if (a->module_address != b->module_address)
+		return false;
+	/* The kernel patches its code at each boot. */
+	if (!(a->function->flags & FUNCTION_KERNEL) &&
+	    memcmp(a->bytes, b->bytes, a->facts.length) != 0)
+		return false;
+	return !strcmp(a->function->linkage_name, b->function->linkage_name) ||
+	       ((a->function->flags | b->function->flags) & FUNCTION_UNNAMED);
+}
+
+uint64_t site_alignment(const struct replay *replay, const struct site *site)
+{
+	const uint8_t *bytes = site->bytes;
+	const unsigned int length = site->facts.length;
+	int32_t mask = 0;
+	uint64_t alignment;
+
+	if (replay->info->arch != NRM_ARCH_X86_64 || length < 3)
+		return 0;
+	/* For 256, gcc writes `mov $0, %spl` or `xor %spl, %spl`. */
+	if (!memcmp(bytes, "\x40\xb4\x00", 3) || !memcmp(bytes, "\x40\x30\xe4", 3))
+		return 256;
+	/* The rest are forms of `and $MASK, %reg64`. */
+	if ((bytes[0] & 0xfe) != 0x48)
+		return 0;
+	if (length == 4 && bytes[1] == 0x83 && (bytes[2] & 0xf8) == 0xe0)
+		mask = bytes[3] - 0x100;
+	else if ((length == 7 && bytes[1] == 0x81 && (bytes[2] & 0xf8) == 0xe0) ||
+		 (length == 6 && bytes[1] == 0x25))
+		memcpy(&mask, bytes + length - sizeof(mask), sizeof(mask));
+	alignment = -(int64_t)GINT32_FROM_LE(mask);
+	if (alignment <= ABI_STACK_ALIGNMENT || alignment > PAGE_BYTES)
+		return 0;
+	return alignment & (alignment - 1) ? 0 : alignment;
+}
+
+void layouts_follow_stack(struct layouts *layouts)
+{
+	const uint64_t a = layouts->sides[0].stack_pointer, b = layouts->sides[1].stack_pointer;
+
+	if (!a || !b || (a == layouts->stack_pointers[0] && b == layouts->stack_pointers[1]))
+		return;
+	layouts->stack_pointers[0] = a;
+	layouts->stack_pointers[1] = b;
+	if (layouts->stack_shift != b - a)
+		layouts->epoch++;
+	layouts->stack_shift = b - a;
+	layouts->stack_shift_known = true;
+}
+
+static bool is_within(uint64_t a, uint64_t b, uint64_t distance)
+{
+	return a - b < distance || b - a < distance;
+}
+
+/* Whether a shift in force is less than `distance` from this one. */
+static bool is_near_stack_shift(const struct layouts *layouts, uint64_t shift, uint64_t distance)
+{
+	for (unsigned int i = 0; i < layouts->realignment_count; i++)
+		if (is_within(shift, layouts->realignments[i].shift, distance))
+			return true;
+	return is_within(shift, layouts->stack_shift, distance);
+}
+
+/* Rounding moves the two stacks by less than the alignment, and leaves both aligned. */
+static bool take_realignment(struct layouts *layouts, uint64_t shift, uint64_t address)
+{
+	const uint64_t alignment = layouts->pending_alignment;
+
+	if (!alignment || shift % alignment || !is_near_stack_shift(layouts, shift, alignment) ||
+	    layouts->realignment_count == LAYOUTS_MAX_REALIGNMENTS)
+		return false;
+	layouts->realignments[layouts->realignment_count++] =
+		(struct realignment){ shift, address };
+	layouts->pending_alignment = 0;
+	return true;
+}
+
+static void end_realignments(struct layouts *layouts, uint64_t return_slot)
+{
+	layouts->pending_alignment = 0;
+	while (layouts->realignment_count &&
+	       return_slot > layouts->realignments[layouts->realignment_count - 1].frame) {
+		layouts->realignment_count--;
+		layouts->epoch++;
+	}
+}
+
+static bool uses_stack_pointer(const struct site *site)
+{
+	return memchr(site->facts.reads, NRM_REG_STACK, sizeof(site->facts.reads));
+}
+
+static bool stack_addresses_match(struct layouts *layouts, const struct site *site,
+				  const struct region *regions[2], const uint64_t addresses[2])
+{
+	const uint64_t shift = addresses[1] - addresses[0];
+
+	if (!layouts->stack_shift_known && uses_stack_pointer(site)) {
+		layouts->stack_shift = shift;
+		layouts->stack_shift_known = true;
+	}
+	if (is_near_stack_shift(layouts, shift, 1) ||
+	    take_realignment(layouts, shift, addresses[0]))
+		return true;
+	/* The strings of argv and environ lie at a random distance above the frames. */
+	return addresses[0] > layouts->stack_pointers[0] &&
+	       shift == regions[1]->origin - regions[0]->origin;
+}
+
+struct census {
+	uint64_t shape; /* A digest of the sizes of the anonymous regions, in no order. */
+	unsigned int rank; /* Anonymous regions of the same size that were mapped earlier. */
+	bool has_name;
+};
+
+static struct census take_census(const struct cursor *side, const struct region *own,
+				 const char *other_name)
+{
+	g_autoptr(GPtrArray) list = g_ptr_array_new();
+	struct census census = { 0 };
+
+	regions_list(side->regions, list);
+	for (guint i = 0; i < list->len; i++) {
+		const struct region *region = list->pdata[i];
+		const uint64_t size = region->end - region->start;
+
+		if (region->kind != REGION_ANONYMOUS) {
+			census.has_name |= region->name == other_name;
+			continue;
+		}
+		census.shape += size * (size | 1);
+		census.rank += size == own->end - own->start && region->serial < own->serial;
+	}
+	return census;
+}
+
+/* Sets the pair from what is mapped. False when that cannot tell. */
+static bool pair_regions(const struct layouts *layouts, const struct region *regions[2],
+			 struct pair *pair)
+{
+	const struct region *a = regions[0], *b = regions[1];
+	struct census left, right;
+
+	if (!a || !b)
+		return false;
+	pair->same = a->kind == b->kind;
+	pair->shift = b->origin - a->origin;
+	if (!pair->same || (a->kind == REGION_NAMED && a->name == b->name))
+		return true;
+	left = take_census(&layouts->sides[0], a, b->name);
+	right = take_census(&layouts->sides[1], b, a->name);
+	if (a->kind == REGION_NAMED) {
+		/* Each run has its own file in this role, such as its input. */
+		pair->same = !left.has_name && !right.has_name;
+		return true;
+	}
+	pair->shift = b->start - a->start;
+	pair->same = a->end - a->start == b->end - b->start && left.rank == right.rank;
+	return left.shape == right.shape && !layouts->threaded;
+}
+
+static bool addresses_match(struct layouts *layouts, const struct site *site,
+			    const uint64_t addresses[2])
+{
+	const struct region *regions[2] = {
+		regions_find(layouts->sides[0].regions, addresses[0]),
+		regions_find(layouts->sides[1].regions, addresses[1]),
+	};
+	const uint64_t shift = addresses[1] - addresses[0];
+	struct pair key = { .areas = {
+				    regions[0] ? regions[0]->serial
+					       : UNMAPPED | addresses[0] >> GRANULE_BITS,
+				    regions[1] ? regions[1]->serial : UNMAPPED,
+			    } };
+	const struct pair *pair;
+
+	if (regions[0] && regions[1] && regions[0]->kind == REGION_STACK &&
+	    regions[1]->kind == REGION_STACK)
+		return stack_addresses_match(layouts, site, regions, addresses);
+	pair = tally_find(&layouts->pairs, &key);
+	if (!pair) {
+		if (!pair_regions(layouts, regions, &key)) {
+			/* ASLR moves whole pages, except on the stack. */
+			if (shift % PAGE_BYTES && shift != layouts->stack_shift)
+				return false;
+			key.same = true;
+			key.shift = shift;
+			layouts->guessed++;
+		}
+		*(struct pair *)tally_at(&layouts->pairs, &key) = key;
+		pair = &key;
+	}
+	return pair->same && pair->shift == shift;
+}
+
+unsigned int layouts_match_accesses(struct layouts *layouts, const struct site *site,
+				    const struct nrm_access *accesses[2], unsigned int count)
+{
+	const uint64_t alignment = site_alignment(layouts->sides[0].replay, site);
+	unsigned int same;
+
+	if (alignment && layouts->stack_shift % alignment)
+		layouts->pending_alignment = alignment;
+	for (same = 0; same < count; same++) {
+		const struct nrm_access *a = &accesses[0][same], *b = &accesses[1][same];
+
+		if (a->size != b->size || a->write != b->write ||
+		    !addresses_match(layouts, site, (uint64_t[]){ a->address, b->address }))
+			break;
+	}
+	if (site->facts.flow == NRM_FLOW_RETURN && count)
+		end_realignments(layouts, accesses[0][0].address);
+	return same;
+}
+
+char *cursor_describe_address(struct cursor *cursor, uint64_t address)
+{
+	const struct region *region = regions_find(cursor->regions, address);
+	g_autofree char *place = NULL;
+	uint64_t origin;
+
+	if (!region)
+		return g_strdup_printf("0x%" PRIx64, address);
+	origin = region->kind == REGION_STACK && cursor->stack_pointer ? cursor->stack_pointer
+								       : region->origin;
+	place = region_describe(region, origin, address);
+	return g_strdup_printf("%s (0x%" PRIx64 ")", place, address);
+}

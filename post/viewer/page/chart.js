@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
+// Calls over the count of instructions, down to the single instruction.
+import { el, fill } from "web/dom.js";
+import { formatInteger } from "web/format.js";
+import { themeValue } from "web/theme.js";
+import {
+  AXIS_HEIGHT,
+  ZoomAxis,
+  cursor,
+  cursorChoices,
+  zoomButtons,
+  zoomChoices,
+} from "post/viewer/page/axis.js";
+import { fillColor, functionColor, moduleLegend } from "post/viewer/page/colors.js";
+import { WindowSource, data, moduleName, threadLabel } from "post/viewer/page/data.js";
+import { clamp, isThreadShown, searchTest } from "post/viewer/page/model.js";
+import { adjust, choice, choose } from "post/viewer/page/state.js";
+import { StepList, describeAccess, stepAt } from "post/viewer/page/steps.js";
+import { ROW_HEIGHT, Surface } from "post/viewer/page/surface.js";
+
+/** From this many pixels for each, instructions are drawn one by one. */
+const STEP_PIXELS = 4;
+const JUMP_WIDTH = 200;
+
+/**
+ * @typedef {import("post/viewer/page/data.js").Calls} Calls
+ * @typedef {{start: number, end: number, id: number}} Box
+ */
+
+/** @type {WeakMap<Calls, Box[][]>} */
+const unpacked = new WeakMap();
+
+/** @param {Calls} calls */
+function boxesOf(calls) {
+  const rows =
+    unpacked.get(calls) ??
+    calls.rows.map((numbers) => {
+      const boxes = [];
+      for (let i = 0, end = calls.from; i < numbers.length; i += 3) {
+        const start = end + numbers[i];
+        end = start + numbers[i + 1];
+        boxes.push({ start, end, id: numbers[i + 2] });
+      }
+      return boxes;
+    });
+  unpacked.set(calls, rows);
+  return rows;
+}
+
+/**
+ * The index of the first box that ends after a position.
+ * @param {Box[]} boxes
+ * @param {number} position
+ */
+function firstAfter(boxes, position) {
+  let [low, high] = [0, boxes.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (boxes[middle].end <= position) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** @param {number} depth */
+function rowTop(depth) {
+  return AXIS_HEIGHT + depth * ROW_HEIGHT;
+}
+
+function jumpField() {
+  const field = el("input", {
+    id: "jump",
+    placeholder: "Go to instruction",
+    "aria-label": "Go to instruction",
+  });
+  field.addEventListener("input", () => field.setCustomValidity(""));
+  field.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter") return;
+    const at = Number(field.value.replace(/[\s,_]/g, "") || NaN);
+    const isValid = Number.isInteger(at) && at >= data.from && at < data.to;
+    field.setCustomValidity(isValid ? "" : `Give a number from ${data.from} to ${data.to - 1}.`);
+    if (field.reportValidity())
+      choose(cursorChoices(at, Math.min(JUMP_WIDTH, data.to - data.from)));
+  });
+  return field;
+}
+
+export class ChartView {
+  constructor() {
+    /** @type {Box[][]} */
+    this.rows = [];
+    this.grain = 1;
+    this.revealed = "";
+    this.source = new WindowSource("calls", data.calls, () => this.update());
+    this.steps = new StepList(() => this.update());
+    this.surface = new Surface(
+      "Call chart",
+      () => this.update(),
+      (x, y) => this.describe(x, y),
+    );
+    this.axis = new ZoomAxis(this.surface, 0, (x, y, event) => this.onClick(x, y, event));
+    this.legend = el("span");
+    this.detail = el("span", { class: "muted", id: "detail" });
+    this.next = el(
+      "button",
+      { onclick: () => this.findNext(), title: "Go to the next call that matches the search" },
+      "Next match",
+    );
+    this.root = el(
+      "div",
+      { class: "view", id: "chart" },
+      el(
+        "div",
+        { class: "bar" },
+        this.legend,
+        el("span", { class: "spacer" }),
+        this.detail,
+        this.next,
+        jumpField(),
+        zoomButtons(),
+      ),
+      this.surface.root,
+      this.steps.root,
+    );
+  }
+
+  /** @param {number} position Its thread, then each call that it is inside. */
+  stackAt(position) {
+    const stack = [];
+    for (const boxes of this.rows) {
+      const box = boxes[firstAfter(boxes, position)];
+      if (!box || box.start > position) break;
+      stack.push(box);
+    }
+    return stack;
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} y
+   */
+  pointAt(x, y) {
+    const position = Math.floor(this.axis.placeAt(x));
+    const depth = Math.floor((y - AXIS_HEIGHT) / ROW_HEIGHT);
+    const stack = this.stackAt(position);
+    return { position, depth, box: stack[depth], isStep: depth === stack.length };
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} y
+   * @param {MouseEvent} event
+   */
+  onClick(x, y, event) {
+    const { position, depth, box } = this.pointAt(x, y);
+    if (event.detail > 1 && box) this.zoomTo(box);
+    else adjust({ at: position, ...(box && depth ? { function: box.id } : {}) });
+    this.revealed = choice("at");
+  }
+
+  /** @param {Box} box */
+  zoomTo({ start, end }) {
+    const margin = (end - start) / 20 + 2 * this.grain;
+    choose({ at: start, ...zoomChoices(start - margin, end - start + 2 * margin) });
+  }
+
+  findNext() {
+    const matches = searchTest();
+    const whole = this.source.best(data.from, data.to);
+    const after = choice("at") ? cursor() : -1;
+    const [first] = [this.rows, whole ? boxesOf(whole) : []]
+      .map(
+        (rows) =>
+          rows
+            .slice(1)
+            .flat()
+            .filter((box) => box.start > after && matches?.(box.id))
+            .sort((a, b) => a.start - b.start)[0],
+      )
+      .filter(Boolean);
+    if (first) this.zoomTo(first);
+    else this.detail.textContent = "No further match at this zoom";
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} y
+   */
+  describe(x, y) {
+    const { position, depth, box, isStep } = this.pointAt(x, y);
+    const held = this.steps.source.best(position, position + 1);
+    if (isStep && held && this.axis.scale >= STEP_PIXELS) {
+      const { address, text, accesses } = stepAt(held, position);
+      return [
+        text,
+        `Instruction ${formatInteger(position)} at ${address}`,
+        ...accesses.map(describeAccess),
+      ];
+    }
+    if (!box) return undefined;
+    const about = this.grain > 1 ? "About " : "";
+    return [
+      depth ? data.functions[box.id].name : threadLabel(box.id),
+      depth > 0 && moduleName(box.id),
+      `${about}${formatInteger(box.end - box.start)} instructions from ${formatInteger(box.start)}`,
+      el("span", { class: "muted" }, "Double-click to zoom"),
+    ];
+  }
+
+  /** @param {number} depth */
+  drawRow(depth) {
+    const { axis, surface } = this;
+    const boxes = this.rows[depth];
+    for (let i = firstAfter(boxes, axis.left); i < boxes.length && boxes[i].start < axis.right;) {
+      const { start, end, id } = boxes[i];
+      const left = axis.xOf(start);
+      const thread = this.rows[0][firstAfter(this.rows[0], start)].id;
+      surface.context.globalAlpha = isThreadShown(thread) ? 1 : 0.15;
+      surface.box(
+        left,
+        axis.xOf(end),
+        rowTop(depth),
+        depth ? functionColor(id, this.matches) : fillColor(220, 0.15),
+        depth ? data.functions[id].name : threadLabel(id),
+      );
+      // One box for each pixel is all that can be seen.
+      i = Math.max(i + 1, firstAfter(boxes, axis.placeAt(Math.floor(left) + 1)));
+    }
+    surface.context.globalAlpha = 1;
+  }
+
+  drawSteps() {
+    const { axis, surface } = this;
+    const held = this.steps.fetch(axis.left, axis.right);
+    const [plain, touching] = [themeValue("hover"), themeValue("border")];
+    for (let position = axis.left; held && position < axis.right; position++) {
+      const { text, accesses } = stepAt(held, position);
+      const fits = text.length * surface.letterWidth + 8 < axis.scale;
+      surface.box(
+        axis.xOf(position),
+        axis.xOf(position + 1),
+        rowTop(this.stackAt(position).length),
+        accesses.length ? touching : plain,
+        fits ? text : text.split(" ")[0],
+      );
+    }
+  }
+
+  update() {
+    const { surface } = this;
+    const { left, right } = this.axis.update();
+    const calls = this.source.best(left, right);
+    this.axis.request(this.source);
+    this.rows = calls ? boxesOf(calls) : [];
+    this.grain = calls?.grain ?? 1;
+    this.matches = searchTest();
+    this.next.hidden = !this.matches;
+    fill(this.legend, moduleLegend());
+    fill(
+      this.detail,
+      `${formatInteger(right - left)} instructions`,
+      this.grain > 1 && `, sampled every ${formatInteger(this.grain)}`,
+    );
+    const depth =
+      this.rows.findLastIndex((boxes) => boxes[firstAfter(boxes, left)]?.start < right) + 1;
+    surface.begin(rowTop(depth + 1));
+    if (this.revealed !== choice("at")) {
+      this.revealed = choice("at");
+      const bottom = rowTop(this.stackAt(cursor()).length + 1);
+      surface.root.scrollTop = clamp(surface.top, bottom - surface.height, bottom - rowTop(3));
+    }
+    for (let row = 0; row < depth; row++) if (surface.isRowVisible(rowTop(row))) this.drawRow(row);
+    if (this.axis.scale >= STEP_PIXELS && this.grain === 1) this.drawSteps();
+    this.axis.draw();
+    this.steps.update();
+  }
+}

@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
+// One hue for each module, and orange for the kernel alone.
+import { el } from "web/dom.js";
+import { isDark } from "web/theme.js";
+import { data } from "post/viewer/page/data.js";
+
+const MODULE_HUES = [212, 158, 262, 96, 188, 318, 236, 128];
+const KERNEL_HUE = 27;
+
+export const KIND_COLORS = {
+  user: "#4c8de6",
+  kernel: "#ee8a33",
+  waiting: "#a9b1bf",
+  read: "#2f7de1",
+  write: "#e5484d",
+  gap: "#e5484d",
+};
+
+/**
+ * @param {number} hue
+ * @param {number} strength From 0 to 1.
+ * @param {number} [shade] Added to the lightness.
+ */
+export function fillColor(hue, strength, shade = 0) {
+  return isDark()
+    ? `hsl(${hue} ${strength * 52}% ${23 + strength * 13 + shade}%)`
+    : `hsl(${hue} ${strength * 78}% ${90 - strength * 13 + shade}%)`;
+}
+
+/** @type {Map<number, number>} */
+const hues = new Map();
+for (const func of data.functions)
+  if (func?.module && !func.kernel && !hues.has(func.module)) hues.set(func.module, 0);
+// The heaviest modules get the most distinct hues.
+[...hues.keys()]
+  .sort((a, b) => data.modules[b].weight - data.modules[a].weight)
+  .forEach((module, rank) => hues.set(module, MODULE_HUES[rank % MODULE_HUES.length]));
+
+/**
+ * @param {number} id
+ * @param {(func: number) => boolean} [matches] A search, whose matches stand out.
+ */
+export function functionColor(id, matches) {
+  const { kernel, module } = data.functions[id];
+  if (matches?.(id)) return isDark() ? "#8a7412" : "#ffdf52";
+  if (!module) return fillColor(220, 0.15);
+  const hue = kernel ? KERNEL_HUE : (hues.get(module) ?? 0);
+  return fillColor(hue, matches ? 0.25 : 1, ((id * 7) % 9) - 4);
+}
+
+/** @param {string} color */
+export function swatch(color) {
+  return el("span", { class: "swatch", style: `background: ${color}` });
+}
+
+/** @param {[color: string, label: string][]} entries */
+export function legend(entries) {
+  return el(
+    "span",
+    { class: "legend" },
+    entries.map(([color, label]) => el("span", {}, swatch(color), label)),
+  );
+}
+
+/** The heaviest modules and their colours. */
+export function moduleLegend() {
+  const shown = data.modules
+    .map((module, id) => ({ ...module, id }))
+    .filter(({ id, weight }) => id && weight)
+    .sort((a, b) => b.weight - a.weight)
+    .slice(0, 5);
+  return legend(shown.map(({ id, name }) => [fillColor(hues.get(id) ?? KERNEL_HUE, 1), name]));
+}

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
+// What post wrote into the page, and what it serves on demand. Lists of tuples are flat.
+import { fetchJson, pageData } from "web/dom.js";
+import { formatCount, formatDuration, formatInteger } from "web/format.js";
+
+/**
+ * @typedef {object} Func
+ * @property {string} name
+ * @property {string} [signature] When it says more than the name.
+ * @property {number} module
+ * @property {boolean} [kernel]
+ * @property {number} [calls] In the whole trace.
+ *
+ * @typedef {{pid: number, tid: number, process: string, name: string}} Thread
+ * @typedef {{thread: number, state: string, cpu: number}} Track What a weight is filed under.
+ * @typedef {{thread: number, at: number, kind: string, text: string, color: number}} Moment
+ * @typedef {{name: string, unit: string, thread: number, points: number[]}} Counter
+ *   Points: at, least, most.
+ *
+ * @typedef {object} CodeRow
+ * @property {string} address
+ * @property {string} text
+ * @property {number} [file]
+ * @property {number} [line]
+ * @property {string} [inlined] The function that it was inlined from.
+ * @property {number} [own] An index into the series, as is the next.
+ * @property {number} [taken]
+ * @property {string} [note] Why it is costly.
+ * @property {boolean} [conditional]
+ * @property {number} [target] The row that it jumps to.
+ * @property {number[]} [callees]
+ *
+ * @typedef {object} Code
+ * @property {CodeRow[]} rows
+ * @property {{path: string, lines: [number, string][]}[]} files
+ * @property {number[][]} series Slice, track, weight.
+ * @property {boolean} sliced If not, every slice is 0 and stands for the whole trace.
+ *
+ * @typedef {object} Span A part of the axis, in which one instruction in `grain` was looked at.
+ * @property {number} from
+ * @property {number} to
+ * @property {number} grain
+ *
+ * @typedef {Span & {rows: number[][]}} Calls
+ *   For each depth: distance from the last box, length, function. Depth 0 holds threads.
+ * @typedef {{name: string, thread: number, rowBytes: number, rows: string[]}} Band
+ * @typedef {Span & {bands: Band[], points: number[], hiddenBands: number}} Addresses
+ *   Points: distance from the last one, row, thread * 2 + whether it is a write.
+ *
+ * @typedef {[address: string, func: number, offset: number, text: string, line: string]} Site
+ * @typedef {[write: boolean, size: number, address: string, place: string]} Access
+ * @typedef {object} Steps
+ * @property {number} from
+ * @property {number} to
+ * @property {Site[]} sites
+ * @property {Access[]} accesses
+ * @property {(number | number[])[]} steps A site, or a site and its accesses.
+ * @property {[position: number, thread: number][]} threads Where each takes over.
+ * @property {[position: number, text: string][]} notes Events, before that instruction.
+ *
+ * @typedef {object} Data
+ * @property {string} file
+ * @property {string} command
+ * @property {boolean} served
+ * @property {string} unit Of weights: "instructions", "nanoseconds" or an event's name.
+ * @property {boolean} traced The axis counts instructions, not nanoseconds.
+ * @property {boolean} hasAddresses
+ * @property {[string, string][]} facts
+ * @property {[string, number, string][]} totals Label, value, unit.
+ * @property {string[]} missing
+ * @property {number} from
+ * @property {number} to
+ * @property {number} sliceWidth
+ * @property {number[][]} slices Node, track, weight.
+ * @property {{name: string, path: string, weight: number}[]} modules Module 0 stands for none.
+ * @property {Func[]} functions
+ * @property {Thread[]} threads
+ * @property {Track[]} tracks
+ * @property {{parents: number[], functions: number[]}} tree Node 0 is the root.
+ * @property {Moment[]} moments
+ * @property {Counter[]} counters
+ * @property {Record<number, Code>} code
+ * @property {Calls[]} calls The finest first, as with addresses.
+ * @property {Addresses[]} addresses
+ * @property {Steps} [steps]
+ * @property {string} [otherFile] In a comparison, where tracks 0 and 1 are the two traces.
+ */
+
+/** @type {Data} */
+export const data = pageData();
+
+/** @param {number} weight */
+export function formatWeight(weight, unit = data.unit) {
+  if (unit === "nanoseconds") return formatDuration(weight);
+  return Math.abs(weight) < 1e10 ? formatInteger(weight) : formatCount(weight);
+}
+
+/** @param {number} weight */
+export function describeWeight(weight) {
+  return formatWeight(weight) + (data.unit === "nanoseconds" ? "" : ` ${data.unit}`);
+}
+
+/** @param {number} at A place on the axis. */
+export function formatPlace(at) {
+  return data.traced ? formatInteger(at) : formatDuration(at);
+}
+
+/** @param {number} thread */
+export function threadLabel(thread) {
+  const { name, process, tid } = data.threads[thread];
+  return `${name || process} ${tid}`;
+}
+
+/** @param {number} id */
+export function moduleName(id) {
+  return data.modules[data.functions[id].module].name;
+}
+
+/**
+ * @param {number} id
+ * @returns {Promise<Code | undefined>}
+ */
+export async function loadCode(id) {
+  if (data.served) data.code[id] ??= await fetchJson("code", { function: id });
+  return data.code[id];
+}
+
+/**
+ * Keeps the best window for the part of the axis in view, with one request under way at most.
+ * @template {{from: number, to: number}} Held
+ */
+export class WindowSource {
+  /**
+   * @param {string} route
+   * @param {Held[]} embedded
+   * @param {() => void} onArrival
+   */
+  constructor(route, embedded, onArrival) {
+    this.route = route;
+    this.embedded = embedded;
+    this.onArrival = onArrival;
+    /** @type {Held | undefined} */
+    this.fetched = undefined;
+    this.asked = "";
+    this.busy = false;
+  }
+
+  /**
+   * The finest window at hand that holds the range.
+   * @param {number} from
+   * @param {number} to
+   */
+  best(from, to) {
+    return [this.fetched, ...this.embedded].find((w) => w && w.from <= from && to <= w.to);
+  }
+
+  /**
+   * @param {number} from
+   * @param {number} to
+   */
+  async request(from, to) {
+    const query = { from: Math.max(from, data.from), to: Math.min(to, data.to) };
+    const key = JSON.stringify(query);
+    if (!data.served || this.busy || key === this.asked) return;
+    this.asked = key;
+    this.busy = true;
+    try {
+      this.fetched = await fetchJson(this.route, query);
+    } finally {
+      this.busy = false;
+    }
+    this.onArrival();
+  }
+}

@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: GPL-3.0-or-later */
+/* A range of instructions, one by one, with the data that each touched. */
+#include "post/disasm.h"
+#include "post/source.h"
+#include "post/viewer/timeline.h"
+
+struct listing {
+	struct view *view;
+	GArray *site_indexes; /* By site, from 1. */
+	json_t *access_indexes; /* By their text. */
+	const struct nrm_task *task;
+	json_t *sites, *accesses, *steps, *threads, *notes;
+};
+
+static json_t *line_to_json(struct replay *replay, const struct site *site)
+{
+	struct source_frame frame;
+	g_autofree char *name = NULL;
+
+	if (!source_line(replay_sources(replay), site->function->module, site->module_address,
+			 &frame))
+		return json_string("");
+	name = g_path_get_basename(frame.file);
+	return json_take_text(g_strdup_printf("%s:%u", name, frame.line));
+}
+
+static uint32_t site_index(struct listing *listing, const struct site *site)
+{
+	struct view *view = listing->view;
+	uint32_t *index = TABLE_AT(listing->site_indexes, uint32_t, site->id);
+
+	if (!*index) {
+		json_array_append_new(
+			listing->sites,
+			json_pack("[o i I o o]", json_sprintf("%" PRIx64, site->address),
+				  catalog_function(&view->catalog, site->function),
+				  json_count(site->module_address - site->function->start),
+				  json_text(disasm_site(view->replay, site)),
+				  line_to_json(view->replay, site)));
+		*index = json_array_size(listing->sites);
+	}
+	return *index - 1;
+}
+
+static json_t *access_index(struct listing *listing, struct regions *regions,
+			    const struct nrm_access *access)
+{
+	const struct region *region = regions_find(regions, access->address);
+	g_autofree char *place =
+		region ? region_describe(region, region->origin, access->address) : g_strdup("");
+	g_autofree char *key = g_strdup_printf("%d %" PRIu64 " %" PRIx64 " %s", access->write,
+					       access->size, access->address, place);
+
+	if (!json_object_get(listing->access_indexes, key)) {
+		json_object_set_new(listing->access_indexes, key,
+				    json_integer(json_count(json_array_size(listing->accesses))));
+		json_array_append_new(listing->accesses,
+				      json_pack("[b I o s]", access->write,
+						json_count(access->size),
+						json_sprintf("%" PRIx64, access->address), place));
+	}
+	return json_object_get(listing->access_indexes, key);
+}
+
+static void list_block(struct listing *listing, struct regions *regions,
+		       const struct replay_block *block, const uint64_t *values)
+{
+	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
+
+	for (uint32_t i = 0; i < block->insn_count; i++) {
+		const unsigned int count =
+			nrm_insn_accesses(block->raw, &block->raw->insns[i], values, accesses);
+		json_t *step = json_integer(site_index(listing, block->sites[i]));
+
+		if (count)
+			step = json_pack("[o]", step);
+		for (unsigned int k = 0; k < count; k++)
+			json_array_append(step, access_index(listing, regions, &accesses[k]));
+		json_array_append_new(listing->steps, step);
+	}
+}
+
+static void list_event(void *context, const struct nrm_event *event)
+{
+	struct listing *listing = context;
+	struct view *view = listing->view;
+	const uint64_t *values;
+
+	if (event->kind != NRM_EVENT_RUN) {
+		char *text = event_summary(event);
+
+		if (text)
+			json_array_append_new(listing->notes,
+					      json_pack("[I o]", json_count(event->position),
+							json_take_text(text)));
+		return;
+	}
+	if (event->task != listing->task)
+		json_array_append_new(listing->threads,
+				      json_pack("[I i]", json_count(event->position),
+						view_thread(view, event->task)));
+	listing->task = event->task;
+	values = event->run.values;
+	for (uint64_t i = 0; i < event->run.block_count; i++) {
+		const struct replay_block *block = replay_block(view->replay, event->run.blocks[i]);
+
+		list_block(listing, region_history_at(view->regions, event->task, event->time),
+			   block, values);
+		values += block->value_count;
+	}
+}
+
+struct nrm_error *view_steps(struct view *view, uint64_t from, uint64_t to, json_t **ret)
+{
+	g_autoptr(GArray) site_indexes = TABLE_NEW(uint32_t);
+	json_auto_t *access_indexes = json_object();
+	struct listing listing = {
+		view,	      site_indexes, access_indexes, NULL,	  json_array(),
+		json_array(), json_array(), json_array(),   json_array(),
+	};
+	json_auto_t *result =
+		json_pack("{sI so so so so so}", "from", json_count(from), "sites", listing.sites,
+			  "accesses", listing.accesses, "steps", listing.steps, "threads",
+			  listing.threads, "notes", listing.notes);
+
+	region_history_rewind(view->regions);
+	NRM_TRY(replay_select(view->replay, view->replay->settings.tid, from, to - from));
+	NRM_TRY(replay_each(view->replay, list_event, &listing));
+	/* A damaged trace may have fewer. */
+	json_object_set_new(result, "to",
+			    json_integer(json_count(from + json_array_size(listing.steps))));
+	*ret = json_incref(result);
+	return NULL;
+}

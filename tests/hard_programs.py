@@ -196,7 +196,7 @@ def data_is_not_run_and_the_stack_overflows(trace):
 def asynchronous_signals_on_an_alternate_stack(trace):
     assert len(trace.events("signal", "14")) == len(trace.events("signal-return")) == 20
     assert len(trace.calls("on_tick")) == 20
-    assert re.fullmatch(r"((mov\w* ){9}(stc mov jae cmp jb )+lea (add ){6}ret ){20}",
+    assert re.fullmatch(r"((mov\w* ){9}(stc pause mov jae cmp jb )+lea (add ){6}ret ){20}",
                         mnemonics(trace.within("spin")) + " ")
 
 

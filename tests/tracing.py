@@ -62,6 +62,9 @@ class Trace:
     @cached_property
     def lines(self):
         """User instructions and events, in order."""
+        count = stats(self.path, status=None)["instructions"]
+        assert count < 3_000_000, f"{count} instructions are too many to hold in Python"
+
         def event(line):
             _, pid, tid, kind, *words = line.split()
             return Event(int(pid), int(tid), kind, words)

@@ -3,7 +3,7 @@
  */
 #include "hard.h"
 
-#define BATCH 1000
+#define BATCH 500
 
 /* Returns the sum of 1 to `first`, with loads, stores and calls. */
 ASSEMBLY(sum_to, "xor %eax, %eax; 1: push %rdi; call 2f; pop %rdi; dec %rdi; jnz 1b; ret;"
@@ -46,7 +46,7 @@ static void busy(void)
 
 static void paced(void)
 {
-	pause_microseconds = 2000;
+	pause_microseconds = 20000;
 	busy();
 }
 

@@ -13,7 +13,7 @@ ASSEMBLY(call_through, "call *%rdi; ret");
 /* Spins until *first is second, and returns 0 if no register, flag or red-zone word changed. */
 ASSEMBLY(spin, "mov $1, %eax; mov $2, %ecx; mov $3, %edx; mov $4, %r8d; mov $5, %r9d;"
 	       "mov $6, %r10d; mov $7, %r11d; movq $8, -128(%rsp); movq $9, -8(%rsp);"
-	       "1: stc; mov (%rdi), %eax; jnc 2f; cmp %esi, %eax; jb 1b;"
+	       "1: stc; pause; mov (%rdi), %eax; jnc 2f; cmp %esi, %eax; jb 1b;"
 	       "lea -44(%rcx, %rdx), %rax; add %r8, %rax; add %r9, %rax; add %r10, %rax;"
 	       "add %r11, %rax; add -128(%rsp), %rax; add -8(%rsp), %rax; 2: ret");
 
@@ -86,9 +86,9 @@ static void escaped(void)
 static volatile int ticks, strangers, off_stack;
 static char alternate[65536];
 
-static void arm(void)
+static void arm(int microseconds)
 {
-	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 200 }, NULL);
+	setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = microseconds }, NULL);
 }
 
 static NOT_INLINED void on_tick(int number __attribute__((unused)),
@@ -110,7 +110,7 @@ static void asynchronous(void)
 	REQUIRE(!sigaltstack(&(stack_t){ .ss_sp = alternate, .ss_size = sizeof(alternate) }, NULL));
 	handle(SIGALRM, on_tick, SA_ONSTACK);
 	for (int i = 1; i <= 20; i++) {
-		arm();
+		arm(i * 15);
 		changed |= spin((long)&ticks, i, 0);
 	}
 	printf("ticks %d, changed %ld, foreign addresses %d, off the stack %d\n", ticks, changed,
@@ -138,7 +138,7 @@ static void restarted(void)
 	sigemptyset(&alarm_only);
 	sigaddset(&alarm_only, SIGALRM);
 	sigprocmask(SIG_BLOCK, &alarm_only, NULL);
-	arm();
+	arm(200);
 	printf("suspended %d\n", sigsuspend(&none));
 	sigprocmask(SIG_BLOCK, NULL, &none);
 	printf("blocked again %d\n", sigismember(&none, SIGALRM));

@@ -151,9 +151,11 @@ static char *find_binary(const struct binary *binary)
 		replaced |= id && !strcmp(paths->pdata[i], traced->path);
 	}
 	if (traced->kind == NRM_MODULE_FILE)
-		notice("%s %s, so it has no source lines; name a folder with the traced build%s%s in -sympath",
-		       traced->path, replaced ? "has changed since it was traced" : "is missing",
-		       *traced->build_id ? " " : "", traced->build_id);
+		notice_of_many(
+			"further binaries are missing or changed too",
+			"%s %s, so it has no source lines; name a folder with the traced build%s%s in -sympath",
+			traced->path, replaced ? "has changed since it was traced" : "is missing",
+			*traced->build_id ? " " : "", traced->build_id);
 	else if (traced->kind == NRM_MODULE_KERNEL)
 		notice("the kernel has no source lines; name its vmlinux with -k");
 	return NULL;

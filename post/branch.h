@@ -24,6 +24,12 @@ static inline bool site_is_conditional(const struct site *site)
 	       (site_is_branch(site) && site->facts.flags & NRM_FACT_CONDITIONAL);
 }
 
+/* True too of POWER's conditional traps, which are no branches. */
+static inline bool site_may_fall_through(const struct site *site)
+{
+	return site->facts.flow <= NRM_FLOW_CONDITIONAL || site->facts.flags & NRM_FACT_CONDITIONAL;
+}
+
 /* A conditional branch whose outcome the trace does not show counts as not taken. */
 static inline bool branch_is_taken(const struct site *site, uint64_t next)
 {

@@ -229,6 +229,8 @@ struct nrm_error *command_line_parse(char **words, struct command_line *ret)
 	for (size_t i = 0; i < named->len; i++)
 		if (!any_has_option(named, report_at(named, i)->report->name))
 			g_array_append_vals(ret->reports, report_at(named, i), 1);
+	if (ret->output && !*ret->output)
+		return nrm_error_new("-o names no file; give a name, or - for standard output");
 	if (ret->output && ret->reports->len > 1)
 		return nrm_error_new(
 			"-o names one output, but -%s and -%s each write one; run post once for each",

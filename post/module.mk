@@ -23,3 +23,12 @@ $(filter $(BUILD)/tests/unit/test_post_%,$(patsubst %.c,$(BUILD)/%,$(wildcard te
 STYLED_PROBE := int styled = sizeof(fprintf_styled_ftype);
 $(BUILD)/obj/post/disasm.o: PROJECT_CPPFLAGS += $(shell echo '$(STYLED_PROBE)' | \
 	$(CC) -include post/binutils.h -fsyntax-only -xc - 2>/dev/null || echo -DUNSTYLED_LIBOPCODES)
+
+POST_TEST_TOOLS := $(BUILD)/tests/make_trace $(BUILD)/tests/source_frames
+TEST_NEEDS += $(POST_TEST_TOOLS)
+$(POST_TEST_TOOLS): $(BUILD)/tests/%: $(BUILD)/obj/tests/subjects/post/%.o $(POST_ARCHIVE) \
+		$(COMMON_ARCHIVES)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(POST_LIBS) $(COMMON_LIBS)
+# It needs ChampSim's headers.
+NO_TIDY += tests/subjects/post/champsim_kinds.cc

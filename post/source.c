@@ -136,9 +136,11 @@ static void index_units(struct debug_info *info)
 	info->indexed = true;
 	info->bias = bias - binary->bias;
 	if (!dwarf)
-		notice("%s has no source lines; build it with -g, or install its debug file%s%.2s%s%s%s",
-		       binary->traced->path, *id ? " /usr/lib/debug/.build-id/" : "", id,
-		       *id ? "/" : "", id + MIN(strlen(id), 2), *id ? ".debug" : "");
+		notice_of_many(
+			"further modules have no source lines either",
+			"%s has no source lines; build it with -g, or install its debug file%s%.2s%s%s%s",
+			binary->traced->path, *id ? " /usr/lib/debug/.build-id/" : "", id,
+			*id ? "/" : "", id + MIN(strlen(id), 2), *id ? ".debug" : "");
 	for (Dwarf_CU *unit = NULL;
 	     dwarf && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL);)
 		add_ranges(info->units, &die);
@@ -248,8 +250,10 @@ static const GArray *functions_of(struct debug_info *info, Dwarf_Die *unit)
 
 		if (!name)
 			name = dwarf_formstring(dwarf_attr(unit, DW_AT_GNU_dwo_name, &attribute));
-		notice("%s is missing, so inlined functions of %s are not told apart; put it back where it was built",
-		       name ? name : "a .dwo file", info->binary->traced->path);
+		notice_of_many(
+			"further .dwo files are missing too",
+			"%s is missing, so inlined functions of %s are not told apart; put it back where it was built",
+			name ? name : "a .dwo file", info->binary->traced->path);
 	}
 	index_functions(ranges, type == DW_UT_skeleton && split.addr ? &split : unit, 0);
 	g_array_sort(ranges, compare_ranges);
@@ -404,8 +408,10 @@ static GPtrArray *read_lines(const char *path)
 
 	if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_size ||
 	    status.st_size > MAX_SOURCE_BYTES || !g_file_get_contents(path, &text, &size, NULL)) {
-		notice("cannot read the source file %s; say where it is with -srcmap OLD=NEW",
-		       path);
+		notice_of_many(
+			"further source files are missing too",
+			"cannot read the source file %s; say where it is with -srcmap OLD=NEW",
+			path);
 		return lines;
 	}
 	for (const char *at = text, *end; at < text + size; at = end + 1) {

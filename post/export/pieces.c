@@ -116,12 +116,15 @@ static GArray *thread_pieces(const struct replay *replay)
 	size_t kept = 0;
 
 	for (uint32_t id = 1; (task = nrm_reader_task(replay->reader, id)); id++) {
-		void *place = GUINT_TO_POINTER(pieces->len);
+		void *place;
 
 		if (settings->tid && task->tid != settings->tid)
 			continue;
-		if (!g_hash_table_lookup_extended(places, GINT_TO_POINTER(task->tid), NULL, &place))
+		if (!g_hash_table_lookup_extended(places, GINT_TO_POINTER(task->tid), NULL,
+						  &place)) {
+			place = GUINT_TO_POINTER(pieces->len);
 			g_hash_table_insert(places, GINT_TO_POINTER(task->tid), place);
+		}
 
 		struct piece *piece = TABLE_AT(pieces, struct piece, GPOINTER_TO_UINT(place));
 

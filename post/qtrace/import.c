@@ -16,6 +16,7 @@
 #define RECORDS_BYTES 65536
 #define RECENT_INSNS 16384
 #define THREAD_ID 1
+#define TIME 1 /* A qtrace has no clock. */
 #define KERNEL_START 0xc000000000000000
 
 /* A static instruction, which becomes a block of its own. */
@@ -109,7 +110,7 @@ static uint32_t define_block(struct import *import, const struct insn *insn)
 
 static void flush_records(struct import *import)
 {
-	nrm_stream_records(import->stream, 0, import->records, import->records_size, NRM_ALL);
+	nrm_stream_records(import->stream, TIME, import->records, import->records_size, NRM_ALL);
 	import->records_size = 0;
 }
 
@@ -137,8 +138,9 @@ static void add_insn(struct import *import, const struct qt_item *item, uint32_t
 	import->records_size += NRM_RECORD_BYTES((*recent)->token);
 }
 
-static void add_event(struct import *import, const struct nrm_event *event)
+static void add_event(struct import *import, struct nrm_event *event)
 {
+	event->time = TIME;
 	flush_records(import);
 	nrm_stream_event(import->stream, event);
 }
@@ -214,6 +216,7 @@ static struct nrm_error *write_trace(gzFile file, const char *path, int fd, char
 		.arch = NRM_ARCH_PPC64,
 		.capabilities = NRM_CAP_INSTRUCTIONS | NRM_CAP_DATA | NRM_CAP_KERNEL,
 		.cpus = 1,
+		.start_time = TIME,
 		.engine = "qtrace",
 		.command = "",
 		.host = "",

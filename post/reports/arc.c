@@ -141,7 +141,7 @@ static enum arc_kind kind_of(const struct site *site, uint64_t next)
 		[NRM_FLOW_TRAP] = ARC_INTERRUPT,
 	};
 
-	if (site_is_conditional(site) && !branch_is_taken(site, next))
+	if (site_may_fall_through(site) && !branch_is_taken(site, next))
 		return ARC_OTHER;
 	return by_flow[site->facts.flow];
 }
@@ -172,7 +172,7 @@ static void start_run(struct arc *arc, const struct site *site, bool kernel)
 static inline bool continues(const struct site *last, const struct site *site)
 {
 	return last && site->address == site_end(last) && site->function == last->function &&
-	       (last->facts.flow == NRM_FLOW_NONE || site_is_conditional(last));
+	       site_may_fall_through(last);
 }
 
 static void add_run(struct arc *arc, const struct nrm_event *event)

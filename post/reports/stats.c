@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -stats: totals, as text or JSON. */
-#include <jansson.h>
-
+#include "post/json.h"
 #include "post/report.h"
 #include "post/stats/footprint.h"
 #include "post/stats/totals.h"
@@ -27,9 +26,7 @@ static void set_count(json_t *object, const char *key, uint64_t count)
 
 static void set_text(json_t *object, const char *key, const char *text)
 {
-	g_autofree char *valid = g_utf8_make_valid(text, -1);
-
-	json_object_set_new(object, key, json_string(valid));
+	json_object_set_new(object, key, json_text(text));
 }
 
 static json_t *set_new(json_t *object, const char *key, json_t *child)

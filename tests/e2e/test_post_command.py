@@ -1,0 +1,130 @@
+# SPDX-License-Identifier: MIT
+"""post's command line, its failures and its output files."""
+import gzip
+import lzma
+import os
+import re
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import post_traces as traces
+from harness import POST, ROOT, run, stats, wait_for
+from post_traces import Script, known_program, post, record, system_call_script
+
+
+@pytest.fixture(scope="module")
+def long_trace(tmp_path_factory):
+    return record(tmp_path_factory.mktemp("long"), known_program(3000), "--engine", "fast")
+
+
+@pytest.mark.parametrize("options, words", [
+    (["-bogus"], "'post --help' lists"),
+    (["-list", "-ssi"], "use it with a report such as -arc"),
+    (["-list", "other.nrm2"], "-r other.nrm2"),
+    (["-list", "-tid", "99"], "no thread 99"),
+    (["-list", "-tid", "4294967303"], "no thread id"),
+    (["-list", "-count", "many"], "-count"),
+    (["-list", "-p", "5", "-skip", "1"], "give only one"),
+    (["-list", "-pp", "5", "2"], "lower number first"),
+    (["-list", "-regs"], "swtrace run --regs"),
+    (["-list", "-arc", "-o", "x"], "once for each"),
+    (["-list", "-o", "script.nrm2"], "would be overwritten"),
+    (["-list", "-o", "no/such"], "name another file with -o"),
+    (["-list", "-o", "."], "Is a directory"),
+    (["-list", "-o", "/dev/full"], "make room"),
+    (["-list", "-srcmap", "/src"], "OLD=NEW"),
+    (["-list", "-kmap", "missing"], "System.map"),
+    (["-list", "-k", "script.nrm2"], "vmlinux"),
+    (["-champsim", "-o", "x.bz2"], ".xz"),
+    (["-qt", "-warmup", "5"], "add -simpoints"),
+    (["-qt", "-skip", "1M"], "no instructions"),
+    (["-bbv", "-interval", "0"], "-interval 1 or more"),
+    (["-simpoints", "missing"], "-saveSimpoints"),
+])
+def test_mistakes_name_their_remedy(options, words):
+    trace = system_call_script().write()
+    before = trace.read_bytes()
+    assert words in post(trace, *options, status=2).stderr
+    assert os.listdir() == [trace.name] and trace.read_bytes() == before
+
+
+@pytest.mark.parametrize("report, capabilities, words", [
+    ("-qt", traces.INSTRUCTIONS, "without --no-data"),
+    ("-champsim", traces.INSTRUCTIONS, "without --no-data"),
+    ("-din", traces.INSTRUCTIONS, "without --no-data"),
+    ("-bbv", traces.SAMPLES, "swtrace run"),
+    ("-arc", traces.SAMPLES, "swtrace run"),
+])
+def test_a_trace_that_lacks_something_is_refused(report, capabilities, words):
+    assert words in post(Script(capabilities=capabilities).write(), report, status=2).stderr
+
+
+@pytest.mark.parametrize("flag", [["-dcnt"], ["-nsf"], ["-jdir", "log"]])
+def test_a_flag_with_no_meaning_says_so(flag):
+    done = post(system_call_script().write(), "-list", *flag)
+    assert f"{flag[0]} has no effect" in done.stderr and "main+0x0" in done.stdout
+
+
+def test_the_default_trace_and_several_reports():
+    system_call_script().write("swtrace.nrm2")
+    assert "main+0x0" in run(POST, "-arc", "-ss", "-show", "--list").stdout
+    assert " ss: " in Path("arc").read_text() and Path("post.show").exists()
+
+
+def test_every_option_is_in_the_manual_page():
+    page = (ROOT / "man/post.1").read_text().replace("\\&", "")
+    reports = ["-arc", "-list", "-stats", "-show", "-qt", "-champsim", "-din", "-bbv"]
+    options = set(re.findall(r"^  -(\S+)", run(POST, *reports, "--help").stdout, re.M))
+    assert len(options) > 30 and "pitrace" in run(POST, "--version").stdout
+    assert not options - set(re.findall(r"(?<=Fl )\S+|(?<= , )\S+", page))
+
+
+@pytest.mark.parametrize("suffix, expand", [
+    (".gz", gzip.decompress), (".xz", lzma.decompress),
+    (".zst", lambda data: run("zstd", "-d", input=data, text=False).stdout)])
+def test_the_suffix_picks_the_compression(long_trace, suffix, expand):
+    post(long_trace, "-list", "-o", f"out{suffix}")
+    assert expand(Path(f"out{suffix}").read_bytes()).decode() == post(long_trace, "-list").stdout
+
+
+def test_a_failed_write_keeps_the_old_file(long_trace):
+    Path("arc").write_text("precious")
+    done = post(long_trace, "-arc", "-ssi", status=2,
+                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)))
+    assert "cannot write arc" in done.stderr
+    assert os.listdir() == ["arc"] and Path("arc").read_text() == "precious"
+
+
+def test_a_signal_leaves_nothing_behind():
+    script = Script().insn(0x1000, "f3aa", ("w", 0x1000, 1 << 50))
+    child = subprocess.Popen([POST, "-r", script.write(), "-din", "-o", "endless.xz"])
+    try:
+        wait_for(lambda: any(path.stat().st_size for path in Path().glob(".post-*")), "output")
+    finally:
+        child.terminate()
+    assert child.wait() == -signal.SIGTERM and os.listdir() == ["script.nrm2"]
+
+
+def test_a_link_and_a_mode_survive():
+    Path("real").write_text("old")
+    os.chmod("real", 0o600)
+    os.symlink("real", "link")
+    post(system_call_script().write(), "-list", "-o", "link")
+    assert Path("link").is_symlink() and "main" in Path("real").read_text()
+    assert os.stat("real").st_mode & 0o777 == 0o600
+
+
+def test_a_closed_pipe_ends_it_quietly(long_trace):
+    done = run("sh", "-c", '"$0" -r "$1" -list | head -n 1', POST, long_trace)
+    assert done.stderr == "" and done.stdout.count("\n") == 1
+
+
+def test_a_cut_trace_gives_status_3(long_trace):
+    Path("cut.nrm2").write_bytes(long_trace.read_bytes()[:-9])
+    totals = stats("cut.nrm2", status=3)
+    assert not totals["complete"] and totals["instructions"] == stats(long_trace)["instructions"]
+    assert "byte" in post("cut.nrm2", "-arc", status=3).stderr and Path("arc").exists()

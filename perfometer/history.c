@@ -136,12 +136,33 @@ static double cell_of(const struct window *window)
 	return MAX((window->to - window->from) / window->points, 1e-6);
 }
 
+static bool is_crowded(const struct history *history, const struct window *window)
+{
+	return first_after(history->marks, window->to) - first_after(history->marks, window->from) >
+	       window->points;
+}
+
+/* The index after the last point, from `first` on, whose middle is in the same phase. */
+static unsigned int end_of_phase(const struct history *history, GArray *points, unsigned int first)
+{
+	const struct point *all = (const struct point *)points->data;
+	unsigned int mark = first_after(history->marks, all[first].end - all[first].span / 2), end;
+	double change;
+
+	if (mark == history->marks->len)
+		return points->len;
+	change = g_array_index(history->marks, struct mark, mark).time;
+	end = first_after(points, change);
+	return end + (end < points->len && all[end].end - all[end].span / 2 < change);
+}
+
 json_t *history_values(const struct history *history, const char *metric,
 		       const struct window *window)
 {
 	GArray *points = g_hash_table_lookup(history->series, metric);
+	bool keeps_phases_apart = !is_crowded(history, window);
 	json_t *values = json_array();
-	unsigned int next, limit;
+	unsigned int next, limit, phase_end = 0;
 
 	if (!points)
 		return values;
@@ -153,8 +174,12 @@ json_t *history_values(const struct history *history, const char *metric,
 		limit += across->end - across->span < window->to;
 	}
 	while (next < limit) {
-		struct point point = merge_cell(points, &next, limit, cell_of(window));
+		struct point point;
 
+		if (next >= phase_end)
+			phase_end =
+				keeps_phases_apart ? end_of_phase(history, points, next) : limit;
+		point = merge_cell(points, &next, MIN(limit, phase_end), cell_of(window));
 		json_array_append_new(values, json_pack("[fff]", point.end - point.span, point.end,
 							(double)point.value));
 	}
@@ -165,7 +190,7 @@ json_t *history_phases(const struct history *history, const struct window *windo
 {
 	unsigned int first = first_after(history->marks, window->from);
 	unsigned int limit = first_after(history->marks, window->to);
-	bool crowded = limit - first > window->points;
+	bool crowded = is_crowded(history, window);
 	double cell = cell_of(window);
 	json_t *phases = json_array();
 

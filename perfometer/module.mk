@@ -41,3 +41,7 @@ $(BUILD)/lib/libmpiperfometer.a: $(call objects,perfometer/mpi/perfometer.c \
 else
 NO_TIDY += perfometer/mpi/% tests/subjects/perfometer_mpi.c
 endif
+
+$(BUILD)/tests/unit/test_perfometer: UNIT_LIBS += $(WIRE_LIBS)
+$(BUILD)/tests/unit/test_perfometer: \
+	$(call objects,perfometer/history.c perfometer/alarm.c swtrace/monitor/event_counter.c)

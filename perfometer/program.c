@@ -89,13 +89,14 @@ json_t *program_summary(const struct program *program)
 	};
 	g_autofree char *title = program_title(program);
 
-	return json_pack("{si ss ss ss so ss si sf sf}", "id", program->id, "title", title, "host",
-			 wire_text(program->details, "host"), "state",
-			 wire_flag(program->status, "paused") ? "paused" : states[program->state],
-			 "remark",
-			 wire_string(program->remark ? program->remark : "", WIRE_MAX_TEXT),
-			 "capturing", wire_text(program->status, "capturing"), "version",
-			 program->version, "start", program->start, "last", program->last);
+	return json_pack(
+		"{si ss ss ss so ss si sf sf}", "id", program->id, "title", title, "host",
+		wire_text(program->details, "host"), "state",
+		wire_flag(program->status, "paused") ? "paused" : states[program->state], "remark",
+		wire_string(program->remark ? program->remark : wire_text(program->status, "why"),
+			    WIRE_MAX_TEXT),
+		"capturing", wire_text(program->status, "capturing"), "version", program->version,
+		"start", program->start, "last", program->last);
 }
 
 json_t *program_notes(void)

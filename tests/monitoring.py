@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: MIT
 """Monitored programs and perf_server, for the perfometer tests and benchmark."""
+import collections
 import contextlib
 import json
 import os
 import re
+import socket
 import struct
 import subprocess
 import time
@@ -13,11 +15,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, BUILD, SWTRACE, subject, wait_for
+from harness import BIN, BUILD, POST, SWTRACE, run, subject, wait_for
 
 PERF_SERVER = BIN / "perf_server"
 LIBPERFUTIL = BUILD / "lib/libperfutil.a"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+Recorded = collections.namedtuple("Recorded", "marks counters gaps")
 
 
 class Process:
@@ -197,3 +201,27 @@ def lab(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     with Lab() as started:
         yield started
+
+
+@pytest.fixture
+def closed_port():
+    """A port that is ours, and on which nothing listens."""
+    with socket.socket() as held:
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def recorded(path, status=0):
+    """What `post -list` shows of a recording: for each pid, its marks, counters and gaps."""
+    processes = collections.defaultdict(lambda: Recorded([], collections.defaultdict(list), []))
+    for line in run(POST, "-r", path, "-list", status=status).stdout.splitlines():
+        _, pid, _, kind, *rest = line.split(" ", 5)
+        process = processes[int(pid)]
+        if kind == "mark":
+            process.marks.append((int(rest[0].removeprefix("color="), 16), "".join(rest[1:])))
+        elif kind == "counter":
+            process.counters[rest[1]].append(float(rest[0].removeprefix("value=")))
+        elif kind == "gap":
+            process.gaps.append(" ".join(rest))
+    return dict(processes)

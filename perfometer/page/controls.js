@@ -5,14 +5,14 @@ import { isConnected, order, server, setText, view } from "perfometer/page/model
 
 /** @typedef {import("perfometer/page/model.js").Graph} Graph */
 
-const captureTime = el("input", { id: "capture-time", value: "2", size: 3, inputmode: "decimal" });
-const captureCount = el("input", { id: "capture-count", value: "1M", size: 4 });
+const captureTime = el("input", { id: "capture-time", value: "2", size: 2, inputmode: "decimal" });
+const captureCount = el("input", { id: "capture-count", value: "1M", size: 3 });
 
 export const captureSettings = el(
   "div",
   { class: "row muted" },
-  el("label", {}, "At most ", captureTime, " s"),
-  el("label", {}, "and, in a trace, ", captureCount, " instructions"),
+  el("label", {}, "Up to ", captureTime, " s"),
+  el("label", { title: "A profile has no such limit" }, "or ", captureCount, " instructions"),
 );
 
 export function captureLimits() {
@@ -28,12 +28,17 @@ function target() {
 
 /**
  * @param {string} id
- * @param {string} name
+ * @param {string | (string | Node)[]} name
  * @param {string} title
  * @param {() => unknown} onclick
  */
 function button(id, name, title, onclick) {
   return el("button", { id, title, onclick }, name);
+}
+
+/** @param {string} words Left out on a narrow screen. */
+function wide(words) {
+  return el("span", { class: "wide" }, words);
 }
 
 /** @param {string} kind */
@@ -47,8 +52,8 @@ function stop() {
     order("stop", { program: target() });
 }
 
-const pause = button("pause", "Pause program", "Hold the program still", () => order("pause", { program: target() }));
-const resume = button("resume", "Resume program", "Let the program run on", () => order("resume", { program: target() }));
+const pause = button("pause", ["Pause", wide(" program")], "Hold the program still", () => order("pause", { program: target() }));
+const resume = button("resume", ["Resume", wide(" program")], "Let the program run on", () => order("resume", { program: target() }));
 const profile = button("profile", "Profile", "Take a profile on its host, and open it", () => capture("profile"));
 const trace = button("trace", "Trace", "Take an instruction trace on its host, and open it", () => capture("trace"));
 const stopButton = button("stop", "Stop monitoring", "Remove the monitor; the program runs on", stop);
@@ -64,7 +69,7 @@ export const programHeader = el(
   "div",
   {},
   el("div", { class: "row" }, heading, host, badge, el("span", { class: "spacer" }),
-    el("div", { class: "row", hidden: server.replayed !== "" }, profile, trace, pause, resume, stopButton, toAllLabel, retry, remove)),
+    el("div", { class: "row actions", hidden: server.replayed !== "" }, pause, resume, profile, trace, stopButton, toAllLabel, retry, remove)),
   remark,
 );
 
@@ -87,7 +92,7 @@ export function showControls(graph, all) {
   badge.dataset.state = graph.state;
   remark.hidden = !graph.remark || graph.state === "ended";
   remark.classList.toggle("error", graph.state === "lost");
-  setText(remark, graph.remark);
+  setText(remark, graph.state === "paused" ? `An alarm paused it: ${graph.remark}.` : graph.remark);
   pause.hidden = !affected.some(({ state }) => state === "running");
   resume.hidden = !affected.some(({ state }) => state === "paused");
   profile.hidden = trace.hidden = stopButton.hidden = !connected;

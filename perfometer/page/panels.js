@@ -8,7 +8,7 @@ import { differs, formatValue, metricNamed, order, server, view } from "perfomet
 /** @typedef {import("perfometer/page/model.js").Overview} Overview */
 
 /** @type {Record<string, string>} */
-const ACTIONS = { pause: "pause the program", profile: "take a profile", trace: "take a trace", note: "note it" };
+const ACTIONS = { pause: "pause it", profile: "take a profile", trace: "take a trace", note: "make a note" };
 /** @type {Record<string, string>} */
 const STAGES = { receiving: "arriving…", decoding: "decoding…", saved: "saved", failed: "not saved" };
 
@@ -23,7 +23,7 @@ function choice(id, label, options) {
 
 const alarmMetric = choice("alarm-metric", "Metric to check", {});
 const alarmSign = choice("alarm-sign", "Direction", { ">": "is above", "<": "is below" });
-const alarmValue = el("input", { id: "alarm-value", size: 7, required: true, placeholder: "80, 1.5G", "aria-label": "Threshold" });
+const alarmValue = el("input", { id: "alarm-value", size: 7, required: true, placeholder: "such as 80 or 1.5G", "aria-label": "Threshold" });
 const alarmAction = choice("alarm-action", "Action", ACTIONS);
 const alarmScope = choice("alarm-scope", "Processes", { all: "in any process", one: "in this process" });
 const alarmList = el("ul", { id: "alarms" });
@@ -62,7 +62,7 @@ export const panels = el(
   "aside",
   {},
   card("Alarms", true, alarmList,
-    el("form", { class: "row", onsubmit: addAlarm }, "When", alarmMetric, alarmSign, alarmValue, alarmScope, alarmAction, el("button", { id: "add-alarm" }, "Add alarm"))),
+    el("form", { class: "alarm-form", onsubmit: addAlarm }, alarmMetric, alarmScope, alarmSign, alarmValue, alarmAction, el("button", { id: "add-alarm" }, "Add alarm"))),
   card("Profiles and traces", true, captureList, captureSettings),
   notesCard,
   card("Process and host", false, detailList),

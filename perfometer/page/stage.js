@@ -107,22 +107,34 @@ function showChoices() {
 }
 
 /**
- * For each phase in the window: its time, and the metric's mean over that time.
+ * @param {import("perfometer/page/model.js").Interval[]} intervals
+ * @param {number} from
+ * @param {number} to
+ */
+function timeWithin(intervals, from, to) {
+  return intervals.reduce((sum, [start, end]) => sum + Math.max(0, Math.min(end, to) - Math.max(start, from)), 0);
+}
+
+/**
+ * For each phase in the window: its time and the metric's mean, both without the pauses.
  * @param {Graph} shown
  */
 function phaseTotals(shown) {
   /** @type {Map<string, {color: string, label: string, seconds: number, sum: number, measured: number}>} */
   const totals = new Map();
+  const pauses = shown.pauses ?? [];
   let next = 0;
   for (const { start, end, color, label } of stretches(shown).filter(({ marked }) => marked)) {
     const total = totals.get(color + label) ?? { color, label, seconds: 0, sum: 0, measured: 0 };
     totals.set(color + label, total);
-    total.seconds += Math.max(0, end - start);
+    total.seconds += Math.max(0, end - start) - timeWithin(pauses, start, end);
     while (next < shown.values.length && shown.values[next][1] <= start) next++;
     for (let i = next; i < shown.values.length && shown.values[i][0] < end; i++) {
-      const overlap = Math.max(0, Math.min(end, shown.values[i][1]) - Math.max(start, shown.values[i][0]));
-      total.sum += overlap * shown.values[i][2];
-      total.measured += overlap;
+      const [from, to, value] = shown.values[i];
+      const overlap = timeWithin([shown.values[i]], start, end);
+      const running = overlap - timeWithin(pauses, Math.max(start, from), Math.min(end, to));
+      total.sum += running * value;
+      total.measured += running;
     }
   }
   return [...totals.values()];
@@ -141,7 +153,7 @@ function showLegend(shown) {
     more > 0 && el("li", { class: "muted" }, `and ${more} shorter phases`));
   legend.querySelectorAll(".figures").forEach((figures, i) => {
     const { seconds, sum, measured } = listed[i];
-    setText(figures, formatTime(seconds) + (measured ? `, mean ${formatValue(sum / measured)}` : ""));
+    setText(figures, formatTime(seconds) + (measured > 1e-4 ? `, mean ${formatValue(sum / measured)}` : ""));
   });
 }
 

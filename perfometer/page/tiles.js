@@ -15,15 +15,16 @@ export const tilesCard = el("section", { class: "card" }, el("div", { class: "ro
 /** @param {number} program */
 function makeTile(program) {
   const parts = {
-    title: el("strong"),
+    name: el("strong", { class: "name" }),
+    number: el("strong", { class: "spacer" }),
     value: el("span", { class: "number" }),
     canvas: el("canvas"),
-    phase: el("span", { class: "muted phase" }),
+    phase: el("span", { class: "muted phase spacer" }),
     badge: el("span", { class: "badge" }),
   };
   const button = el("button", { class: "tile", onclick: () => choose(program) },
-    el("span", { class: "line" }, parts.title, parts.value), parts.canvas,
-    el("span", { class: "line" }, parts.phase, parts.badge));
+    el("span", { class: "line" }, parts.name, parts.number), parts.canvas,
+    el("span", { class: "line" }, parts.phase, parts.badge, parts.value));
   grid.append(button);
   return { button, ...parts };
 }
@@ -59,7 +60,10 @@ export function showTiles(graphs) {
     const state = stateName(graph);
     tile.button.ariaPressed = String(graph.id === view.program);
     tile.button.title = graph.host ? `${graph.title} on ${graph.host}` : graph.title;
-    setText(tile.title, graph.title);
+    // When room is short, the pid or rank tells processes apart and the name does not.
+    const [, name, number] = graph.title.match(/^(.*?)((?: rank)? \d+)?$/s) ?? [];
+    setText(tile.name, name);
+    setText(tile.number, number ?? "");
     setText(tile.value, value === undefined ? "" : formatValue(value));
     setText(tile.phase, [hasHosts && graph.host, phaseAt(graph, graph.to)?.[2]].filter(Boolean).join(" · "));
     setText(tile.badge, state);

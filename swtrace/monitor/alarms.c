@@ -27,14 +27,25 @@ void alarms_prepare(const json_t *alarms)
 		monitor_select(wire_text(json_array_get(alarms, i), "metric"), true);
 }
 
-static void announce(const json_t *alarm, double value, const char *consequence)
+static void fire(const json_t *alarm, double value, struct watcher *owner)
 {
-	const char *metric = wire_text(alarm, "metric");
+	const char *metric = wire_text(alarm, "metric"), *action = wire_text(alarm, "action");
+	struct capture_request request = capture_request_from(alarm, action);
 	g_autofree char *seen = metrics_format(metric, value);
 	g_autofree char *limit = metrics_format(metric, wire_number(alarm, "threshold"));
+	g_autofree char *cause =
+		g_strdup_printf("%s was %s, %s %s", metric, seen,
+				wire_flag(alarm, "above") ? "above" : "below", limit);
 
-	journal_note("alarm", "%s was %s, %s %s%s", metric, seen,
-		     wire_flag(alarm, "above") ? "above" : "below", limit, consequence);
+	if (!strcmp(action, "note")) {
+		journal_note("alarm", "%s", cause);
+	} else if (!strcmp(action, "pause")) {
+		journal_note("alarm", "%s: pausing", cause);
+		monitor_pause(owner, cause);
+	} else {
+		journal_note("alarm", "%s: taking a %s", cause, action);
+		monitor_capture(owner, &request);
+	}
 }
 
 static void check(const json_t *alarm, double value, struct watcher *owner)
@@ -42,25 +53,13 @@ static void check(const json_t *alarm, double value, struct watcher *owner)
 	const char *action = wire_text(alarm, "action");
 	double threshold = wire_number(alarm, "threshold");
 	bool crossed = wire_flag(alarm, "above") ? value > threshold : value < threshold;
-	bool pauses = !strcmp(action, "pause"), captures = !pauses && strcmp(action, "note") != 0;
+	bool captures = !strcmp(action, "profile") || !strcmp(action, "trace");
 	void *id = GSIZE_TO_POINTER(wire_count(alarm, "id"));
 
 	if (!crossed && !captures)
 		g_hash_table_remove(fired, id);
-	if (!crossed || (captures && capture_running()) || !g_hash_table_add(fired, id))
-		return;
-	if (pauses) {
-		announce(alarm, value, ": pausing");
-		monitor_pause(owner);
-	} else if (captures) {
-		struct capture_request request = capture_request_from(alarm, action);
-		g_autofree char *consequence = g_strconcat(": taking a ", action, NULL);
-
-		announce(alarm, value, consequence);
-		monitor_capture(owner, &request);
-	} else {
-		announce(alarm, value, "");
-	}
+	if (crossed && !(captures && capture_running()) && g_hash_table_add(fired, id))
+		fire(alarm, value, owner);
 }
 
 void alarms_check(const json_t *alarms, const json_t *values, struct watcher *owner)

@@ -106,6 +106,7 @@ static struct nrm_error *monitor_command(char **words, struct monitor_plan plan,
 	NRM_TRY(launch_prepare(words, NULL, &launch));
 	/* Under Yama this lets our children take its profile or trace. */
 	launch_allow_tracer(&launch, getpid());
+	plan.command = words;
 	plan.launch = &launch;
 	plan.pid = launch.pid;
 	error = monitor_run(&plan, status);

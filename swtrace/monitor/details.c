@@ -5,6 +5,10 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "swtrace/process.h"
+
+#define CUT_NAME_LENGTH 15
+
 static json_t *processor_name(const char *machine)
 {
 	/* x86 says "model name"; POWER says "cpu". */
@@ -19,22 +23,25 @@ static json_t *processor_name(const char *machine)
 	return wire_string(name ? name : machine, WIRE_MAX_NAME);
 }
 
-static json_t *process_text(pid_t pid, const char *file, size_t limit)
+/* The kernel cuts a process's name short; the file's is whole. */
+static json_t *process_name(pid_t pid, const char *executable)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, file);
-	g_autofree char *text = NULL;
-	size_t size;
+	g_autofree char *path = g_strdup_printf("/proc/%d/comm", pid);
+	g_autofree char *file = g_path_get_basename(executable ? executable : "");
+	g_autofree char *name = NULL;
 
-	if (!g_file_get_contents(path, &text, &size, NULL))
+	if (!g_file_get_contents(path, &name, NULL, NULL))
 		return json_string("");
-	for (size_t i = 0; i < size; i++)
-		if (!text[i])
-			text[i] = ' ';
-	return wire_string(g_strchomp(text), limit);
+	g_strchomp(name);
+	return wire_string(strlen(name) == CUT_NAME_LENGTH && g_str_has_prefix(file, name) ? file
+											   : name,
+			   WIRE_MAX_NAME);
 }
 
-json_t *details_describe(pid_t pid, const struct mpi_job *job)
+json_t *details_describe(pid_t pid, char **command, const struct mpi_job *job)
 {
+	g_autofree char *line = command ? g_strjoinv(" ", command) : process_command_line(pid);
+	g_autofree char *started = command ? g_path_get_basename(command[0]) : NULL;
 	g_autofree char *id = g_uuid_string_random();
 	g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
 	g_autofree char *executable = g_file_read_link(link, NULL);
@@ -45,9 +52,10 @@ json_t *details_describe(pid_t pid, const struct mpi_job *job)
 	system = g_strjoin(" ", host.sysname, host.release, host.machine, NULL);
 	return wire_message(
 		WIRE_HELLO, "{ss si si si so so so so so si sI so}", "id", id, "pid", pid, "rank",
-		job->rank, "ranks", job->ranks, "name", process_text(pid, "comm", WIRE_MAX_NAME),
+		job->rank, "ranks", job->ranks, "name",
+		started ? wire_string(started, WIRE_MAX_NAME) : process_name(pid, executable),
 		"host", wire_string(host.nodename, WIRE_MAX_NAME), "command",
-		process_text(pid, "cmdline", WIRE_MAX_TEXT), "executable",
+		wire_string(line ? line : "", WIRE_MAX_TEXT), "executable",
 		wire_string(executable ? executable : "", WIRE_MAX_TEXT), "processor",
 		processor_name(host.machine), "cpus", (int)sysconf(_SC_NPROCESSORS_ONLN), "memory",
 		(json_int_t)sysconf(_SC_PHYS_PAGES) * getpagesize(), "system",

@@ -7,7 +7,10 @@
 #include "common/wire/message.h"
 #include "swtrace/monitor/library.h"
 
-/* The "hello" message, less "now": the process, its executable and its host. */
-json_t *details_describe(pid_t pid, const struct mpi_job *job);
+/*
+ * The "hello" message, less "now": the process, its executable and its host. `command` is what it
+ * was just started with, which /proc may not show yet, or NULL.
+ */
+json_t *details_describe(pid_t pid, char **command, const struct mpi_job *job);
 
 #endif

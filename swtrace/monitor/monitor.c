@@ -41,6 +41,7 @@ static struct {
 	double last_sample, end_time;
 	bool disturbed; /* By a pause or capture since the last sample, so alarms look away. */
 	struct pause *pause;
+	char *pause_reason;
 	guint signal_check;
 	struct watcher *pause_holder; /* Also while the pause is lifted for a capture. */
 	struct watcher *capture_receiver;
@@ -140,11 +141,8 @@ static void lift_pause(void)
 	g_clear_pointer(&monitor.pause, pause_end);
 }
 
-void monitor_pause(struct watcher *holder)
+static void apply_pause(void)
 {
-	if (!monitor.begun || monitor.ended || monitor.pause)
-		return;
-	monitor.pause_holder = holder;
 	if (capture_running())
 		return;
 	close_interval();
@@ -157,6 +155,16 @@ void monitor_pause(struct watcher *holder)
 	watchers_update();
 }
 
+void monitor_pause(struct watcher *holder, const char *why)
+{
+	if (!monitor.begun || monitor.ended || monitor.pause)
+		return;
+	monitor.pause_holder = holder;
+	g_free(monitor.pause_reason);
+	monitor.pause_reason = g_strdup(why);
+	apply_pause();
+}
+
 void monitor_resume(const char *why)
 {
 	lift_pause();
@@ -166,9 +174,11 @@ void monitor_resume(const char *why)
 	watchers_update();
 }
 
-bool monitor_is_paused(void)
+json_t *monitor_status(void)
 {
-	return monitor.pause;
+	return wire_message(WIRE_STATUS, "{sb ss ss}", "paused", monitor.pause != NULL, "why",
+			    monitor.pause ? monitor.pause_reason : "", "capturing",
+			    capture_running() ? capture_running() : "");
 }
 
 void monitor_select(const char *metric, bool on)
@@ -194,7 +204,7 @@ static void captured(const char *kind, int fd, struct nrm_error *error)
 	if (monitor.ended)
 		add_end();
 	else if (monitor.pause_holder)
-		monitor_pause(monitor.pause_holder);
+		apply_pause();
 	watchers_update();
 }
 
@@ -324,7 +334,7 @@ static void begin(void)
 		monitor.failure = launch_release(monitor.plan->launch);
 	if (monitor.failure)
 		g_main_loop_quit(monitor.loop);
-	monitor.hello = details_describe(monitor.plan->pid, &monitor.job);
+	monitor.hello = details_describe(monitor.plan->pid, monitor.plan->command, &monitor.job);
 	start_ticking();
 }
 

@@ -12,6 +12,7 @@ struct watcher;
 
 struct monitor_plan {
 	pid_t pid;
+	char **command; /* Or NULL. */
 	struct launch *launch; /* For a command, which is released when monitoring begins. */
 	bool from_library;
 	bool wait; /* Begin only once a monitor is there. */
@@ -26,7 +27,7 @@ struct monitor_plan {
 NRM_MUST_CHECK struct nrm_error *monitor_run(const struct monitor_plan *plan, int *status);
 
 /* What watchers ask for. A failure becomes a note in the journal. */
-void monitor_pause(struct watcher *holder);
+void monitor_pause(struct watcher *holder, const char *why);
 void monitor_resume(const char *why);
 void monitor_select(const char *metric, bool on);
 void monitor_capture(struct watcher *receiver, const struct capture_request *request);
@@ -37,8 +38,8 @@ void monitor_watched(void);
 void monitor_dialed(const struct nrm_error *error);
 void monitor_watcher_gone(const struct watcher *watcher);
 
-bool monitor_is_paused(void);
-/* The caller owns the "hello" message. */
+/* The caller owns these messages. */
 json_t *monitor_hello(void);
+json_t *monitor_status(void);
 
 #endif

@@ -107,10 +107,7 @@ static void send_file_part(struct watcher *watcher, struct offered_file *file)
 
 static bool send_state(struct watcher *watcher)
 {
-	const char *capturing = capture_running();
-	g_autoptr(json_t) status =
-		wire_message(WIRE_STATUS, "{sb ss}", "paused", monitor_is_paused(), "capturing",
-			     capturing ? capturing : "");
+	g_autoptr(json_t) status = monitor_status();
 
 	if (watcher->metrics_version != metrics_version()) {
 		watcher->metrics_version = metrics_version();
@@ -210,7 +207,7 @@ static struct nrm_error *obey(struct watcher *watcher, enum wire_type type, json
 
 	switch (type) {
 	case WIRE_PAUSE:
-		monitor_pause(watcher);
+		monitor_pause(watcher, "");
 		return NULL;
 	case WIRE_RESUME:
 		monitor_resume(NULL);

@@ -2,7 +2,6 @@
 /* System calls: recording them, following their effects, and keeping them from being disturbed. */
 #include <errno.h>
 #include <linux/rseq.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -60,6 +59,12 @@ void call_undo_interruption(struct thread *thread)
 {
 	struct system_call call;
 
+	if (thread->call_postponed) {
+		cpu_prepare_call(&thread->cpu, &thread->call);
+		thread->call_postponed = false;
+		thread->cpu_changed = true;
+		return;
+	}
 	cpu_system_call(&thread->cpu, &call);
 	if (cpu_call_result(&thread->cpu) != -EINTR || !cpu_is_native(&thread->cpu) ||
 	    !never_restarts(call.number))
@@ -93,7 +98,7 @@ static void shorten_timeout(struct thread *thread)
 	thread->call_shortened = thread->cpu_changed = true;
 }
 
-static void record_call(struct thread *thread)
+static void identify_call(struct thread *thread)
 {
 	struct execution *step = &thread->step;
 
@@ -102,6 +107,12 @@ static void record_call(struct thread *thread)
 		step->insn = *step_decode(thread->space, thread->cpu.pc - host_arch.syscall_length);
 	step->access_count = 0;
 	thread->call_foreign = step->insn.kind != INSN_SYSCALL;
+}
+
+static void record_call(struct thread *thread)
+{
+	const struct execution *step = &thread->step;
+
 	if (!thread_in_scope(thread))
 		return;
 	step_record(thread, step);
@@ -109,21 +120,13 @@ static void record_call(struct thread *thread)
 			  step->insn.address);
 }
 
-static void before_call(struct thread *thread)
+static bool sets_filter(const struct thread *thread)
 {
-	const uint64_t *args = thread->call.args;
-	struct space *space = thread->space;
-	int64_t number = thread->call.number;
+	const struct system_call *call = &thread->call;
 
-	if (number == SYS_seccomp || (number == SYS_prctl && args[0] == PR_SET_SECCOMP))
-		thread->process->own_seccomp = true; /* It may apply to all threads at once. */
-	if (!space->accelerated)
-		return;
-	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect ||
-	    number == SYS_madvise || (number == SYS_mmap && args[3] & MAP_FIXED))
-		space->tracer->accelerator->range_claimed(space, args[0], args[0] + args[1]);
-	if (number == SYS_mremap && args[3] & MREMAP_FIXED)
-		space->tracer->accelerator->range_claimed(space, args[4], args[4] + args[2]);
+	return !thread->call_foreign &&
+	       (call->number == SYS_seccomp ||
+		(call->number == SYS_prctl && call->args[0] == PR_SET_SECCOMP));
 }
 
 void call_entered(struct thread *thread)
@@ -134,64 +137,16 @@ void call_entered(struct thread *thread)
 	} else {
 		cpu_system_call(&thread->cpu, &thread->call);
 		thread->call_time = nrm_now();
+		identify_call(thread);
+		if (yield_before_call(thread))
+			return;
 		record_call(thread);
-		if (!thread->call_foreign)
-			before_call(thread);
+		/* A filter may apply to all threads before the call returns. */
+		thread->process->own_seccomp |= sets_filter(thread);
+		mappings_before_call(thread);
 	}
 	thread->call_restarts = false;
 	thread_resume(thread, RUN_IN_CALL, PTRACE_SYSCALL, signal_close_mask(thread));
-}
-
-static void code_changed(struct thread *thread, uint64_t start, uint64_t size, bool unseen)
-{
-	struct space *space = thread->space;
-
-	if (space->accelerated)
-		space->tracer->accelerator->code_changed(space, start, start + size, unseen);
-}
-
-static void follow_memory(struct thread *thread, uint64_t result, bool failed)
-{
-	const uint64_t *args = thread->call.args;
-	bool new_code = false;
-
-	switch (thread->call.number) {
-	case SYS_mmap:
-		code_changed(thread, failed ? args[0] : result, args[1], false);
-		new_code = args[2] & PROT_EXEC && !(args[3] & MAP_ANONYMOUS);
-		break;
-	case SYS_mremap:
-		code_changed(thread, args[0], args[1], false);
-		if (!failed)
-			code_changed(thread, result, args[2], false);
-		break;
-	case SYS_munmap:
-	case SYS_mprotect:
-	case SYS_pkey_mprotect:
-	case SYS_remap_file_pages:
-		code_changed(thread, args[0], args[1], false);
-		break;
-	case SYS_shmat:
-	case SYS_shmdt:
-	case SYS_brk:
-		break;
-	case SYS_madvise:
-		code_changed(thread, args[0], args[1], false);
-		return;
-	/* A file offset that is the address of code suggests a write through /proc/self/mem. */
-	case SYS_pwrite64:
-	case SYS_pwritev:
-		code_changed(thread, args[3], failed ? 0 : result, true);
-		return;
-	case SYS_lseek:
-		code_changed(thread, result, !failed, true);
-		return;
-	default:
-		return;
-	}
-	space_refresh(thread);
-	if (new_code)
-		function_search(thread);
 }
 
 static void follow_name(struct thread *thread)
@@ -216,7 +171,7 @@ static void follow_task(struct thread *thread, bool failed)
 		outlet_transition(thread->outlet, NRM_TRANSITION_SIGNAL_RETURN, 0, thread->cpu.pc);
 		function_check_return(thread);
 	}
-	if (number == SYS_seccomp || (number == SYS_prctl && args[0] == PR_SET_SECCOMP))
+	if (sets_filter(thread))
 		process->own_seccomp = proc_has_own_seccomp(thread->tid);
 	if (failed)
 		return;
@@ -253,14 +208,12 @@ void call_returned(struct thread *thread)
 		thread_advance(thread);
 		return;
 	}
+	if (mappings_make_room(thread, result))
+		return;
 	if (thread_in_scope(thread))
 		step_record_registers(thread, &thread->step.insn);
-	if (thread->call_foreign) {
-		code_changed(thread, 0, UINT64_MAX, false);
-		space_refresh(thread);
-	} else {
-		follow_memory(thread, result, failed);
+	mappings_after_call(thread, result, failed);
+	if (!thread->call_foreign)
 		follow_task(thread, failed);
-	}
 	thread_advance(thread);
 }

@@ -135,12 +135,9 @@ bool sequence_start_reserved(struct thread *thread)
 	return false;
 }
 
-bool sequence_start_vdso(struct thread *thread)
+bool sequence_start_vdso(struct thread *thread, const char *region_name)
 {
-	struct image_region region;
-
-	if (!space_region(thread->space, thread->cpu.pc, &region) ||
-	    strcmp(region.path, VDSO_NAME) != 0) {
+	if (strcmp(region_name, VDSO_NAME) != 0) {
 		/* Only a call leads into the vdso's functions. */
 		thread->vdso_steps = 0;
 		thread->vdso_return = 0;

@@ -109,9 +109,16 @@ static void await_stops(struct service *service)
 {
 	struct tracer *tracer = &service->tracer;
 	int flags = __WALL | __WNOTHREAD;
+	pid_t tid = 0;
 	int status;
-	pid_t tid = waitpid(tracer->focus ? tracer->focus : -1, &status, flags);
 
+	while (!tid && !tracer->focus && tracer->accelerator && tracer->accelerator->poll(tracer)) {
+		if (g_atomic_int_get(&service->request) != REQUEST_NONE)
+			break;
+		tid = waitpid(-1, &status, flags | WNOHANG);
+	}
+	if (!tid)
+		tid = waitpid(tracer->focus ? tracer->focus : -1, &status, flags);
 	if (tid < 0 && errno == ECHILD && !tracer->focus)
 		await_request(service);
 	if (tid > 0 && (tracer->focus || g_hash_table_size(tracer->threads) == 1)) {

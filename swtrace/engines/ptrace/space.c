@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The memory of a traced process. */
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "swtrace/engines/ptrace/tracer.h"
@@ -43,6 +43,8 @@ void space_part(struct thread *thread)
 {
 	struct space *space = g_steal_pointer(&thread->space);
 
+	if (space->needs_room == thread)
+		space->needs_room = NULL;
 	space->threads = g_list_remove(space->threads, thread);
 	if (space->threads)
 		return;
@@ -99,6 +101,34 @@ static void mapping_changed(void *context, const struct nrm_event *event)
 	outlet_event(thread->outlet, event);
 }
 
+void space_map(struct thread *thread, const struct image_region *region)
+{
+	struct nrm_event event = {
+		.kind = NRM_EVENT_MAP,
+		.text = region->path,
+		.map = { region->start, region->end, 0, region->protection },
+	};
+
+	images_map(thread->tracer->images, thread->space->images_key, region);
+	mapping_changed(thread, &event);
+}
+
+void space_unmap(struct thread *thread, uint64_t start, uint64_t end)
+{
+	images_unmap(thread->tracer->images, thread->space->images_key, start, end);
+	mapping_changed(thread,
+			&(struct nrm_event){ .kind = NRM_EVENT_UNMAP, .map = { start, end } });
+}
+
+static void count_region(void *context, const struct nrm_event *event)
+{
+	struct space *space = context;
+
+	space->regions++;
+	if (strcmp(event->text, "[heap]") == 0)
+		space->heap_end = event->map.end;
+}
+
 void space_refresh(struct thread *thread)
 {
 	struct space *space = thread->space;
@@ -113,4 +143,6 @@ void space_refresh(struct thread *thread)
 		space->images_key = thread->tid;
 	}
 	images_refresh(images, space->images_key, mapping_changed, thread);
+	space->regions = 0;
+	images_list(images, space->images_key, count_region, space);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Running and recording one instruction. */
 #include <string.h>
+#include <sys/mman.h>
 
 #include "swtrace/engines/ptrace/tracer.h"
 
@@ -102,6 +103,17 @@ static void begin_execution(struct thread *thread)
 	execution_begin(&thread->step, thread->tid);
 }
 
+/* The name of the mapping at the pc, which a thread whose calls are not watched may have made. */
+static const char *region_name(struct thread *thread)
+{
+	struct image_region region;
+
+	if (space_region(thread->space, thread->cpu.pc, &region) && region.protection & PROT_EXEC)
+		return region.path;
+	space_refresh(thread);
+	return "";
+}
+
 void step_start(struct thread *thread)
 {
 	const struct insn *insn = &thread->step.insn;
@@ -117,7 +129,7 @@ void step_start(struct thread *thread)
 	}
 	signal_open_mask(thread);
 	if (thread_in_scope(thread) &&
-	    (sequence_start_reserved(thread) || sequence_start_vdso(thread)))
+	    (sequence_start_reserved(thread) || sequence_start_vdso(thread, region_name(thread))))
 		return;
 	next = insn->address + insn->length;
 	thread->step_by_breakpoint =

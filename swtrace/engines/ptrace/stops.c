@@ -76,13 +76,14 @@ static bool accelerate(struct thread *thread)
 {
 	const struct accelerator *accelerator = thread->tracer->accelerator;
 
-	return accelerator && !cpu_steps_itself(&thread->cpu) && !step_is_suspended(thread) &&
-	       accelerator->enter(thread);
+	return accelerator && !thread->space->needs_room && !cpu_steps_itself(&thread->cpu) &&
+	       !step_is_suspended(thread) && accelerator->enter(thread);
 }
 
 void thread_advance(struct thread *thread)
 {
-	if (thread->must_settle) {
+	if (thread->must_settle ||
+	    (thread->process->yields_to == thread->tid && thread->process->threads > 1)) {
 		thread_settle(thread);
 		return;
 	}

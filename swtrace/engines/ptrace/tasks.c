@@ -29,6 +29,7 @@ static struct process *process_new(struct tracer *tracer, const struct process *
 	struct process *process = g_memdup2(model, sizeof(*model));
 
 	process->pid = pid;
+	process->yields_to = 0;
 	process->threads = 0;
 	process->unseen_threads = 0;
 	g_hash_table_insert(tracer->processes, GINT_TO_POINTER(pid), process);
@@ -284,6 +285,8 @@ void thread_release(struct thread *thread)
 		thread->run = RUN_IDLE;
 		return;
 	}
+	if (thread->process->yields_to)
+		outlet_gap(thread->outlet, NRM_GAP_UNSUPPORTED, thread->process->yield_reason);
 	outlet_change(thread->outlet, NRM_TASK_DETACH, 0, "");
 	thread_free(thread);
 }

@@ -19,6 +19,7 @@
 
 struct space;
 struct thread;
+struct tracer;
 
 /* A faster way than stepping to run and record a thread. */
 struct accelerator {
@@ -28,12 +29,14 @@ struct accelerator {
 	/* Records what ran and, unless `lost`, makes thread->cpu the program's own state. */
 	void (*leave)(struct thread *thread, bool lost);
 	void (*system_call_stop)(struct thread *thread);
+	/* Serves threads that have not stopped. Returns whether it wants to be called again. */
+	bool (*poll)(struct tracer *tracer);
 	/* Code in this range may be other than it was; if `unseen`, also later, with no warning. */
 	void (*code_changed)(struct space *space, uint64_t start, uint64_t end, bool unseen);
 	/* The program is about to map, unmap or protect this range. */
 	void (*range_claimed)(struct space *space, uint64_t start, uint64_t end);
-	/* Takes its memory out of the process, through the last thread that is still traced. */
-	void (*withdraw)(struct thread *thread);
+	/* Takes its memory out of the process, until it next enters. False if it had none. */
+	bool (*withdraw)(struct thread *thread);
 	void (*free_space)(struct space *space);
 };
 
@@ -60,12 +63,16 @@ struct space {
 	pid_t images_key;
 	int memory; /* /proc/PID/mem */
 	uint32_t generation;
+	unsigned int regions; /* At the last refresh. */
+	uint64_t heap_end;
 	uint64_t syscall_address; /* Of some system call instruction, once one is known. */
 	GHashTable *decoded; /* By address; see step.c. */
 	GHashTable *breakpoints; /* By address; see breakpoints.c. */
 	GArray *entries; /* Of --function. */
 	uint64_t loader_hook; /* What the dynamic loader calls when libraries have changed. */
 	bool planted_entries; /* Software breakpoints stand in for the hardware's. */
+	const struct thread
+		*needs_room; /* It is retrying a call, with the accelerator withdrawn. */
 	void *accelerated;
 };
 
@@ -73,6 +80,8 @@ struct process {
 	pid_t pid;
 	unsigned int threads;
 	unsigned int unseen_threads; /* Attached, and not yet stopped. */
+	pid_t yields_to; /* The thread whose call it is released for, which goes last. */
+	const char *yield_reason;
 	bool leaving;
 	bool ignores_trap;
 	bool trap_action_lost; /* The kernel has reset an ignored SIGTRAP, as any trap makes it. */
@@ -132,6 +141,7 @@ struct thread {
 	uint64_t call_time;
 	bool call_foreign;
 	bool call_restarts; /* The next entry continues the call that was recorded. */
+	bool call_postponed;
 	bool call_shortened; /* Its timeout argument is the tracer's. */
 
 	int signal; /* Under RUN_SIGNAL, with the state that it interrupted. */
@@ -213,6 +223,8 @@ bool space_region(const struct space *space, uint64_t address, struct image_regi
 uint32_t space_mapping(const struct space *space, uint64_t address);
 /* Rereads the mappings, and writes the changes to the thread's track. */
 void space_refresh(struct thread *thread);
+void space_map(struct thread *thread, const struct image_region *region);
+void space_unmap(struct thread *thread, uint64_t start, uint64_t end);
 
 /* stops.c */
 void tracer_handle(struct tracer *tracer, pid_t tid, int status);
@@ -242,7 +254,7 @@ bool step_is_suspended(const struct thread *thread);
 
 /* sequence.c: each start function returns whether it resumed the thread. */
 bool sequence_start_reserved(struct thread *thread);
-bool sequence_start_vdso(struct thread *thread);
+bool sequence_start_vdso(struct thread *thread, const char *region_name);
 /* After a step that wrote thread->rseq_pointer; winds the thread back if it began a sequence. */
 bool sequence_prepare_restartable(struct thread *thread);
 bool sequence_start_prepared(struct thread *thread);
@@ -257,6 +269,15 @@ void call_returned(struct thread *thread);
 /* Turns the EINTR of a call that only tracing has interrupted into a restart. */
 void call_undo_interruption(struct thread *thread);
 bool call_will_restart(const struct thread *thread);
+
+/* mappings.c */
+void mappings_before_call(struct thread *thread);
+void mappings_after_call(struct thread *thread, uint64_t result, bool failed);
+/* Withdraws the accelerator if a limit calls for it. Returns whether the call is being retried. */
+bool mappings_make_room(struct thread *thread, int64_t result);
+
+/* yield.c: returns whether the call is put off until a process has been released. */
+bool yield_before_call(struct thread *thread);
 
 /* inject.c */
 /* Has a thread that is between two instructions make a call. Returns as cpu_call_result(). */

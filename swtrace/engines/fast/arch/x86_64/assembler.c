@@ -75,23 +75,24 @@ static void put_address(struct assembler *as, unsigned int reg, const struct add
 	int32_t displacement = address->displacement;
 	unsigned int index = address->index == X86_NO_REG ? RM_SIB : address->index;
 	bool small = may_shorten && displacement == (int8_t)displacement;
-	unsigned int mode = small ? 1 : 2;
+	bool none = small && !displacement && (address->base & 7) != RM_DISPLACEMENT;
+	unsigned int mode = none ? 0 : 2 - small;
 
 	if (address->base == BASE_RIP) {
 		put_byte(as, MODRM(0, reg, RM_DISPLACEMENT));
 		displacement = (int32_t)((uint32_t)displacement - (as->offset + 4));
-		small = false;
+		mode = 2;
 	} else if (address->base == X86_NO_REG) {
 		put_byte(as, MODRM(0, reg, RM_SIB));
 		put_byte(as, MODRM(address->shift, index, RM_DISPLACEMENT));
-		small = false;
+		mode = 2;
 	} else if (address->index != X86_NO_REG || (address->base & 7) == RM_SIB) {
 		put_byte(as, MODRM(mode, reg, RM_SIB));
 		put_byte(as, MODRM(address->shift, index, address->base));
 	} else {
 		put_byte(as, MODRM(mode, reg, address->base));
 	}
-	put_data(as, &displacement, small ? 1 : 4);
+	put_data(as, &displacement, mode == 2 ? 4 : mode);
 }
 
 void put_memory(struct assembler *as, enum opcode opcode, bool wide, unsigned int reg,

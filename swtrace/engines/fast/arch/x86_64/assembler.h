@@ -24,6 +24,7 @@ struct recipe {
 	uint32_t saved; /* Registers whose value is in their slot. */
 	int32_t advance; /* How far the pointer is past the start of the unfinished record. */
 	uint8_t done; /* Instructions of that record that have run. */
+	uint8_t ended; /* The instructions that `advance` stands for. */
 	uint8_t pointer; /* The register that holds it, or POINTER_IN_SLOT. */
 	bool pointer_reversed; /* By bswap. */
 	bool rcx_in_r11;
@@ -64,6 +65,11 @@ static inline struct address at_register(enum x86_reg base, int32_t displacement
 	return (struct address){ .base = base, .index = X86_NO_REG, .displacement = displacement };
 }
 
+static inline struct address sum_of(enum x86_reg base, enum x86_reg index)
+{
+	return (struct address){ .base = base, .index = index };
+}
+
 static inline struct address in_buffer(enum x86_reg base, int32_t displacement)
 {
 	struct address address = at_register(base, displacement);
@@ -81,7 +87,6 @@ static inline struct address in_slot(int32_t slot)
 struct recipe recipe_at(uint64_t pc);
 
 enum opcode {
-	OP_ADD_LOAD = 0x03,
 	OP_COMPARE_IMMEDIATE8 = 0x80,
 	OP_COMPARE_IMMEDIATE = 0x81,
 	OP_EXCHANGE = 0x87,
@@ -103,7 +108,6 @@ enum opcode {
 #define OP_JRCXZ 0xe3
 #define OP_JCC_SHORT 0x70
 #define CONDITION_NOT_EQUAL 5
-#define CONDITION_NOT_SIGN 9
 #define CONDITION_ALWAYS 16
 
 /* Each of these is one whole instruction. */

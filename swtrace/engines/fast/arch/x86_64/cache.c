@@ -4,9 +4,6 @@
 
 #include <string.h>
 
-/* How many fragments one call of the tracer translates, since the call costs more than they do. */
-#define MAX_TRANSLATED_AHEAD 8
-
 struct link {
 	struct fragment *from;
 	uint32_t site;
@@ -24,6 +21,7 @@ static void fragment_free(void *data)
 	struct fragment *fragment = data;
 
 	g_free(fragment->tokens);
+	g_free(fragment->ways);
 	g_free(fragment);
 }
 
@@ -52,6 +50,7 @@ struct cache *cache_new(struct space *space, struct arena *arena)
 	}
 	cache->stubs = g_ptr_array_new_with_free_func(g_free);
 	cache->fragments = g_ptr_array_new_with_free_func(fragment_free);
+	cache->by_token = g_hash_table_new(NULL, NULL);
 	cache->links = g_array_new(FALSE, TRUE, sizeof(struct link));
 	g_array_set_size(cache->links, 1);
 	cache->pages =
@@ -59,7 +58,7 @@ struct cache *cache_new(struct space *space, struct arena *arena)
 	cache->unsteady_pages = g_hash_table_new(NULL, NULL);
 	cache->announcers = g_hash_table_new(NULL, NULL);
 	as = assembler_at(cache, arena->code, 0);
-	cache->trap_return = emit_runtime(&as);
+	emit_runtime(&as);
 	return cache;
 }
 
@@ -73,6 +72,7 @@ void cache_clear(struct cache *cache)
 	g_ptr_array_set_size(cache->stubs, 0);
 	g_ptr_array_set_size(cache->fragments, 0);
 	g_array_set_size(cache->links, 1);
+	g_hash_table_remove_all(cache->by_token);
 	g_tree_remove_all(cache->pages);
 	cache->used = FRAGMENTS_START;
 	cache->full = false;
@@ -88,6 +88,7 @@ void cache_free(struct cache *cache)
 	g_ptr_array_unref(cache->stubs);
 	g_ptr_array_unref(cache->fragments);
 	g_array_unref(cache->links);
+	g_hash_table_unref(cache->by_token);
 	g_tree_unref(cache->pages);
 	g_hash_table_unref(cache->unsteady_pages);
 	g_hash_table_unref(cache->announcers);
@@ -219,6 +220,11 @@ static void note_page(struct cache *cache, struct fragment *fragment, uint64_t a
 		g_ptr_array_add(fragments, fragment);
 }
 
+static size_t guess_bytes(const struct planned *step)
+{
+	return step->taken && action_is_indirect(step->action) ? sizeof(step->target) : 0;
+}
+
 static struct fragment *fragment_new(struct cache *cache, struct node *node, bool verifies)
 {
 	const struct plan *plan = &cache->plan;
@@ -227,18 +233,22 @@ static struct fragment *fragment_new(struct cache *cache, struct node *node, boo
 	size_t size = 0;
 
 	for (unsigned int i = 0; i < plan->count; i++)
-		size += plan->insns[i].length;
+		size += plan->insns[i].length + guess_bytes(&plan->steps[i]);
 	fragment = g_malloc0(sizeof(*fragment) + size);
 	fragment->node = node;
 	fragment->start = cache->used;
 	fragment->count = plan->count;
 	fragment->verifies = verifies;
+	fragment->mapping = space_mapping(cache->space, node->pc);
 	for (unsigned int i = 0; i < plan->count; i++) {
 		const struct nrm_insn *insn = &plan->insns[i];
 		uint64_t last = insn->address + insn->length - 1;
 
 		memcpy(fragment->bytes + fragment->size, insn->bytes, insn->length);
 		fragment->size += insn->length;
+		memcpy(fragment->bytes + fragment->size, &plan->steps[i].target,
+		       guess_bytes(&plan->steps[i]));
+		fragment->size += guess_bytes(&plan->steps[i]);
 		fragment->taken |= (uint64_t)plan->steps[i].taken << i;
 		if (insn->address >> PAGE_SHIFT_4K != page)
 			note_page(cache, fragment, insn->address);
@@ -256,6 +266,7 @@ static struct emission emission_for(const struct cache *cache, const struct frag
 		.plan = &cache->plan,
 		.flavour = fragment->node->flavour,
 		.verifies = fragment->verifies,
+		.hot = fragment->hot,
 		.watches_frame = cache->space->tracer->options->function,
 		.stub = fragment->node->stub,
 	};
@@ -267,26 +278,28 @@ static uint32_t define_prefix(const struct cache *cache, uint32_t token, unsigne
 				       count, cache->plan.steps[count - 1].value_count);
 }
 
-static bool define_blocks(const struct cache *cache, uint32_t *tokens)
+static bool define_blocks(struct cache *cache, struct fragment *fragment, uint32_t *tokens)
 {
 	const struct plan *plan = &cache->plan;
 	struct nrm_block block = plan_block(plan);
-	uint32_t whole;
 
-	block.mapping = space_mapping(cache->space, plan->insns[0].address);
+	block.mapping = fragment->mapping;
 	block.generation = cache->space->generation;
-	whole = recording_define_block(cache->space->tracer->recording, &block, 0);
-	tokens[plan->count] = whole;
-	for (unsigned int count = 1; whole && count < plan->count; count++) {
+	fragment->token = recording_define_block(cache->space->tracer->recording, &block, 0);
+	for (unsigned int count = plan->count; fragment->token && count; count--) {
 		enum action action = plan->steps[count - 1].action;
 
-		if (action != ACTION_BRANCH && action != ACTION_LOOP)
+		if (count == plan->count)
+			tokens[count] = fragment->token;
+		else if (action != ACTION_COPY && action != ACTION_JUMP && action != ACTION_CALL)
+			tokens[count] = define_prefix(cache, fragment->token, count);
+		else
 			continue;
-		tokens[count] = define_prefix(cache, whole, count);
 		if (!tokens[count])
 			return false;
+		g_hash_table_insert(cache->by_token, GUINT_TO_POINTER(tokens[count]), fragment);
 	}
-	return whole;
+	return fragment->token;
 }
 
 static bool has_room(struct cache *cache)
@@ -298,52 +311,72 @@ static bool has_room(struct cache *cache)
 	return !cache->full;
 }
 
-/* Adds to `likely` the nodes that will probably be reached from it. */
-static struct fragment *translate(struct cache *cache, const struct thread *thread, uint64_t pc,
-				  enum flavour flavour, GQueue *likely)
+/* Writes the code of cache->plan, and makes it the node's. */
+static bool install(struct cache *cache, struct fragment *fragment, GQueue *successors)
 {
 	struct assembler as = assembler_at(cache, cache->arena->code + cache->used, cache->used);
-	const struct plan *plan = &cache->plan;
-	struct fragment *fragment;
-	struct emission emission;
-	struct node *node;
-	bool verifies;
+	struct emission emission = emission_for(cache, fragment);
+	struct node *node = fragment->node;
 
-	if (!has_room(cache) || !path_choose(cache, thread, pc, flavour, &verifies))
-		return NULL;
-	node = node_at(cache, flavour, pc);
-	fragment = fragment_new(cache, node, verifies);
-	emission = emission_for(cache, fragment);
-	if (flavour == FLAVOUR_RECORD && !define_blocks(cache, emission.tokens))
-		return NULL;
+	if (node->flavour == FLAVOUR_RECORD && !define_blocks(cache, fragment, emission.tokens))
+		return false;
 	emit_fragment(&as, &emission);
 	cache->used = (as.offset + FRAGMENT_ALIGNMENT - 1) & -FRAGMENT_ALIGNMENT;
-	fragment->token = emission.tokens[plan->count];
 	fragment->unchecked_entry = emission.unchecked_entry;
+	if (node->fragment)
+		kill_fragment(cache, node->fragment);
 	node->fragment = fragment;
 	for (unsigned int i = 0; i < emission.exit_count; i++) {
-		struct node *to = node_at(cache, flavour, emission.exits[i].target);
+		struct node *to = node_at(cache, node->flavour, emission.exits[i].target);
 		struct link link = { fragment, emission.exits[i].site, to->links };
 
 		point_link(cache, &link, to);
 		to->links = cache->links->len;
 		g_array_append_val(cache->links, link);
-		if (!to->fragment)
-			g_queue_push_tail(likely, to);
+		if (successors && !to->fragment)
+			g_queue_push_tail(successors, to);
 	}
-	for (unsigned int i = 0; i < plan->count; i++) {
+	relink(cache, node);
+	if (node->indirect)
+		add_to_table(cache, node);
+	return true;
+}
+
+void cache_replace(struct cache *cache, struct fragment *cold)
+{
+	struct fragment *fragment;
+
+	if (!has_room(cache))
+		return;
+	fragment = fragment_new(cache, cold->node, false);
+	fragment->hot = true;
+	install(cache, fragment, NULL);
+}
+
+/* Adds to `likely`, unless that is NULL, the nodes that will probably be reached from it. */
+static struct fragment *translate(struct cache *cache, const struct request *request, uint64_t pc,
+				  GQueue *likely)
+{
+	const struct plan *plan = &cache->plan;
+	struct fragment *fragment;
+	bool verifies;
+
+	if (!has_room(cache) || !path_choose(cache, request, pc, &verifies))
+		return NULL;
+	fragment = fragment_new(cache, node_at(cache, request->flavour, pc), verifies);
+	if (!install(cache, fragment, likely))
+		return NULL;
+	for (unsigned int i = 0; likely && i < plan->count; i++) {
 		enum action action = plan->steps[i].action;
 		struct node *after;
 
 		if (action != ACTION_CALL && action != ACTION_INDIRECT_CALL)
 			continue;
-		after = node_at(cache, flavour, plan->insns[i].address + plan->insns[i].length);
+		after = node_at(cache, request->flavour,
+				plan->insns[i].address + plan->insns[i].length);
 		add_to_table(cache, after);
 		g_queue_push_head(likely, after);
 	}
-	relink(cache, node);
-	if (node->indirect)
-		add_to_table(cache, node);
 	return fragment;
 }
 
@@ -357,10 +390,16 @@ static bool is_stale(const struct cache *cache, const struct fragment *fragment)
 		memcmp(now, fragment->bytes, size) != 0);
 }
 
-struct fragment *cache_fragment(struct cache *cache, const struct thread *thread,
-				enum flavour flavour, bool indirect)
+bool cache_has(const struct cache *cache, enum flavour flavour, uint64_t pc)
 {
-	struct node *node = find_node(cache, flavour, thread->cpu.pc);
+	const struct node *node = find_node(cache, flavour, pc);
+
+	return node && node->fragment;
+}
+
+struct fragment *cache_fragment(struct cache *cache, const struct request *request)
+{
+	struct node *node = find_node(cache, request->flavour, request->pc);
 	struct fragment *fragment = node ? node->fragment : NULL;
 	GQueue likely = G_QUEUE_INIT;
 
@@ -369,17 +408,17 @@ struct fragment *cache_fragment(struct cache *cache, const struct thread *thread
 		cache->space->generation++;
 	}
 	if (!fragment)
-		fragment = translate(cache, thread, thread->cpu.pc, flavour, &likely);
-	for (unsigned int count = 0; count < MAX_TRANSLATED_AHEAD && likely.length;) {
+		fragment = translate(cache, request, request->pc, request->ahead ? &likely : NULL);
+	for (unsigned int count = 0; count < request->ahead && likely.length;) {
 		node = g_queue_pop_head(&likely);
-		if (!node->fragment && translate(cache, thread, node->pc, flavour, &likely))
+		if (!node->fragment && translate(cache, request, node->pc, &likely))
 			count++;
 	}
 	g_queue_clear(&likely);
 	/* Translating ahead may have found a restartable sequence in it. */
 	if (!fragment || !is_live(fragment))
 		return NULL;
-	if (indirect)
+	if (request->indirect)
 		add_to_table(cache, fragment->node);
 	return fragment;
 }
@@ -440,7 +479,8 @@ bool cache_locate(struct cache *cache, uint64_t offset, struct position *ret)
 		struct emission emission;
 
 		ret->fragment = fragment_around(cache, offset);
-		path_recall(cache, ret->fragment);
+		path_start(cache, ret->fragment->node->flavour);
+		path_append(&cache->plan, ret->fragment, ret->fragment->count);
 		emission = emission_for(cache, ret->fragment);
 		as.start = as.offset = ret->fragment->start;
 		emit_fragment(&as, &emission);

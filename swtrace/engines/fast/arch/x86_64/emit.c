@@ -2,6 +2,8 @@
 /* Translates a plan. The code changes no flag and touches nothing of the program's. */
 #include "swtrace/engines/fast/arch/x86_64/emit.h"
 
+#include <assert.h>
+
 #define ANY_REGISTER 0xffffU
 #define VALUE_OFFSET(slot) (4 + 8 * (int32_t)(slot))
 
@@ -11,10 +13,18 @@ struct literal {
 	uint64_t value;
 };
 
+/* A way out that is kept off the main path. */
+struct tail {
+	uint32_t site;
+	struct recipe state;
+};
+
 struct writer {
 	struct assembler *as;
 	struct emission *emission;
 	const struct plan *plan;
+	unsigned int tail_count;
+	struct tail tails[MAX_FRAGMENT_INSNS];
 	unsigned int literal_count;
 	struct literal literals[MAX_FRAGMENT_INSNS];
 };
@@ -42,7 +52,7 @@ static void emit_indirect_entry(struct assembler *as, uint64_t pc)
 	as->state.indirect = true;
 	put_constant(as, X86_RCX, -pc);
 	put_memory(as, OP_LOAD, true, TARGET_REG, in_slot(SLOT(target)));
-	put_bytes(as, "\x4a\x8d\x0c\x11", 4); /* lea rcx, [rcx + r10] */
+	put_memory(as, OP_LEA, true, X86_RCX, sum_of(X86_RCX, TARGET_REG));
 	match = put_short_jump(as, OP_JRCXZ, false, 0);
 	put_jump(as, CONDITION_ALWAYS, RUNTIME_INDIRECT);
 	patch_short_jump(as, match);
@@ -66,6 +76,7 @@ static void emit_entries(struct writer *writer)
 	while (as->offset < full + INDIRECT_ENTRY)
 		put_data(as, "\xcc", 1);
 	emit_indirect_entry(as, pc);
+	assert(as->offset == full + CHECKED_ENTRY);
 
 	as->state = recipe_at(pc);
 	exchange_pointer_and_rcx(as);
@@ -192,6 +203,7 @@ static void emit_commit(struct writer *writer, unsigned int count)
 		put_memory(as, OP_LEA, true, POINTER_REG,
 			   at_register(pointer, size - as->state.advance));
 	as->state.advance = size;
+	as->state.ended = count;
 	as->state.pointer = POINTER_REG;
 	if (pointer != POINTER_REG)
 		give_back(as, pointer);
@@ -205,45 +217,50 @@ static void emit_link(struct writer *writer, unsigned int condition, uint64_t ta
 		(struct fragment_exit){ target, put_jump(writer->as, condition, 0) };
 }
 
-static void emit_exit(struct writer *writer, unsigned int index, uint64_t target)
+static void defer_exit(struct writer *writer, uint32_t site)
 {
-	relocate_done(writer->as, writer->plan, index);
-	writer->as->state.pc = target;
-	emit_commit(writer, index + 1);
-	emit_link(writer, CONDITION_ALWAYS, target);
+	writer->tails[writer->tail_count++] = (struct tail){ site, writer->as->state };
 }
 
+static void emit_loop(struct writer *writer, unsigned int index)
+{
+	const struct planned *step = &writer->plan->steps[index];
+	const ZydisDecodedInstruction *insn = &step->decoded.insn;
+	struct assembler *as = writer->as;
+	uint32_t taken = put_short_jump(as, insn->opcode, insn->address_width == 32, 0);
+	uint32_t over;
+
+	relocate_done(as, writer->plan, index);
+	over = put_short_jump(as, OP_JUMP_SHORT, false, 0);
+	patch_short_jump(as, taken);
+	as->state.pc = step->target;
+	defer_exit(writer, put_jump(as, CONDITION_ALWAYS, 0));
+	patch_short_jump(as, over);
+	relocate_done(as, writer->plan, index);
+}
+
+/* Ending the record before the branch saves the exit a jump, at a cost to the main path. */
 static void emit_branch(struct writer *writer, unsigned int index)
 {
 	const struct planned *step = &writer->plan->steps[index];
 	const ZydisDecodedInstruction *insn = &step->decoded.insn;
-	uint64_t fall_through = writer->plan->insns[index].address + insn->length;
-	uint64_t away = step->taken ? fall_through : step->target;
+	uint64_t away =
+		step->taken ? writer->plan->insns[index].address + insn->length : step->target;
 	unsigned int leaves = (insn->opcode & 15) ^ step->taken;
 	struct assembler *as = writer->as;
-	struct recipe staying;
-	uint32_t over;
 
-	if (step->action == ACTION_BRANCH && as->state.pointer == POINTER_REG) {
+	if (index + 1 == writer->plan->count ||
+	    (!writer->emission->hot && as->state.pointer == POINTER_REG)) {
 		emit_commit(writer, index + 1);
 		emit_link(writer, leaves, away);
-		relocate_done(as, writer->plan, index);
-		return;
-	}
-	if (step->action == ACTION_LOOP) {
-		uint32_t taken = put_short_jump(as, insn->opcode, insn->address_width == 32, 0);
+	} else {
+		uint32_t site = put_jump(as, leaves, 0);
 
 		relocate_done(as, writer->plan, index);
-		over = put_short_jump(as, OP_JUMP_SHORT, false, 0);
-		patch_short_jump(as, taken);
-	} else {
-		over = put_short_jump(as, OP_JCC_SHORT + (leaves ^ 1), false, 0);
-		relocate_done(as, writer->plan, index);
+		as->state.pc = away;
+		defer_exit(writer, site);
 	}
-	staying = as->state;
-	emit_exit(writer, index, away);
-	patch_short_jump(as, over);
-	as->state = staying;
+	relocate_done(as, writer->plan, index);
 }
 
 static void emit_push_of_return_address(struct writer *writer, unsigned int index)
@@ -262,13 +279,13 @@ static void emit_lookup(struct writer *writer)
 	struct address slot = { .base = TARGET_REG, .index = X86_RCX, .shift = 2 };
 	uint32_t returned = 0;
 
-	borrow(as, X86_RCX);
+	if (!(as->state.saved & REG_BIT(X86_RCX)))
+		borrow(as, X86_RCX);
 	put_memory(as, OP_STORE, true, TARGET_REG, in_slot(SLOT(target)));
 	as->state.pc_source = PC_IN_SLOT;
 	if (writer->emission->watches_frame) {
 		put_memory(as, OP_LOAD, true, X86_RCX, in_slot(SLOT(frame)));
-		put_memory(as, OP_LEA, true, X86_RCX,
-			   (struct address){ .base = X86_RSP, .index = X86_RCX });
+		put_memory(as, OP_LEA, true, X86_RCX, sum_of(X86_RSP, X86_RCX));
 		put_bswap(as, X86_RCX);
 		returned = put_short_jump(as, OP_JRCXZ, true, 0);
 	}
@@ -276,13 +293,41 @@ static void emit_lookup(struct writer *writer)
 	put_memory(as, OP_LEA, true, TARGET_REG, at_register(BASE_RIP, 0));
 	slot.displacement = TABLE_OFFSET(writer->emission->flavour);
 	put_memory(as, OP_LOAD, false, X86_RCX, slot);
-	put_memory(as, OP_LEA, true, X86_RCX,
-		   (struct address){ .base = TARGET_REG, .index = X86_RCX });
+	put_memory(as, OP_LEA, true, X86_RCX, sum_of(TARGET_REG, X86_RCX));
 	put_registers(as, OP_PUSH_OR_JUMP, false, EXTENSION_JUMP, X86_RCX);
 	if (returned) {
 		patch_short_jump(as, returned);
-		put_jump(as, CONDITION_ALWAYS, RUNTIME_INDIRECT);
+		put_jump(as, CONDITION_ALWAYS, RUNTIME_RETURNED);
 	}
+}
+
+static void emit_guess(struct writer *writer, uint64_t guess)
+{
+	struct assembler *as = writer->as;
+	uint32_t right;
+
+	borrow(as, X86_RCX);
+	put_constant(as, X86_RCX, -guess);
+	put_memory(as, OP_LEA, true, X86_RCX, sum_of(X86_RCX, TARGET_REG));
+	right = put_short_jump(as, OP_JRCXZ, false, 0);
+	defer_exit(writer, put_jump(as, CONDITION_ALWAYS, 0));
+	patch_short_jump(as, right);
+	as->state.pc_source = PC_CONSTANT;
+	as->state.indirect = false;
+	give_back(as, X86_RCX);
+	give_back(as, TARGET_REG);
+}
+
+static void emit_leaving(struct writer *writer)
+{
+	struct assembler *as = writer->as;
+
+	if (as->state.ended != as->state.done)
+		emit_commit(writer, as->state.done);
+	if (as->state.indirect)
+		emit_lookup(writer);
+	else
+		emit_link(writer, CONDITION_ALWAYS, as->state.pc);
 }
 
 static void emit_indirect(struct writer *writer, unsigned int index)
@@ -305,8 +350,8 @@ static void emit_indirect(struct writer *writer, unsigned int index)
 	relocate_done(as, writer->plan, index);
 	as->state.pc_source = PC_IN_REGISTER;
 	as->state.indirect = true;
-	emit_commit(writer, index + 1);
-	emit_lookup(writer);
+	if (step->taken)
+		emit_guess(writer, step->target);
 }
 
 static void emit_insn(struct writer *writer, unsigned int index)
@@ -323,8 +368,10 @@ static void emit_insn(struct writer *writer, unsigned int index)
 	} else if (step->action == ACTION_COPY) {
 		relocate_copy(as, writer->plan, index);
 		emit_captures(as, step, true);
-	} else if (step->action == ACTION_BRANCH || step->action == ACTION_LOOP) {
+	} else if (step->action == ACTION_BRANCH) {
 		emit_branch(writer, index);
+	} else if (step->action == ACTION_LOOP) {
+		emit_loop(writer, index);
 	} else {
 		if (step->action == ACTION_CALL)
 			emit_push_of_return_address(writer, index);
@@ -336,18 +383,22 @@ static void emit_insn(struct writer *writer, unsigned int index)
 void emit_fragment(struct assembler *as, struct emission *emission)
 {
 	const struct plan *plan = emission->plan;
-	struct writer writer = { .as = as, .emission = emission, .plan = plan };
-	unsigned int last = plan->count - 1;
+	struct writer writer;
 
-	emission->exit_count = 0;
+	writer.as = as;
+	writer.emission = emission;
+	writer.plan = plan;
+	writer.tail_count = writer.literal_count = emission->exit_count = 0;
 	emit_entries(&writer);
 	if (emission->verifies)
 		emit_comparison(&writer);
-	for (unsigned int i = 0; i <= last; i++)
+	for (unsigned int i = 0; i < plan->count; i++)
 		emit_insn(&writer, i);
-	if (!action_is_indirect(plan->steps[last].action)) {
-		emit_commit(&writer, plan->count);
-		emit_link(&writer, CONDITION_ALWAYS, plan_next(plan, last));
+	emit_leaving(&writer);
+	for (unsigned int i = 0; i < writer.tail_count; i++) {
+		patch_displacement(as, writer.tails[i].site, as->offset);
+		as->state = writer.tails[i].state;
+		emit_leaving(&writer);
 	}
 	while (writer.literal_count && as->offset % sizeof(uint64_t))
 		put_data(as, "\xcc", 1);

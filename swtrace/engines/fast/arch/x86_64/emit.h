@@ -9,9 +9,9 @@
 /* Offsets of the runtime's ways to call the tracer. */
 #define RUNTIME_INDIRECT 0
 #define RUNTIME_DIRECT 32
+#define RUNTIME_RETURNED 256
 
-/* Returns the offset after its system call instruction. */
-uint32_t emit_runtime(struct assembler *as);
+void emit_runtime(struct assembler *as);
 /* Calls the tracer for one address of the program. It takes STUB_BYTES. */
 void emit_stub(struct assembler *as, uint64_t pc);
 
@@ -30,6 +30,7 @@ struct emission {
 	const struct plan *plan;
 	enum flavour flavour;
 	bool verifies; /* Its code may change unannounced, so it compares the bytes first. */
+	bool hot; /* Its side exits are rarely taken. */
 	bool watches_frame; /* For --function. */
 	uint32_t stub; /* Of its own first address. */
 	/* By count of instructions, for each count at which there is an exit. */

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
-#include "swtrace/engines/fast/arch/x86_64/recover.h"
+#include "swtrace/engines/fast/arch/x86_64/listener.h"
 #include "swtrace/engines/ptrace/arch/x86_64/registers.h"
 
 #define ALIGNMENT_CHECK_FLAG 0x40000
@@ -23,7 +23,8 @@
 
 struct shared_state {
 	enum flavour flavour; /* Of all threads that are in a cache. */
-	unsigned int inside;
+	struct listener listener;
+	GQueue visits;
 	uint64_t promised; /* Instructions that these may count. */
 };
 
@@ -36,7 +37,6 @@ struct space_state {
 
 struct thread_state {
 	struct visit visit;
-	uint64_t since;
 	uint64_t indirect_target; /* Where an indirect branch has just failed to find a fragment. */
 	bool interrupted;
 	bool emulating; /* Resumed by PTRACE_SYSEMU. */
@@ -79,7 +79,7 @@ static int64_t quota(const struct thread *thread)
 {
 	uint64_t left = recording_to_skip(thread->tracer->recording);
 	uint64_t promised = shared_of(thread)->promised;
-	uint64_t share = (left - MIN(left, promised)) / (2 + 2 * shared_of(thread)->inside);
+	uint64_t share = (left - MIN(left, promised)) / (2 + 2 * shared_of(thread)->visits.length);
 
 	return (int64_t)MIN(share, MOST_QUOTA) - MAX_OVERRUN_INSNS;
 }
@@ -92,7 +92,7 @@ static bool choose_flavour(struct thread *thread)
 
 	if (counting == (quota(thread) >= (counting ? LEAST_QUOTA : LEAST_QUOTA_TO_START)))
 		return true;
-	if (shared->inside) {
+	if (shared->visits.length) {
 		call_out_all(thread->tracer);
 		return false;
 	}
@@ -176,18 +176,23 @@ static void start_visit(struct thread *thread, struct buffer *buffer, uint64_t e
 	struct cpu *cpu = &thread->cpu;
 
 	state->visit = (struct visit){
+		.link.data = &state->visit,
+		.cache = space->cache,
 		.buffer = buffer,
+		.since = nrm_now(),
+		.sp = cpu->sp,
 		.flavour = shared->flavour,
 		.first = first_pointer(thread),
 		.gs_base = cpu_get(cpu, X86_GS_BASE),
 	};
-	state->since = nrm_now();
 	state->interrupted = state->in_trap = false;
 	slots->saved[POINTER_REG] = cpu_get(cpu, POINTER_REG);
 	slots->fs_base = cpu_get(cpu, X86_FS_BASE);
 	slots->gs_base = state->visit.gs_base;
 	slots->frame = thread->scope == SCOPE_CALL ? ~thread->frame_sp : NO_FRAME;
-	slots->indirect = false;
+	slots->indirect = slots->asking = false;
+	slots->answer = 0;
+	listener_welcome(&shared->listener, &state->visit);
 	cpu_set(cpu, POINTER_REG, state->visit.first);
 	cpu_set(cpu, X86_GS_BASE, buffer->remote_end);
 	CPU_FIELD(cpu, orig_rax) = UINT64_MAX;
@@ -195,8 +200,32 @@ static void start_visit(struct thread *thread, struct buffer *buffer, uint64_t e
 	thread->cpu_changed = true;
 	if (shared->flavour == FLAVOUR_COUNT)
 		shared->promised += MAX_OVERRUN_INSNS - state->visit.first;
-	shared->inside++;
+	g_queue_push_tail_link(&shared->visits, &state->visit.link);
 	space->inside++;
+}
+
+static bool is_system_call(struct space *space, uint64_t pc)
+{
+	struct image_region region;
+
+	return space_region(space, pc, &region) && region.protection & PROT_EXEC &&
+	       step_decode(space, pc)->kind == INSN_SYSCALL;
+}
+
+static struct fragment *find_fragment(struct thread *thread, struct cache *cache)
+{
+	struct shared_state *shared = shared_of(thread);
+	struct request request = {
+		.pc = thread->cpu.pc,
+		.sp = thread->cpu.sp,
+		.flavour = shared->flavour,
+		.indirect = state_of(thread)->indirect_target == thread->cpu.pc,
+	};
+
+	if (!cache_has(cache, request.flavour, request.pc) &&
+	    !is_system_call(thread->space, request.pc))
+		request.ahead = listener_missed(&shared->listener, &shared->visits);
+	return cache_fragment(cache, &request);
 }
 
 /*
@@ -216,8 +245,7 @@ static bool enter_from(struct thread *thread, bool emulated_call)
 	cache = ready_cache(thread, !emulated_call);
 	if (!cache || !choose_flavour(thread))
 		return false;
-	fragment = cache_fragment(cache, thread, shared_of(thread)->flavour,
-				  state->indirect_target == thread->cpu.pc);
+	fragment = find_fragment(thread, cache);
 	buffer = fragment ? arena_take_buffer(cache->arena) : NULL;
 	if (!buffer)
 		return false;
@@ -241,14 +269,14 @@ static void leave(struct thread *thread, bool lost)
 	struct visit *visit = &state->visit;
 	struct outlet_records records = {
 		.data = visit->buffer->end,
-		.time = state->since,
+		.time = visit->since,
 		.release = arena_release_buffer,
 		.context = visit->buffer,
 	};
 
 	visit->amount = 0;
 	if (!lost)
-		recover(space->cache, thread, visit);
+		recover(thread, visit);
 	if (visit->amount < 0) {
 		outlet_gap(thread->outlet, NRM_GAP_CORRUPT_BUFFER, "");
 	} else if (visit->flavour == FLAVOUR_COUNT) {
@@ -256,23 +284,16 @@ static void leave(struct thread *thread, bool lost)
 	} else {
 		records.data = visit->buffer->end + visit->first;
 		records.size = visit->amount;
+		hot_learn(visit->cache, records.data, records.size);
 	}
 	outlet_records(thread->outlet, &records);
 	if (visit->flavour == FLAVOUR_COUNT)
 		shared->promised -= MAX_OVERRUN_INSNS - visit->first;
-	shared->inside--;
+	g_queue_unlink(&shared->visits, &visit->link);
 	space->inside--;
 	state->indirect_target = visit->indirect ? thread->cpu.pc : 0;
 	if (visit->indirect && !lost)
 		function_check_return(thread);
-}
-
-static bool is_system_call(struct space *space, uint64_t pc)
-{
-	struct image_region region;
-
-	return space_region(space, pc, &region) && region.protection & PROT_EXEC &&
-	       step_decode(space, pc)->kind == INSN_SYSCALL;
 }
 
 /* Turns the call of the tracer, which has not yet run, into the program's own system call. */
@@ -315,6 +336,13 @@ static void system_call_stop(struct thread *thread)
 		thread_settle(thread);
 }
 
+static bool poll_requests(struct tracer *tracer)
+{
+	struct shared_state *shared = tracer->accelerator_state;
+
+	return listener_poll(&shared->listener, &shared->visits);
+}
+
 static void code_changed(struct space *space, uint64_t start, uint64_t end, bool unseen)
 {
 	struct space_state *state = space->accelerated;
@@ -323,16 +351,13 @@ static void code_changed(struct space *space, uint64_t start, uint64_t end, bool
 		space->generation++;
 }
 
-static void range_claimed(struct space *space, uint64_t start, uint64_t end)
+/* Their stops are handled later, from the collector's own view of the memory. */
+static void abandon(struct space *space)
 {
 	struct space_state *state = space->accelerated;
 	unsigned long message;
 
-	if (!state->cache || end <= state->cache->arena->remote ||
-	    start >= state->cache->arena->remote + ARENA_BYTES)
-		return;
 	state->abandoned = true;
-	/* Their stops are handled later, from the collector's own view of the memory. */
 	for (GList *link = space->threads; link; link = link->next) {
 		struct thread *thread = link->data;
 
@@ -344,12 +369,24 @@ static void range_claimed(struct space *space, uint64_t start, uint64_t end)
 	}
 }
 
-static void withdraw(struct thread *thread)
+static void range_claimed(struct space *space, uint64_t start, uint64_t end)
+{
+	struct space_state *state = space->accelerated;
+
+	if (state->cache && end > state->cache->arena->remote &&
+	    start < state->cache->arena->remote + ARENA_BYTES)
+		abandon(space);
+}
+
+static bool withdraw(struct thread *thread)
 {
 	struct space_state *state = thread->space->accelerated;
 
-	if (state->cache && !state->abandoned)
-		arena_unmap(state->cache->arena, thread);
+	if (!state->cache || state->abandoned)
+		return false;
+	abandon(thread->space);
+	arena_unmap(state->cache->arena, thread);
+	return true;
 }
 
 static void free_space(struct space *space)
@@ -365,6 +402,7 @@ static const struct accelerator code_cache = {
 	.enter = enter,
 	.leave = leave,
 	.system_call_stop = system_call_stop,
+	.poll = poll_requests,
 	.code_changed = code_changed,
 	.range_claimed = range_claimed,
 	.withdraw = withdraw,

@@ -26,7 +26,7 @@ enum flavour {
 
 #define MAX_FRAGMENT_INSNS 64
 #define MAX_FRAGMENT_VALUES 64
-#define MAX_FRAGMENT_BYTES (16 << 10)
+#define MAX_FRAGMENT_BYTES (32 << 10)
 
 /* A jump ahead within this aligned window cannot close a loop, so it does not test r11. */
 #define UNCHECKED_WINDOW 2048
@@ -62,6 +62,9 @@ struct slots {
 	uint64_t fs_base;
 	uint64_t gs_base; /* The program's. */
 	uint64_t frame; /* Added to the stack pointer, it is small once --function has returned. */
+	uint64_t patience; /* How many rounds to wait for an answer before stopping. */
+	uint64_t answer; /* The indirect entry of a fragment for `target`, or 0. */
+	uint8_t asking;
 	uint8_t indirect; /* An indirect branch led to the call of the tracer. */
 };
 

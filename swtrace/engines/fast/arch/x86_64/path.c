@@ -4,27 +4,31 @@
  * calls, and several times round a short loop. Longer records mean fewer for the collector to code.
  */
 #include <linux/rseq.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "swtrace/engines/fast/arch/x86_64/cache.h"
 
-/* After this many instructions the path ends at its next branch. */
+/* After this many instructions a path ends at its next branch. */
 #define ENOUGH_INSNS 24
-#define WINDOW_BYTES 512
+#define ENOUGH_UNTIL_HOT 6
+#define WINDOW_BYTES 256
 #define MAX_SEQUENCE_BYTES 4096
 #define ANNOUNCER_BYTES 32
 
 struct reader {
 	struct cache *cache;
 	struct image_region region;
+	unsigned int enough;
 	uint64_t start;
 	size_t size;
 	uint8_t bytes[WINDOW_BYTES];
 };
 
-static bool with_data(const struct cache *cache, enum flavour flavour)
+void path_start(struct cache *cache, enum flavour flavour)
 {
-	return flavour == FLAVOUR_RECORD && !cache->space->tracer->options->no_data;
+	plan_start(&cache->plan,
+		   flavour == FLAVOUR_RECORD && !cache->space->tracer->options->no_data);
 }
 
 static bool in_region(const struct reader *reader, uint64_t address)
@@ -109,7 +113,7 @@ static bool may_announce(const struct cache *cache, const uint8_t *bytes, size_t
 	       decoded.operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
 }
 
-static bool on_path(const struct plan *plan, uint64_t address)
+bool path_contains(const struct plan *plan, uint64_t address)
 {
 	for (unsigned int i = 0; i < plan->count; i++)
 		if (plan->insns[i].address == address)
@@ -119,7 +123,7 @@ static bool on_path(const struct plan *plan, uint64_t address)
 
 /* Whether to go on after a branch. `lap` is the length of the loop, once the path has closed one.
  */
-static bool follows_branch(struct plan *plan, bool verifies, unsigned int *lap)
+static bool follows_branch(struct plan *plan, bool verifies, unsigned int enough, unsigned int *lap)
 {
 	struct planned *step = &plan->steps[plan->count - 1];
 	uint64_t address = plan->insns[plan->count - 1].address;
@@ -129,14 +133,14 @@ static bool follows_branch(struct plan *plan, bool verifies, unsigned int *lap)
 		return false;
 	if (step->target == plan->insns[0].address && !verifies && step->action != ACTION_LOOP) {
 		*lap = *lap ? *lap : plan->count;
-		step->taken = conditional && plan->count + *lap <= ENOUGH_INSNS;
-		return plan->count + *lap <= ENOUGH_INSNS;
+		step->taken = conditional && plan->count + *lap <= enough;
+		return plan->count + *lap <= enough;
 	}
-	if (plan->count >= ENOUGH_INSNS)
+	if (plan->count >= enough)
 		return false;
 	if (conditional)
-		return step->target > address || !on_path(plan, step->target);
-	return *lap || !on_path(plan, step->target);
+		return step->target > address || !path_contains(plan, step->target);
+	return *lap || !path_contains(plan, step->target);
 }
 
 enum outcome {
@@ -162,15 +166,15 @@ static enum outcome walk(struct reader *reader, uint64_t pc, bool verifies, bool
 		/* A store may change the very next instruction. */
 		if (verifies && (step->stores || on_stack))
 			break;
-		if (step->action != ACTION_COPY && !follows_branch(plan, verifies, &lap))
+		if (step->action != ACTION_COPY &&
+		    !follows_branch(plan, verifies, reader->enough, &lap))
 			break;
 		pc = plan_next(plan, plan->count - 1);
 	}
 	return PATH_DONE;
 }
 
-bool path_choose(struct cache *cache, const struct thread *thread, uint64_t pc,
-		 enum flavour flavour, bool *verifies)
+bool path_choose(struct cache *cache, const struct request *request, uint64_t pc, bool *verifies)
 {
 	struct reader reader = { .cache = cache };
 
@@ -180,23 +184,31 @@ bool path_choose(struct cache *cache, const struct thread *thread, uint64_t pc,
 	*verifies = may_change(cache, &reader.region, pc);
 	if (*verifies && !(reader.region.protection & (PROT_READ | PROT_WRITE)))
 		return false;
+	reader.enough =
+		*verifies || request->flavour == FLAVOUR_COUNT ? ENOUGH_INSNS : ENOUGH_UNTIL_HOT;
 	do
-		plan_start(&cache->plan, with_data(cache, flavour));
-	while (walk(&reader, pc, *verifies, in_region(&reader, thread->cpu.sp)) == PATH_AGAIN);
+		path_start(cache, request->flavour);
+	while (walk(&reader, pc, *verifies, in_region(&reader, request->sp)) == PATH_AGAIN);
 	return cache->plan.count > 0;
 }
 
-void path_recall(struct cache *cache, const struct fragment *fragment)
+bool path_append(struct plan *plan, const struct fragment *fragment, unsigned int count)
 {
-	struct plan *plan = &cache->plan;
+	const uint8_t *bytes = fragment->bytes, *end = bytes + fragment->size;
 	uint64_t pc = fragment->node->pc;
-	size_t used = 0;
 
-	plan_start(plan, with_data(cache, fragment->node->flavour));
-	for (unsigned int i = 0; i < fragment->count; i++) {
-		plan_append(plan, fragment->bytes + used, fragment->size - used, pc);
-		plan->steps[i].taken = fragment->taken >> i & 1;
-		used += plan->insns[i].length;
-		pc = plan_next(plan, i);
+	for (unsigned int i = 0; i < count; i++) {
+		struct planned *step = &plan->steps[plan->count];
+
+		if (!plan_append(plan, bytes, end - bytes, pc))
+			return false;
+		bytes += step->decoded.insn.length;
+		step->taken = fragment->taken >> i & 1;
+		if (step->taken && action_is_indirect(step->action)) {
+			memcpy(&step->target, bytes, sizeof(step->target));
+			bytes += sizeof(step->target);
+		}
+		pc = plan_next(plan, plan->count - 1);
 	}
+	return true;
 }

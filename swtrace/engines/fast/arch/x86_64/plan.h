@@ -32,12 +32,12 @@ struct capture {
 
 struct planned {
 	struct x86_decoded decoded;
-	uint64_t target; /* Of a direct branch. */
+	uint64_t target; /* Of a direct branch, or the guess for an indirect one. */
 	enum action action;
 	uint32_t used; /* General registers that it reads or writes. */
 	bool stores; /* To memory, other than through the stack pointer. */
 	bool resumable;
-	bool taken; /* The path follows this conditional branch. */
+	bool taken; /* The path follows this conditional or indirect branch. */
 	uint8_t value_count; /* Of the record, up to and with this instruction. */
 	uint8_t capture_count;
 	struct capture captures[MAX_CAPTURES];
@@ -65,7 +65,7 @@ struct plan {
 void plan_start(struct plan *plan, bool with_data);
 /* False, leaving the path as it was, when the instruction has to be stepped or does not fit. */
 bool plan_append(struct plan *plan, const uint8_t *bytes, size_t size, uint64_t address);
-/* Where the path goes on after an instruction that is no indirect branch. */
+/* Where the path goes on after an instruction, unless it ends there. */
 uint64_t plan_next(const struct plan *plan, unsigned int index);
 /* A register that no instruction uses, to stand in for r11 when one uses that. */
 enum x86_reg plan_spare_register(const struct plan *plan);
@@ -75,6 +75,11 @@ struct nrm_block plan_block(const struct plan *plan);
 static inline bool action_is_indirect(enum action action)
 {
 	return action >= ACTION_INDIRECT_JUMP;
+}
+
+static inline bool plan_ends_at(const struct plan *plan, unsigned int index)
+{
+	return action_is_indirect(plan->steps[index].action) && !plan->steps[index].taken;
 }
 
 /* values.c: fills in the operands and captures of steps[count], or returns false. */

@@ -101,8 +101,9 @@ static size_t finish_record(struct cache *cache, const struct position *position
 	return NRM_RECORD_BYTES(token);
 }
 
-void recover(struct cache *cache, struct thread *thread, struct visit *visit)
+void recover(struct thread *thread, struct visit *visit)
 {
+	struct cache *cache = visit->cache;
 	bool counting = visit->flavour == FLAVOUR_COUNT;
 	struct slots slots = *visit->buffer->slots;
 	struct cpu *cpu = &thread->cpu;

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: MIT
+"""What only the fast engine does: leaving the cache anywhere, hot paths, counting, running out."""
+import filecmp
+import os
+import random
+import signal
+import struct
+import subprocess
+import time
+
+import pytest
+
+import differential
+from harness import POST, instructions, run, stats, subject
+from tracing import Trace, assert_same_steps, bare_environment, record
+
+PAGE = 4096
+MOST_SIGNALS = 1500
+
+
+def make_code_writable(program):
+    """Writable code is compared with its translation each time that it runs."""
+    image = bytearray(program.read_bytes())
+    first, = struct.unpack_from("Q", image, 32)
+    size, count = struct.unpack_from("HH", image, 54)
+    for header in range(first, first + size * count, size):
+        if image[header + 4] & 1:
+            image[header + 4] |= 2
+    program.write_bytes(image)
+
+
+def record_pestered(program, *options, output):
+    """An ignored signal stops a traced thread all the same, at whatever instruction it is."""
+    with open("pestered.out", "w+b") as printed, subprocess.Popen(
+            ["swtrace", "run", "--engine", "fast", "-o", output, *options, "--", program],
+            stdout=printed, env=bare_environment(), start_new_session=True) as tracing:
+        for _ in range(MOST_SIGNALS):
+            if tracing.poll() is not None:
+                break
+            os.killpg(tracing.pid, signal.SIGURG)
+            time.sleep(random.uniform(0, 0.0003))
+        assert tracing.wait(240) == 0
+        printed.seek(0)
+        return printed.read()
+
+
+def steps(trace, *options):
+    return [(insn.address, insn.bytes, insn.accesses) for insn in instructions(trace, *options)]
+
+
+@pytest.mark.parametrize("writable", [False, True], ids=["fixed", "writable"])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow)
+                                          for seed in range(2, 30))])
+def test_stops_anywhere_change_nothing(seed, writable, tmp_path):
+    program = differential.build(tmp_path, seed, pieces=25, rounds=6000)
+    state = run(program, text=False).stdout
+    record("fast", program, output="calm", text=False)
+    if writable:
+        make_code_writable(program)
+    assert record_pestered(program, output="pestered") == state
+    for trace in ("calm", "pestered"):
+        run(POST, "-r", trace, "-din", "-o", f"{trace}.din")
+    assert os.path.getsize("calm.din") > 1_000_000
+    assert filecmp.cmp("calm.din", "pestered.din", shallow=False)
+
+
+def test_hot_paths_and_counting_agree_with_cold_code():
+    """After a skip, code is translated afresh; in the whole trace it has long been hot."""
+    program = subject("cache/branchy.c", "-static", "-nostdlib", "-fno-stack-protector")
+    record("fast", program, output="whole")
+    skip = stats("whole")["instructions"] - 5000
+    assert skip > 20_000_000
+    record_pestered(program, "--skip", str(skip), output="end")
+    assert_same_steps(steps("whole", "-skip", skip), steps("end"), "the last instructions")
+
+
+def test_stops_in_hot_paths_change_nothing():
+    program = subject("cache/branchy.c", "-static", "-nostdlib", "-fno-stack-protector")
+    record("fast", program, output="calm")
+    record_pestered(program, output="pestered")
+    run(POST, "-r", "calm", "-diff", "pestered")
+    assert stats("calm")["instructions"] == stats("pestered")["instructions"]
+
+
+@pytest.mark.parametrize("what", ["addresses", "threads",
+                                  pytest.param("code", marks=pytest.mark.slow)])
+def test_crowded_cache(what):
+    program = subject("cache/crowding.c", "-pie", "-fPIE")
+    assert record("fast", program, what).stdout == run(program, what).stdout
+    summary = stats("swtrace.nrm2")
+    assert summary["complete"] and not summary["gaps"]
+
+
+def test_many_mappings_are_followed():
+    def mark(pages, addresses, protection):
+        start, end = (int(address, 16) for address in addresses.split("-"))
+        pages.update(dict.fromkeys(range(start, end, PAGE), protection))
+
+    maps = record("fast", subject("cache/crowding.c", "-static"), "mappings").stdout
+    real, traced = {}, {}
+    for line in maps.splitlines():
+        if "pitrace" not in line and "[stack]" not in line:
+            mark(real, line.split()[0], line.split()[1][:3])
+    trace = Trace()
+    for event in trace.lines:
+        if getattr(event, "kind", "") in ("map", "unmap") and "[stack]" not in event.words:
+            mark(traced, event.words[0], event.words[1] if event.kind == "map" else None)
+    assert {page: access for page, access in traced.items() if access} == real
+    assert [insn.bytes for insn in trace.user if insn.module == "[anon]"] == ["c3"]

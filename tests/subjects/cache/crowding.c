@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: MIT
+/* Ways in which a program can get in the way of a code cache. Each prints what it computed. */
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define PAGE 4096
+#define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
+
+static __attribute__((noipa)) void *churn(void *rounds)
+{
+	uintptr_t value = 1;
+
+	for (uintptr_t i = 0; i < (uintptr_t)rounds; i++)
+		value = value * 31 + (value >> 7);
+	return (void *)value;
+}
+
+static void in_threads(int count, uintptr_t rounds, void (*meanwhile)(void))
+{
+	pthread_t threads[count];
+	uintptr_t sum = 0;
+
+	for (int i = 0; i < count; i++)
+		if (pthread_create(&threads[i], NULL, churn, (void *)rounds))
+			exit(99);
+	if (meanwhile)
+		meanwhile();
+	for (int i = 0; i < count; i++) {
+		void *value;
+
+		pthread_join(threads[i], &value);
+		sum += (uintptr_t)value;
+	}
+	printf("%lx\n", sum);
+}
+
+/* Maps over the addresses below the program, as a runtime with a fixed layout might. */
+static void take_addresses(void)
+{
+	extern char __executable_start[];
+	size_t size = 1UL << 30;
+	char *start = __executable_start - size;
+
+	if (mmap(start, size, PROT_READ | PROT_WRITE, PRIVATE | MAP_FIXED | MAP_NORESERVE, -1, 0) !=
+	    start)
+		exit(99);
+	for (size_t at = 0; at < size; at += 16 << 20)
+		start[at]++;
+}
+
+/* Runs freshly written code, at new addresses, until more has run than a cache holds. */
+static void write_much_code(void)
+{
+	/* lea 1(%rdi), %rdi; jmp .+2 and, at the end, mov %rdi, %rax; ret */
+	static const uint8_t piece[] = { 0x48, 0x8d, 0x7f, 0x01, 0xeb, 0x00 };
+	static const uint8_t end[] = { 0x48, 0x89, 0xf8, 0xc3 };
+	size_t pieces = 700000, size = pieces * sizeof(piece) + sizeof(end);
+	uint8_t *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, PRIVATE, -1, 0);
+
+	for (size_t i = 0; i < pieces; i++)
+		memcpy(code + i * sizeof(piece), piece, sizeof(piece));
+	memcpy(code + pieces * sizeof(piece), end, sizeof(end));
+	printf("%ld\n", ((long (*)(long))code)(0));
+}
+
+static void make_many_mappings(void)
+{
+	char *last = NULL;
+
+	for (int i = 0; i < 1000; i++) {
+		last = mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, PRIVATE, -1, 0);
+		mprotect(last + PAGE, PAGE, PROT_NONE);
+		if (i % 3 == 0)
+			munmap(last + 2 * PAGE, PAGE);
+		sbrk(i % 4 ? 3 * PAGE : -PAGE * (i > 0));
+	}
+	*last = (char)0xc3; /* ret */
+	mprotect(last, PAGE, PROT_READ | PROT_EXEC);
+	((void (*)(void))last)();
+	for (FILE *maps = fopen("/proc/self/maps", "r"); !feof(maps);) {
+		char text[PAGE];
+
+		fwrite(text, 1, fread(text, 1, sizeof(text), maps), stdout);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	const char *what = argc > 1 ? argv[1] : "";
+
+	if (!strcmp(what, "addresses"))
+		in_threads(2, 3000000, take_addresses);
+	else if (!strcmp(what, "threads"))
+		in_threads(100, 300000, NULL);
+	else if (!strcmp(what, "code"))
+		in_threads(1, 30000000, write_much_code);
+	else if (!strcmp(what, "mappings"))
+		make_many_mappings();
+	else
+		return 2;
+	return 0;
+}

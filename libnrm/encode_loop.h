@@ -5,6 +5,7 @@
 
 #include "libnrm/codec.h"
 
+#define NRM_PREFETCH_BYTES 1024
 #define NRM_ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* Writes the differences of up to 8 values from their line, and updates it. May write all 8. */
@@ -71,6 +72,8 @@ NRM_ALWAYS_INLINE struct nrm_consumed nrm_encode_loop(const struct nrm_batch *ba
 		record += 4;
 		if (!has_values)
 			continue;
+		/* Another core has just written the buffer. */
+		__builtin_prefetch(record + NRM_PREFETCH_BYTES);
 		uint32_t line = summary.line;
 
 		for (; __builtin_expect(count > NRM_LINE_VALUES, 0); count -= NRM_LINE_VALUES) {

@@ -40,6 +40,7 @@ void nrm_decoded_free(struct nrm_decoded *decoded)
 	nrm_bytes_free(&decoded->events);
 	nrm_bytes_free(&decoded->blocks);
 	nrm_bytes_free(&decoded->values);
+	nrm_bytes_free(&decoded->first_uses);
 	nrm_bytes_free(&decoded->run_values);
 }
 
@@ -110,11 +111,22 @@ static void undo_predictions(const struct nrm_decoder *decoder, struct nrm_predi
 
 static void *resize(struct nrm_bytes *bytes, size_t size)
 {
+	/* Growing in place would copy what is of no use. */
+	if (bytes->capacity < size)
+		nrm_bytes_free(bytes);
 	bytes->size = 0;
 	void *data = nrm_bytes_reserve(bytes, size);
 
 	bytes->size = data ? size : 0;
 	return data;
+}
+
+static void swap(struct nrm_bytes *a, struct nrm_bytes *b)
+{
+	struct nrm_bytes first = *a;
+
+	*a = *b;
+	*b = first;
 }
 
 static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct workspace *space,
@@ -126,6 +138,7 @@ static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct wor
 	size_t block_count = sections[NRM_SECTION_FLOW].size;
 	size_t value_count = sections[NRM_SECTION_SIZES].size;
 
+	decoded->first_uses.size = 0;
 	if (state != NRM_CHUNK_WHOLE && state != NRM_CHUNK_MENDED)
 		return state;
 	if (block_count > NRM_MAX_CHUNK_BLOCKS || value_count > NRM_MAX_CHUNK_VALUES)
@@ -147,14 +160,18 @@ static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct wor
 	else
 		memset(space->predictor, 0, sizeof(*space->predictor));
 
-	struct nrm_bytes spare = decoded->events;
-
-	decoded->events = sections[NRM_SECTION_MAIN];
-	sections[NRM_SECTION_MAIN] = spare;
+	swap(&decoded->events, &sections[NRM_SECTION_MAIN]);
+	if (sound)
+		swap(&decoded->first_uses, &sections[NRM_SECTION_MISSES]);
 	sound = sound && check_events(decoder, decoded);
 	if (decoded->run_values.failed)
 		return NRM_CHUNK_NO_MEMORY;
 	return sound ? state : NRM_CHUNK_DAMAGED;
+}
+
+static struct slot *slot_of(struct nrm_decoder *decoder, size_t number)
+{
+	return &decoder->slots[number % (decoder->workers.count + 1)];
 }
 
 static void *work(void *argument)
@@ -169,7 +186,7 @@ static void *work(void *argument)
 			pthread_cond_wait(&decoder->has_work, &decoder->lock);
 			continue;
 		}
-		struct slot *slot = &decoder->slots[decoder->started % MOST_AHEAD];
+		struct slot *slot = slot_of(decoder, decoder->started);
 
 		slot->decoded.chunk = decoder->plan[decoder->started++];
 		decoder->working++;
@@ -195,12 +212,14 @@ struct nrm_error *nrm_decoder_new(const struct nrm_source *source,
 		return nrm_error_no_memory();
 	decoder->source = source;
 	decoder->dictionary = dictionary;
-	decoder->frame_count = NRM_ITEM_COUNT(dictionary->tables[NRM_DEFINE_FRAME], void *);
+	decoder->frame_count = nrm_dictionary_count(dictionary, NRM_DEFINE_FRAME);
 	pthread_mutex_init(&decoder->lock, NULL);
 	pthread_cond_init(&decoder->has_work, NULL);
 	pthread_cond_init(&decoder->finished_one, NULL);
+	pthread_mutex_lock(&decoder->lock);
 	int code = nrm_workers_start(&decoder->workers, work, decoder);
 
+	pthread_mutex_unlock(&decoder->lock);
 	if (code) {
 		free(decoder);
 		return nrm_error_os(code, "cannot start a thread to read the trace");
@@ -255,7 +274,7 @@ static void trim(struct nrm_bytes *bytes)
 void nrm_decoder_take(struct nrm_decoder *decoder, struct nrm_decoded *decoded)
 {
 	NRM_LOCKED(&decoder->lock);
-	struct slot *slot = &decoder->slots[decoder->taken % MOST_AHEAD];
+	struct slot *slot = slot_of(decoder, decoder->taken);
 	struct nrm_decoded spare = *decoded;
 
 	while (!slot->ready)
@@ -265,6 +284,7 @@ void nrm_decoder_take(struct nrm_decoder *decoder, struct nrm_decoded *decoded)
 	decoder->taken++;
 	pthread_cond_signal(&decoder->has_work);
 	trim(&decoded->events);
+	trim(&decoded->first_uses);
 	trim(&decoded->blocks);
 	trim(&decoded->values);
 }

@@ -12,6 +12,7 @@ struct nrm_decoded {
 	struct nrm_bytes events;
 	struct nrm_bytes blocks; /* uint32_t */
 	struct nrm_bytes values; /* uint64_t */
+	struct nrm_bytes first_uses; /* The section of misses, which names every block used. */
 	struct nrm_bytes run_values; /* uint32_t: how many values each run takes */
 };
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "libnrm/operands.h"
+#include "libnrm/read/blocks.h"
 
 #define SLAB_BYTES (256U << 10)
 /* Symbols overlap only as aliases, entry points and reused JIT code do: a few deep. */
@@ -21,8 +21,7 @@ struct property {
 	const char *value;
 };
 
-/* A copy that lives as long as the dictionary, or NULL. */
-static void *keep(struct nrm_dictionary *dictionary, const void *data, size_t size)
+void *nrm_dictionary_keep(struct nrm_dictionary *dictionary, const void *data, size_t size)
 {
 	size_t padded = (size + 7) & ~(size_t)7;
 	struct nrm_slab *slab = dictionary->slab;
@@ -44,26 +43,21 @@ static void *keep(struct nrm_dictionary *dictionary, const void *data, size_t si
 	void *copy = (uint8_t *)slab->words + slab->used;
 
 	slab->used += padded;
-	return size ? memcpy(copy, data, size) : copy;
+	return data ? memcpy(copy, data, size) : copy;
 }
 
 static const char *take_text(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 {
 	const char *text = nrm_cursor_text(in);
 
-	return keep(dictionary, text, strlen(text) + 1) ?: "";
-}
-
-static uint32_t defined(const struct nrm_dictionary *dictionary, enum nrm_definition_kind kind)
-{
-	return NRM_ITEM_COUNT(dictionary->tables[kind], void *);
+	return nrm_dictionary_keep(dictionary, text, strlen(text) + 1) ?: "";
 }
 
 /* The id of an earlier definition, or 0 for none. */
 static uint32_t take_id(const struct nrm_dictionary *dictionary, struct nrm_cursor *in,
 			enum nrm_definition_kind kind)
 {
-	return nrm_cursor_number(in, defined(dictionary, kind));
+	return nrm_cursor_number(in, nrm_dictionary_count(dictionary, kind));
 }
 
 static uint32_t take_u32(struct nrm_cursor *in)
@@ -76,10 +70,10 @@ static uint64_t take_u64(struct nrm_cursor *in)
 	return nrm_cursor_number(in, UINT64_MAX);
 }
 
-static void *add(struct nrm_dictionary *dictionary, enum nrm_definition_kind kind, const void *item,
-		 size_t size)
+void *nrm_dictionary_add(struct nrm_dictionary *dictionary, enum nrm_definition_kind kind,
+			 const void *item, size_t size)
 {
-	void *copy = dictionary->out_of_memory ? NULL : keep(dictionary, item, size);
+	void *copy = dictionary->out_of_memory ? NULL : nrm_dictionary_keep(dictionary, item, size);
 
 	if (copy)
 		nrm_bytes_append(&dictionary->tables[kind], &copy, sizeof(copy));
@@ -88,9 +82,9 @@ static void *add(struct nrm_dictionary *dictionary, enum nrm_definition_kind kin
 }
 
 /* Adds a structure that has an id, unless it was read badly. */
-#define ADD(dictionary, in, kind, item)             \
-	((item).id = defined(dictionary, kind) + 1, \
-	 !(in)->failed && add(dictionary, kind, &(item), sizeof(item)))
+#define ADD(dictionary, in, kind, item)                          \
+	((item).id = nrm_dictionary_count(dictionary, kind) + 1, \
+	 !(in)->failed && nrm_dictionary_add(dictionary, kind, &(item), sizeof(item)))
 
 static bool load_info(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 {
@@ -115,7 +109,8 @@ static bool load_property(struct nrm_dictionary *dictionary, struct nrm_cursor *
 	struct property property = { .key = take_text(dictionary, in) };
 
 	property.value = take_text(dictionary, in);
-	return !in->failed && add(dictionary, NRM_DEFINE_PROPERTY, &property, sizeof(property));
+	return !in->failed &&
+	       nrm_dictionary_add(dictionary, NRM_DEFINE_PROPERTY, &property, sizeof(property));
 }
 
 static bool load_task(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
@@ -123,7 +118,7 @@ static bool load_task(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 	struct nrm_task task = { .pid = take_u32(in), .process_name = "", .thread_name = "" };
 
 	task.tid = take_u32(in);
-	return defined(dictionary, NRM_DEFINE_TASK) < NRM_MAX_TASKS &&
+	return nrm_dictionary_count(dictionary, NRM_DEFINE_TASK) < NRM_MAX_TASKS &&
 	       ADD(dictionary, in, NRM_DEFINE_TASK, task);
 }
 
@@ -178,150 +173,19 @@ static bool load_frame(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 	return ADD(dictionary, in, NRM_DEFINE_FRAME, frame);
 }
 
-static void take_operand(struct nrm_cursor *in, struct nrm_bytes *operands)
-{
-	const uint8_t *fields = nrm_cursor_take(in, 8);
-
-	if (!fields)
-		return;
-	struct nrm_operand operand = {
-		.form = fields[0],
-		.flags = fields[1],
-		.segment = fields[2],
-		.base = fields[3],
-		.index = fields[4],
-		.shift = fields[5],
-		.extra = fields[6],
-		.lanes = fields[7],
-		.size = take_u32(in),
-	};
-
-	operand.displacement = nrm_unzigzag(take_u64(in));
-	nrm_bytes_append(operands, &operand, sizeof(operand));
-}
-
-static void take_insns(struct nrm_dictionary *dictionary, struct nrm_cursor *in,
-		       struct nrm_block *block)
-{
-	struct nrm_insn insns[NRM_MAX_BLOCK_INSNS];
-	struct nrm_bytes operands = { 0 };
-	uint64_t next_address = 0;
-
-	for (struct nrm_insn *insn = insns; insn < insns + block->insn_count; insn++) {
-		*insn = (struct nrm_insn){ .address = next_address + nrm_unzigzag(take_u64(in)) };
-		insn->length = nrm_cursor_number(in, NRM_MAX_INSN_BYTES);
-		insn->operand_count = nrm_cursor_number(in, NRM_MAX_INSN_ACCESSES);
-		insn->first_operand = NRM_ITEM_COUNT(operands, struct nrm_operand);
-		const uint8_t *bytes = nrm_cursor_take(in, insn->length);
-
-		if (bytes)
-			memcpy(insn->bytes, bytes, insn->length);
-		for (unsigned int i = 0; i < insn->operand_count; i++)
-			take_operand(in, &operands);
-		next_address = insn->address + insn->length;
-	}
-	block->operand_count = NRM_ITEM_COUNT(operands, struct nrm_operand);
-	block->insns = keep(dictionary, insns, block->insn_count * sizeof(insns[0]));
-	block->operands = keep(dictionary, operands.data, operands.size);
-	dictionary->out_of_memory |= operands.failed;
-	nrm_bytes_free(&operands);
-}
-
-static bool add_stored_block(struct nrm_dictionary *dictionary, struct nrm_cursor *in,
-			     struct nrm_block block, uint32_t line_of)
-{
-	if (in->failed || dictionary->out_of_memory || !nrm_block_valid(&block) ||
-	    defined(dictionary, NRM_DEFINE_BLOCK) == NRM_MAX_BLOCKS ||
-	    !ADD(dictionary, in, NRM_DEFINE_BLOCK, block))
-		return false;
-	struct nrm_block_summary summary =
-		nrm_summarise(NRM_ITEMS(dictionary->summaries, struct nrm_block_summary), block.id,
-			      block.insn_count, block.value_count, line_of);
-
-	nrm_bytes_append(&dictionary->summaries, &summary, sizeof(summary));
-	dictionary->out_of_memory |= dictionary->summaries.failed;
-	return !dictionary->out_of_memory;
-}
-
-static bool load_block(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
-{
-	struct nrm_block block = { .mapping = take_id(dictionary, in, NRM_DEFINE_MAPPING) };
-
-	block.generation = take_u32(in);
-	block.flags = take_u32(in);
-	block.value_count = nrm_cursor_number(in, NRM_MAX_BLOCK_VALUES);
-	uint32_t sibling = take_id(dictionary, in, NRM_DEFINE_BLOCK);
-
-	block.insn_count = nrm_cursor_number(in, NRM_MAX_BLOCK_INSNS);
-	take_insns(dictionary, in, &block);
-	return add_stored_block(dictionary, in, block, sibling);
-}
-
-/* A part shares the whole's memory, unless its operands must be numbered anew. */
-static struct nrm_block cut_block(struct nrm_dictionary *dictionary, const struct nrm_block *whole,
-				  uint32_t first, uint32_t count)
-{
-	const struct nrm_insn *last = &whole->insns[first + count - 1];
-	uint16_t dropped = whole->insns[first].first_operand;
-	struct nrm_block part = *whole;
-
-	part.insns += first;
-	part.insn_count = count;
-	part.operands += dropped;
-	part.operand_count = last->first_operand + last->operand_count - dropped;
-	if (dropped) {
-		struct nrm_insn *insns = keep(dictionary, part.insns, count * sizeof(*insns));
-
-		for (uint32_t i = 0; insns && i < count; i++)
-			insns[i].first_operand -= dropped;
-		part.insns = insns;
-	}
-	return part;
-}
-
-static bool load_block_part(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
-{
-	const struct nrm_block *whole =
-		nrm_dictionary_find(dictionary, NRM_DEFINE_BLOCK, take_u32(in));
-
-	if (!whole)
-		return false;
-	uint32_t first = nrm_cursor_number(in, whole->insn_count - 1);
-	uint32_t count = nrm_cursor_number(in, whole->insn_count - first);
-
-	if (!count)
-		return false;
-	struct nrm_block part = cut_block(dictionary, whole, first, count);
-
-	part.value_count = nrm_cursor_number(in, whole->value_count);
-	return add_stored_block(dictionary, in, part, whole->id);
-}
-
-const struct nrm_block *nrm_dictionary_part(struct nrm_dictionary *dictionary,
-					    const struct nrm_block *whole, uint32_t first,
-					    uint32_t count)
-{
-	const uint32_t key[] = { whole->id, first, count };
-	uint32_t *id = nrm_intern(&dictionary->parts, key, sizeof(key));
-
-	if (id && !*id) {
-		struct nrm_block part = cut_block(dictionary, whole, first, count);
-
-		part.id = defined(dictionary, NRM_DEFINE_BLOCK) + 1;
-		if (add(dictionary, NRM_DEFINE_BLOCK, &part, sizeof(part)))
-			*id = part.id;
-	}
-	return id ? nrm_dictionary_find(dictionary, NRM_DEFINE_BLOCK, *id) : NULL;
-}
-
 static bool load_records(struct nrm_dictionary *dictionary, const struct nrm_bytes *section)
 {
 	static bool (*const loaders[])(struct nrm_dictionary *, struct nrm_cursor *) = {
-		[NRM_DEFINE_INFO] = load_info,	   [NRM_DEFINE_PROPERTY] = load_property,
-		[NRM_DEFINE_TASK] = load_task,	   [NRM_DEFINE_TASK_NAMES] = load_task_names,
-		[NRM_DEFINE_MODULE] = load_module, [NRM_DEFINE_MAPPING] = load_mapping,
-		[NRM_DEFINE_SYMBOL] = load_symbol, [NRM_DEFINE_FRAME] = load_frame,
-		[NRM_DEFINE_BLOCK] = load_block,   [NRM_DEFINE_BLOCK_PART] = load_block_part,
+		[NRM_DEFINE_INFO] = load_info,
+		[NRM_DEFINE_PROPERTY] = load_property,
+		[NRM_DEFINE_TASK] = load_task,
+		[NRM_DEFINE_TASK_NAMES] = load_task_names,
+		[NRM_DEFINE_MODULE] = load_module,
+		[NRM_DEFINE_MAPPING] = load_mapping,
+		[NRM_DEFINE_SYMBOL] = load_symbol,
+		[NRM_DEFINE_FRAME] = load_frame,
+		[NRM_DEFINE_BLOCK] = nrm_blocks_load,
+		[NRM_DEFINE_BLOCK_PART] = nrm_blocks_load_part,
 	};
 	struct nrm_cursor in = nrm_cursor_over(section->data, section->size);
 
@@ -376,6 +240,16 @@ static int compare_symbols(const void *left, const void *right)
 	return (a->id > b->id) - (a->id < b->id);
 }
 
+struct nrm_error *nrm_dictionary_memory_error(const struct nrm_dictionary *dictionary,
+					      const struct nrm_source *source)
+{
+	if (dictionary->allocated > NRM_MAX_DICTIONARY_BYTES)
+		return nrm_error_new(
+			"%s defines more than %llu MiB of code and names, which is past the limit; record less at a time",
+			source->path, NRM_MAX_DICTIONARY_BYTES >> 20);
+	return nrm_error_no_memory();
+}
+
 struct nrm_error *nrm_dictionary_load(struct nrm_dictionary *dictionary, struct nrm_source *source)
 {
 	const struct nrm_block_summary none = { 0 };
@@ -383,20 +257,17 @@ struct nrm_error *nrm_dictionary_load(struct nrm_dictionary *dictionary, struct 
 
 	nrm_bytes_append(&dictionary->summaries, &none, sizeof(none));
 	load_chunks(dictionary, source);
-	if (dictionary->allocated > NRM_MAX_DICTIONARY_BYTES)
-		return nrm_error_new(
-			"%s defines more than %llu MiB of code and names, which is past the limit; record less at a time",
-			source->path, NRM_MAX_DICTIONARY_BYTES >> 20);
 	nrm_bytes_append(&dictionary->sorted_symbols, symbols->data, symbols->size);
 	if (dictionary->out_of_memory || dictionary->summaries.failed ||
 	    dictionary->sorted_symbols.failed)
-		return nrm_error_no_memory();
+		return nrm_dictionary_memory_error(dictionary, source);
 	if (!dictionary->has_info)
 		return nrm_error_new("%s has no header, because %s; record it again", source->path,
 				     source->damage[0] ? source->damage : "none was written");
 	if (symbols->size)
-		qsort(dictionary->sorted_symbols.data, defined(dictionary, NRM_DEFINE_SYMBOL),
-		      sizeof(void *), compare_symbols);
+		qsort(dictionary->sorted_symbols.data,
+		      nrm_dictionary_count(dictionary, NRM_DEFINE_SYMBOL), sizeof(void *),
+		      compare_symbols);
 	dictionary->info.version = source->version;
 	return NULL;
 }
@@ -411,6 +282,7 @@ void nrm_dictionary_free(struct nrm_dictionary *dictionary)
 	}
 	for (unsigned int kind = 0; kind <= NRM_DEFINE_BLOCK; kind++)
 		nrm_bytes_free(&dictionary->tables[kind]);
+	nrm_bytes_free(&dictionary->expanded);
 	nrm_bytes_free(&dictionary->summaries);
 	nrm_bytes_free(&dictionary->sorted_symbols);
 	nrm_intern_free(&dictionary->parts);
@@ -418,7 +290,7 @@ void nrm_dictionary_free(struct nrm_dictionary *dictionary)
 
 const char *nrm_dictionary_property(const struct nrm_dictionary *dictionary, const char *key)
 {
-	for (uint32_t id = defined(dictionary, NRM_DEFINE_PROPERTY); id; id--) {
+	for (uint32_t id = nrm_dictionary_count(dictionary, NRM_DEFINE_PROPERTY); id; id--) {
 		const struct property *property =
 			nrm_dictionary_find(dictionary, NRM_DEFINE_PROPERTY, id);
 
@@ -433,7 +305,7 @@ const struct nrm_symbol *nrm_dictionary_symbol_at(const struct nrm_dictionary *d
 {
 	const struct nrm_symbol **sorted =
 		NRM_ITEMS(dictionary->sorted_symbols, const struct nrm_symbol *);
-	size_t low = 0, high = defined(dictionary, NRM_DEFINE_SYMBOL);
+	size_t low = 0, high = nrm_dictionary_count(dictionary, NRM_DEFINE_SYMBOL);
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;

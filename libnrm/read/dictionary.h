@@ -14,6 +14,7 @@ struct nrm_dictionary {
 	bool has_info;
 	/* For each kind, pointers to its definitions; the one with id 1 comes first. */
 	struct nrm_bytes tables[NRM_DEFINE_BLOCK + 1];
+	struct nrm_bytes expanded; /* For each block, a pointer to its struct nrm_block, or NULL. */
 	struct nrm_bytes summaries; /* Of the stored blocks, by id. Fixed once loaded. */
 	struct nrm_bytes sorted_symbols;
 	struct nrm_intern parts;
@@ -25,6 +26,21 @@ struct nrm_dictionary {
 
 struct nrm_error *nrm_dictionary_load(struct nrm_dictionary *dictionary, struct nrm_source *source);
 void nrm_dictionary_free(struct nrm_dictionary *dictionary);
+/* Says whether the limit was reached, or the memory ran out. */
+struct nrm_error *nrm_dictionary_memory_error(const struct nrm_dictionary *dictionary,
+					      const struct nrm_source *source);
+
+/* A copy that lives as long as the dictionary (with no data, just the room), or NULL. */
+void *nrm_dictionary_keep(struct nrm_dictionary *dictionary, const void *data, size_t size);
+/* Keeps the item, and gives it the next id of its kind. */
+void *nrm_dictionary_add(struct nrm_dictionary *dictionary, enum nrm_definition_kind kind,
+			 const void *item, size_t size);
+
+static inline uint32_t nrm_dictionary_count(const struct nrm_dictionary *dictionary,
+					    enum nrm_definition_kind kind)
+{
+	return NRM_ITEM_COUNT(dictionary->tables[kind], void *);
+}
 
 static inline void *nrm_dictionary_find(const struct nrm_dictionary *dictionary,
 					enum nrm_definition_kind kind, uint64_t id)
@@ -37,9 +53,5 @@ static inline void *nrm_dictionary_find(const struct nrm_dictionary *dictionary,
 const char *nrm_dictionary_property(const struct nrm_dictionary *dictionary, const char *key);
 const struct nrm_symbol *nrm_dictionary_symbol_at(const struct nrm_dictionary *dictionary,
 						  uint32_t module, uint64_t address);
-/* Defines the part when it is new. NULL: no memory. */
-const struct nrm_block *nrm_dictionary_part(struct nrm_dictionary *dictionary,
-					    const struct nrm_block *whole, uint32_t first,
-					    uint32_t count);
 
 #endif

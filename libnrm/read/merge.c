@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "libnrm/read/blocks.h"
+
 struct open_chunk {
 	struct nrm_decoded decoded;
 	struct nrm_cursor events;
@@ -82,7 +84,8 @@ static size_t heap_size(const struct nrm_merge *merge)
 static size_t decoded_bytes(const struct nrm_decoded *decoded)
 {
 	return sizeof(struct open_chunk) + decoded->events.capacity + decoded->blocks.capacity +
-	       decoded->values.capacity + decoded->run_values.capacity;
+	       decoded->values.capacity + decoded->run_values.capacity +
+	       decoded->first_uses.capacity;
 }
 
 static void close_chunk(struct nrm_merge *merge, struct open_chunk *open)
@@ -212,6 +215,18 @@ static void advance_top(struct nrm_merge *merge)
 		sift_down(merge);
 }
 
+/* So that no later look-up of a block that ran can fail. */
+static void expand_blocks(struct nrm_dictionary *dictionary, struct nrm_decoded *decoded)
+{
+	for (size_t at = 0; at < decoded->first_uses.size; at += sizeof(uint32_t)) {
+		if (!nrm_blocks_get(dictionary, nrm_load32(decoded->first_uses.data + at))) {
+			decoded->state =
+				dictionary->out_of_memory ? NRM_CHUNK_NO_MEMORY : NRM_CHUNK_DAMAGED;
+			return;
+		}
+	}
+}
+
 static struct nrm_error *open_next_chunk(struct nrm_merge *merge)
 {
 	struct open_chunk *open =
@@ -222,6 +237,7 @@ static struct nrm_error *open_next_chunk(struct nrm_merge *merge)
 	open->decoded = merge->spare;
 	merge->spare = (struct nrm_decoded){ 0 };
 	nrm_decoder_take(merge->decoder, &open->decoded);
+	expand_blocks(merge->dictionary, &open->decoded);
 	merge->opened++;
 	merge->open_bytes += decoded_bytes(&open->decoded);
 
@@ -242,7 +258,7 @@ static struct nrm_error *open_next_chunk(struct nrm_merge *merge)
 	nrm_bytes_append(&merge->heap, &open, sizeof(open));
 	sift_up(merge);
 	if (open->decoded.state == NRM_CHUNK_NO_MEMORY)
-		return nrm_error_no_memory();
+		return nrm_dictionary_memory_error(merge->dictionary, merge->source);
 	if (merge->open_bytes > NRM_MAX_OPEN_CHUNK_BYTES)
 		return nrm_error_new(
 			"merging the threads of %s needs more than %llu MiB, which is past the limit; read one thread at a time",

@@ -9,7 +9,7 @@
 
 struct nrm_merge {
 	struct nrm_source *source;
-	const struct nrm_dictionary *dictionary;
+	struct nrm_dictionary *dictionary;
 	struct nrm_decoder *decoder;
 	struct nrm_bytes sorted; /* Every events chunk, in the order of their first events. */
 	struct nrm_bytes plan; /* Those that the selection needs. */

@@ -2,6 +2,7 @@
 /* The public reader: it cuts the merged events to the selection. */
 #include <stdlib.h>
 
+#include "libnrm/read/blocks.h"
 #include "libnrm/read/merge.h"
 
 struct nrm_reader {
@@ -94,7 +95,7 @@ const struct nrm_frame *nrm_reader_frame(const struct nrm_reader *reader, uint32
 
 const struct nrm_block *nrm_reader_block(const struct nrm_reader *reader, uint32_t id)
 {
-	return nrm_dictionary_find(&reader->dictionary, NRM_DEFINE_BLOCK, id);
+	return nrm_blocks_get(reader->merge.dictionary, id);
 }
 
 const struct nrm_symbol *nrm_reader_symbol_at(const struct nrm_reader *reader, uint32_t mapping,
@@ -167,7 +168,7 @@ static struct nrm_error *take_run(struct nrm_reader *reader, uint64_t most)
 	}
 	uint32_t count = left < most ? left : most;
 	const struct nrm_block *part =
-		nrm_dictionary_part(&reader->dictionary, block, reader->used_insns, count);
+		nrm_blocks_part(&reader->dictionary, block, reader->used_insns, count);
 
 	if (!part)
 		return nrm_error_no_memory();

@@ -12,3 +12,16 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PITRACE_DIR", str(tmp_path_factory.mktemp("c") / "d"))
     monkeypatch.setenv("PATH", f"{BIN}{os.pathsep}{os.environ['PATH']}")
+
+
+@pytest.fixture(autouse=bool(os.environ.get("SANITIZE")))
+def sanitizer_reports(tmp_path_factory, monkeypatch):
+    """Collectors run in the background, so their reports are gathered from files."""
+    folder = tmp_path_factory.mktemp("reports")
+    folder.chmod(0o777)
+    monkeypatch.setenv("G_SLICE", "always-malloc")
+    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
+        monkeypatch.setenv(name, f"log_path={folder}/report:print_stacktrace=1")
+    yield
+    reports = "".join(path.read_text(errors="replace") for path in folder.iterdir())
+    assert "SUMMARY:" not in reports and "runtime error" not in reports, reports[:6000]

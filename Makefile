@@ -30,8 +30,6 @@ GENERATED :=
 TEST_NEEDS :=
 # Further targets of `make lint`.
 LINTS :=
-# Installed beside build/bin and build/lib, as SOURCE:PATH-UNDER-PREFIX.
-INSTALL_DATA :=
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:

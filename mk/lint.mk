@@ -4,7 +4,8 @@
 FILES ?= $(shell git ls-files --cached --others --exclude-standard)
 LINT_C = $(filter %.c %.h %.cc,$(FILES))
 LINT_PYTHON = $(filter %.py,$(FILES))
-LINT_SHELL = $(shell grep -lE '^#!.*\b(ba)?sh\b' $(filter-out %.md %.patch %.py,$(FILES)) /dev/null)
+LINT_SHELL = $(filter %.bash,$(FILES)) \
+	$(shell grep -lE '^#!.*\b(ba)?sh\b' $(filter-out %.md %.patch %.py,$(FILES)) /dev/null)
 # sparse checks kernel code. A module lists in NO_TIDY what else cannot be parsed for this host.
 NO_TIDY += driver/%
 TIDY_SOURCES = $(filter-out $(NO_TIDY),$(filter %.c %.cc,$(FILES)))
@@ -17,7 +18,7 @@ lint:
 lint-files: $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok)
 	$(if $(LINT_C),@clang-format --dry-run -Werror $(LINT_C))
 	$(if $(LINT_PYTHON),@$(PYTHON) -m flake8 $(LINT_PYTHON))
-	$(if $(LINT_SHELL),@shellcheck $(LINT_SHELL))
+	$(if $(strip $(LINT_SHELL)),@shellcheck $(LINT_SHELL))
 
 $(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED)
 	@echo clang-tidy $<

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: MIT
+"""The folders depend on each other as docs/design.md says, and each has its licence."""
+import re
+
+import pytest
+
+from harness import BIN, BUILD, ROOT, run
+
+MAY_USE = {
+    "include": set(),
+    "driver": set(),
+    "libperfutil": set(),
+    "libnrm": set(),
+    "common": {"libnrm"},
+    "swtrace": {"libnrm", "common"},
+    "post": {"libnrm", "common"},
+    "perfometer": {"libnrm", "common", "libperfutil"},
+}
+LICENCES = {"post": "GPL-3.0-or-later", "driver": "GPL-2.0-only"}
+CODE = (".c", ".h", ".cc", ".S", ".js", ".css", ".py", ".sh", ".bash", ".mk")
+
+
+def code_in(folder):
+    return [path for path in (ROOT / folder).rglob("*") if path.suffix in CODE]
+
+
+@pytest.mark.parametrize("folder", MAY_USE)
+def test_a_folder_includes_only_what_it_may(folder):
+    forbidden = set(MAY_USE) - MAY_USE[folder] - {folder, "include"} | {"..", "tests"}
+    assert code_in(folder)
+    assert [(str(path.relative_to(ROOT)), used) for path in code_in(folder)
+            for used in re.findall(r'^#include "([^/"]+)/', path.read_text(), re.M)
+            if used in forbidden] == []
+
+
+def test_reports_read_events_only_through_the_replay_layer():
+    readers = [path.name for path in code_in("post")
+               if re.search(r"nrm_reader_(next|select)", path.read_text())]
+    assert readers == ["replay.c"]
+
+
+@pytest.mark.parametrize("folder", [*MAY_USE, "examples", "mk", "scripts", "tests", "web"])
+def test_each_file_names_its_licence(folder):
+    wanted = LICENCES.get(folder, "" if folder in ("tests", "mk", "include") else "MIT")
+    unmarked = [str(path.relative_to(ROOT)) for path in code_in(folder) if path.stat().st_size
+                and not re.search(f"SPDX-License-Identifier: ({wanted}|MIT)",
+                                  path.read_text()[:200])]
+    assert unmarked == []
+
+
+@pytest.mark.plain_build
+def test_only_post_links_binutils():
+    def needed(path):
+        return re.findall(r"\(NEEDED\).*\[lib(\w+)", run("readelf", "-d", path).stdout)
+
+    assert "bfd" in needed(BIN / "post")
+    for path in (BIN / "swtrace", BIN / "perf_server"):
+        assert not {"bfd", "opcodes"} & set(needed(path))
+    assert needed(BUILD / "lib/libperfutil.so") == ["c"]
+    assert set(needed(BUILD / "lib/libnrm.so")) <= {"c", "zstd", "Zydis"}

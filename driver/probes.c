@@ -54,14 +54,16 @@ static void on_sys_enter(void *unused, struct pt_regs *regs, long number)
 static void on_signal(void *unused, int signal, struct kernel_siginfo *info,
 		      struct k_sigaction *action)
 {
+	bool handled = signal != SIGKILL && action->sa.sa_handler != SIG_DFL &&
+		       action->sa.sa_handler != SIG_IGN;
 	struct pi_probe probe;
 	struct pi_task *task = pi_probe_enter(&probe);
 
 	if (!task)
 		return;
 	pi_arch_leave_user(task, false);
-	if (signal != SIGKILL && action->sa.sa_handler != SIG_DFL &&
-	    action->sa.sa_handler != SIG_IGN && pi_task_recording(task)) {
+	pi_arch_signal(task, handled);
+	if (handled && pi_task_recording(task)) {
 		pi_record(task, PITRACE_SIGNAL, 0, signal,
 			  instruction_pointer(task_pt_regs(current)));
 		pi_probe_step_kernel(&probe);

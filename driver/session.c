@@ -31,6 +31,9 @@ static int check_request(const struct pitrace_create *request)
 			       : 0;
 	if (pi_access_kernel() != PITRACE_OBSTACLE_NONE)
 		return -EPERM;
+	if (!PI_ARCH_STEPS_HANDLERS &&
+	    ((request->flags & PITRACE_INTERRUPTS) || request->kernel_function[0]))
+		return -EOPNOTSUPP;
 	return pi_arch_can_step_kernel() ? 0 : -EOPNOTSUPP;
 }
 

@@ -148,6 +148,8 @@ void pi_arch_watch_cpu(bool watch);
  * Writes PITRACE_SYSCALL if that is how the thread came in.
  */
 void pi_arch_leave_user(struct pi_task *task, bool at_syscall);
+/* After pi_arch_leave_user(): a signal is being delivered, perhaps to a handler. */
+void pi_arch_signal(struct pi_task *task, bool handled);
 /* Kernel stepping is to start when the calling probe returns. False if it cannot. */
 bool pi_arch_start_kernel(struct pi_task *task);
 void pi_arch_stop_kernel(struct pi_task *task, enum pitrace_gap reason);

@@ -132,6 +132,8 @@ enum pitrace_gap {
 	PITRACE_GAP_COMPAT,
 	PITRACE_GAP_PRIVILEGED_EXEC,
 	PITRACE_GAP_NO_MEMORY,
+	PITRACE_GAP_HYPERVISOR,
+	PITRACE_GAP_NESTED_FAULT,
 };
 
 /* Written last, as one word that is zero until then. Sizes are multiples of 8. */
@@ -173,6 +175,15 @@ enum pitrace_x86_register {
 	PITRACE_X86_GS_BASE,
 	PITRACE_X86_RFLAGS,
 	PITRACE_X86_REGISTERS,
+};
+
+/* Registers 0 to 31 are the general ones. */
+enum pitrace_power_register {
+	PITRACE_POWER_LR = 32,
+	PITRACE_POWER_CTR,
+	PITRACE_POWER_XER,
+	PITRACE_POWER_CR,
+	PITRACE_POWER_REGISTERS,
 };
 
 #endif

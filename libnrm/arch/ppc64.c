@@ -351,6 +351,15 @@ unsigned int ppc64_written_registers(const struct ppc64_insn *insn, uint8_t out[
 	return use.writes.count;
 }
 
+uint32_t ppc64_address_gprs(const struct ppc64_insn *insn)
+{
+	uint32_t base = FIELD(insn->word, 1) ? 1U << FIELD(insn->word, 1) : 0;
+
+	if (!insn->opcode->flags)
+		return 0;
+	return base | (insn->opcode->registers[2] == 'r' ? 1U << FIELD(insn->word, 2) : 0);
+}
+
 static int64_t displacement(const struct ppc64_insn *insn, uint64_t address)
 {
 	uint64_t low = insn->word & 0xffff;

@@ -33,6 +33,23 @@ bool ppc64_decode(const uint8_t *bytes, size_t size, bool big_endian, struct ppc
 void ppc64_facts(const struct ppc64_insn *insn, uint64_t address, struct nrm_facts *ret);
 /* Every id that it writes or may write, which can be more than struct nrm_facts holds. */
 unsigned int ppc64_written_registers(const struct ppc64_insn *insn, uint8_t out[PPC64_ID_COUNT]);
+/* A bit for each general register that it writes, or that its data address depends on. */
+uint32_t ppc64_written_gprs(const struct ppc64_insn *insn);
+uint32_t ppc64_address_gprs(const struct ppc64_insn *insn);
+
+struct ppc64_state {
+	const uint64_t *gprs;
+	uint64_t lr, ctr, xer, cr;
+	/* Fetches a VSR, least significant word first; false if it cannot. May be NULL. */
+	bool (*read_vsr)(void *context, unsigned int number, uint64_t out[2]);
+	void *context;
+};
+
+#define PPC64_MAX_REGISTER_EVENTS 34
+
+/* The NRM_EVENT_REGISTER events of an instruction that has just run, all but their times. */
+unsigned int ppc64_register_events(const struct ppc64_insn *insn, const struct ppc64_state *after,
+				   struct nrm_event out[PPC64_MAX_REGISTER_EVENTS]);
 
 /* The access of one execution, from the registers before it. False when it makes none. */
 bool ppc64_access(const struct ppc64_insn *insn, uint64_t address, const uint64_t gprs[32],

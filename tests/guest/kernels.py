@@ -21,7 +21,7 @@ Machine = namedtuple("Machine", "name debian flavour triplet qemu console make")
 X86_64 = Machine("x86_64", "amd64", "cloud-amd64", "x86_64-linux-gnu",
                  ("qemu-system-x86_64", "-cpu", "qemu64"), "ttyS0", ())
 PPC64LE = Machine("ppc64le", "ppc64el", "powerpc64le", "powerpc64le-linux-gnu",
-                  ("qemu-system-ppc64", "-M", "pseries,x-vof=on", "-cpu", "power9"), "hvc0",
+                  ("qemu-system-ppc64", "-M", "pseries,x-vof=on", "-cpu", "power10"), "hvc0",
                   ("ARCH=powerpc", "CROSS_COMPILE=powerpc64le-linux-gnu-"))
 
 # `root` holds the unpacked packages. A kernel with the driver built in has no `headers`.

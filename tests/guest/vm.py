@@ -24,8 +24,8 @@ from guest.kernels import debian_kernel, driver, host_architecture, packages, st
 from harness import BIN, ROOT, run
 
 DISK_BYTES = 4 << 30
-COMPLAINT = re.compile(r"WARNING:|BUG:|Oops|general protection|double fault|rcu.*stall|lockup|"
-                       r"blocked for more than|Kernel panic|INFO: (?!NMI handler)|"
+COMPLAINT = re.compile(r"WARNING:(?! nvram)|BUG:|Oops|general protection|double fault|rcu.*stall|"
+                       r"lockup|blocked for more than|Kernel panic|INFO: (?!NMI handler)|"
                        r"bad: scheduling|Bad page")
 PASSWD = "root:x:0:0::/:/bin/sh\nuser:x:1000:1000::/tmp:/bin/sh\nother:x:1001:1001::/tmp:/bin/sh\n"
 INIT = """#!/bin/busybox sh

@@ -58,7 +58,24 @@ START_TEST(accesses_follow_from_registers)
 	}
 }
 
+START_TEST(written_registers_have_names_and_values)
+{
+	const uint32_t code[] = { GUINT32_TO_LE(0x7c642c15) /* addco. r3,r4,r5 */ };
+	const struct ppc64_state after = { .gprs = gprs, .xer = 7, .cr = 0x40000002 };
+	struct nrm_event events[PPC64_MAX_REGISTER_EVENTS];
+	g_autoptr(GString) text = g_string_new("");
+	struct ppc64_insn insn;
+
+	ck_assert(ppc64_decode((uint8_t *)code, sizeof(code), false, &insn));
+	for (unsigned int i = 0; i < ppc64_register_events(&insn, &after, events); i++)
+		g_string_append_printf(text, "%s=%lx ", events[i].text, events[i].reg.value[0]);
+	ck_assert_str_eq(text->str, "r3=1000 xer=7 cr=40000002 ");
+	ck_assert_uint_eq(ppc64_written_gprs(&insn), 1 << 3);
+	ck_assert_uint_eq(ppc64_address_gprs(&insn), 0);
+}
+
 void add_tests(TCase *tests)
 {
+	tcase_add_test(tests, written_registers_have_names_and_values);
 	add_table_test(tests, accesses_follow_from_registers, cases);
 }

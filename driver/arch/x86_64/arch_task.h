@@ -8,9 +8,11 @@
 #include <asm/irqflags.h>
 #include <asm/processor-flags.h>
 
+#include "budget.h"
 #include "pitrace_abi.h"
 
 #define PI_ARCH_REGISTERS PITRACE_X86_REGISTERS
+#define PI_ARCH_STEPS_HANDLERS true
 #define PI_BREAKPOINTS 4
 
 struct perf_event;
@@ -40,9 +42,7 @@ struct pi_arch_task {
 	u8 kprobe_steps; /* Left for reaching the function after its kprobe. */
 	unsigned long hidden_until; /* Where the driver's own code returns to. */
 	unsigned long function, function_stack;
-	u32 entry_steps; /* Since it entered the kernel. */
-	u32 preempted_at; /* The same, at its last preemption. */
-	u64 yielded_at; /* When stepping last kept nothing else from running. */
+	struct pi_budget budget;
 	u32 interrupted_at; /* task->steps when the last stepped interrupt ended. */
 	u32 ticks;
 	bool in_interrupt;

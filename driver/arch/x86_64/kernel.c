@@ -1,20 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Steps kernel code. The trap runs like an NMI: it may take no lock and must not fault. */
 #include <linux/cc_platform.h>
-#include <linux/ktime.h>
 
 #include <asm/trapnr.h>
 
 #include "compat.h"
 #include "x86.h"
 
-/* A loop that only succeeds at full speed must end some time. */
-#define MAX_ENTRY_STEPS (1U << 25)
-/* Far below what the lockup and RCU stall detectors allow. */
-#define MAX_UNYIELDING_NS NSEC_PER_SEC
-#define STEPS_PER_BUDGET_CHECK 256
-/* With fewer steps than this between preemptions, the scheduler itself uses up the time slice. */
-#define MIN_STEPS_PER_SLICE 4096
 /* The thread gets this far between two stepped interrupts. */
 #define MIN_STEPS_PER_INTERRUPT 256
 #define MAX_KPROBE_STEPS 128
@@ -44,9 +36,7 @@ static bool start(struct pi_task *task, enum pitrace_gap reason)
 		arch->stepped_frames++;
 	} else {
 		arch->stepping = true;
-		arch->entry_steps = 0;
-		arch->preempted_at = 0;
-		arch->yielded_at = 0;
+		pi_budget_start(&arch->budget);
 	}
 	arch->kernel_pending = false;
 	pi_record_gap(task, reason, DIVERTED);
@@ -103,20 +93,6 @@ static void stop_here(struct pi_task *task, struct pt_regs *regs, enum pitrace_g
 	end_pending(task, regs);
 	pi_arch_stop_kernel(task, reason);
 	regs->flags &= ~X86_EFLAGS_TF;
-}
-
-static bool over_budget(struct pi_arch_task *arch, const struct pt_regs *regs)
-{
-	u64 now;
-
-	if ((regs->flags & X86_EFLAGS_IF) && !need_resched())
-		arch->yielded_at = 0;
-	if (++arch->entry_steps % STEPS_PER_BUDGET_CHECK)
-		return false;
-	now = ktime_get_mono_fast_ns();
-	if (!arch->yielded_at)
-		arch->yielded_at = now;
-	return arch->entry_steps >= MAX_ENTRY_STEPS || now > arch->yielded_at + MAX_UNYIELDING_NS;
 }
 
 /* The driver's own code, and the way from a kprobe back to its function, are left out. */
@@ -186,7 +162,7 @@ void pi_kernel_trap(struct pi_task *task, struct pt_regs *regs)
 		return;
 	if (traits & PI_POPS_FLAGS)
 		regs->flags |= X86_EFLAGS_TF;
-	if (over_budget(arch, regs)) {
+	if (pi_budget_spent(&arch->budget, regs->flags & X86_EFLAGS_IF)) {
 		stop_here(task, regs, PITRACE_GAP_BUDGET);
 		return;
 	}
@@ -211,17 +187,14 @@ bool pi_arch_switch_out(struct pi_task *task, bool stepped, bool preempted)
 {
 	struct pi_arch_task *arch = &task->arch;
 
-	arch->yielded_at = 0;
+	arch->budget.yielded_at = 0;
 	if (!arch->stepping)
 		return arch->flag_in_frame || arch->stepped_frames;
 	if (!stepped) {
 		arch->flag_in_frame = true;
-	} else if (preempted && arch->preempted_at &&
-		   arch->entry_steps - arch->preempted_at < MIN_STEPS_PER_SLICE) {
+	} else if (preempted && pi_budget_preempted(&arch->budget)) {
 		pi_arch_stop_kernel(task, PITRACE_GAP_PREEMPTED);
 	} else {
-		if (preempted)
-			arch->preempted_at = arch->entry_steps;
 		arch->hidden_until = 0;
 		arch->resume_at_switch = true;
 	}

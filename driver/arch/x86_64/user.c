@@ -36,6 +36,11 @@ void pi_arch_leave_user(struct pi_task *task, bool at_syscall)
 	}
 }
 
+/* The flag is set again on the way back to user mode. */
+void pi_arch_signal(struct pi_task *task, bool handled)
+{
+}
+
 static bool wants_flag(struct pi_task *task)
 {
 	/* Waiting happens in a trap, so even a thread that runs free takes one step for it. */

@@ -30,6 +30,7 @@ struct driver_state {
 extern const uint32_t driver_arch; /* enum nrm_arch_id */
 extern const unsigned int driver_register_count;
 extern const unsigned int driver_stack_register;
+extern const bool driver_steps_handlers; /* Of interrupts and of kprobes. */
 
 /* Fills in all but the mapping and the generation. Release the result with g_rc_box_release(). */
 struct driver_insn *driver_arch_decode(uint64_t address, const uint8_t *code, size_t size);

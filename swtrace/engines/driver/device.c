@@ -55,6 +55,12 @@ struct nrm_error *device_probe(const struct trace_options *options)
 	if (options->user_only && (options->kernel_function || options->interrupts))
 		return nrm_error_coded(EINVAL, "--user-only leaves out kernel functions and "
 					       "interrupts; ask for one or the other");
+	if (!driver_steps_handlers && (options->kernel_function || options->interrupts))
+		return nrm_error_coded(
+			ENOTSUP,
+			"the driver cannot step interrupts or start at a kernel "
+			"function on %s; use --function to trace a call's system calls",
+			nrm_arch_name(driver_arch));
 	NRM_TRY(open_node(&fd));
 	ioctl(fd, PITRACE_INFO, &info);
 	close(fd);

@@ -54,6 +54,9 @@ static const struct {
 					  "a privileged or unreadable program runs untraced" },
 	[PITRACE_GAP_NO_MEMORY] = { NRM_GAP_UNSUPPORTED,
 				    "a new thread runs untraced for lack of memory" },
+	[PITRACE_GAP_HYPERVISOR] = { NRM_GAP_UNSTEPPABLE,
+				     "the instruction after a hypervisor call" },
+	[PITRACE_GAP_NESTED_FAULT] = { NRM_GAP_UNSTEPPABLE, "a fault in kernel code" },
 };
 
 static void free_process(gpointer data)

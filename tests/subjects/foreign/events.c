@@ -141,7 +141,7 @@ static void rewrite(void)
 {
 	unsigned int *code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
 				  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	void *descriptor[3] = { code };
+	void *volatile descriptor[3] = { code };
 
 	for (unsigned int value = 1; value <= 2; value++) {
 		void *function = code;

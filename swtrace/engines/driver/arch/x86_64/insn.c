@@ -16,6 +16,7 @@ struct x86_insn {
 const uint32_t driver_arch = NRM_ARCH_X86_64;
 const unsigned int driver_register_count = X86_REG_COUNT;
 const unsigned int driver_stack_register = X86_RSP;
+const bool driver_steps_handlers = true;
 
 static bool delays_trap(const struct x86_decoded *decoded)
 {

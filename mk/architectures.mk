@@ -19,3 +19,9 @@ $(BUILD)/obj/plugin/%.o: %.c
 $(BUILD)/lib/pitrace/qemu-plugin.so: $(QEMU_PLUGIN_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-z,nodelete -o $@ $^ -lZydis
+
+# Cross-builds swtrace and libperfutil into $(BUILD)/cross/ppc64le.
+.PHONY: ppc64le
+ppc64le:
+	scripts/install-deps.sh build test
+	$(GUEST_PYTHON) -m guest.power

@@ -23,9 +23,11 @@ static gboolean site_equal(const void *left, const void *right)
 	       a->facts.length == b->facts.length && !memcmp(a->bytes, b->bytes, a->facts.length);
 }
 
-static const struct site *intern_site(struct replay *replay, uint32_t mapping,
-				      const struct nrm_insn *insn)
+const struct site *replay_block_site(struct replay *replay, const struct nrm_block *block,
+				     uint32_t index)
 {
+	const struct nrm_insn *insn = &block->insns[index];
+	uint32_t mapping = block->mapping;
 	const struct site key = {
 		.mapping = mapping,
 		.address = insn->address,
@@ -57,7 +59,7 @@ const struct replay_block *replay_load_block(struct replay *replay, uint32_t id)
 	block->insn_count = raw->insn_count;
 	block->value_count = raw->value_count;
 	for (uint32_t i = 0; i < raw->insn_count; i++)
-		block->sites[i] = intern_site(replay, raw->mapping, &raw->insns[i]);
+		block->sites[i] = replay_block_site(replay, raw, i);
 	if (id >= replay->blocks->len)
 		g_ptr_array_set_size(replay->blocks, id + 1);
 	replay->blocks->pdata[id] = block;

@@ -107,6 +107,9 @@ NRM_MUST_CHECK struct nrm_error *replay_each_while(struct replay *replay,
 /* As nrm_reader_damage(), for a file of either format. */
 const char *replay_damage(const struct replay *replay);
 
+/* For a block that is looked at only once, and so is not worth the memory of replay_block(). */
+const struct site *replay_block_site(struct replay *replay, const struct nrm_block *block,
+				     uint32_t index);
 const struct replay_block *replay_load_block(struct replay *replay, uint32_t id);
 
 /* `id` comes from a run event. */

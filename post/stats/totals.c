@@ -21,10 +21,10 @@ struct block_tally {
 	uint64_t taken; /* By its last instruction, if that is conditional. */
 	uint64_t start;
 	uint64_t taken_to; /* NO_ADDRESS unless it ends in a conditional branch to a known place. */
-	const struct replay_block *block;
+	const struct nrm_block *block;
+	const struct site *indirect_conditional; /* Its last instruction, if it is one. */
 	uint32_t space; /* Where its fixed addresses were last touched. */
-	uint16_t value_count;
-	bool ends_in_indirect_conditional;
+	uint8_t value_count;
 	bool has_irregular;
 	uint32_t simple_count;
 	struct simple_access simple[];
@@ -67,10 +67,10 @@ static bool is_regular(const struct nrm_block *block, const struct nrm_insn *ins
 	return true;
 }
 
-static struct block_tally *tally_new(const struct replay_block *block)
+static struct block_tally *tally_new(struct replay *replay, uint32_t id)
 {
-	const struct nrm_block *raw = block->raw;
-	const struct site *last = block->sites[block->insn_count - 1];
+	const struct nrm_block *raw = nrm_reader_block(replay->reader, id);
+	const struct site *last = replay_block_site(replay, raw, raw->insn_count - 1);
 	size_t operands = 0;
 
 	for (uint32_t i = 0; i < raw->insn_count; i++)
@@ -79,10 +79,10 @@ static struct block_tally *tally_new(const struct replay_block *block)
 	struct block_tally *tally = g_malloc0(sizeof(*tally) + operands * sizeof(tally->simple[0]));
 	bool direct = last->facts.flags & NRM_FACT_TARGET;
 
-	tally->block = block;
-	tally->start = block->sites[0]->address;
-	tally->value_count = block->value_count;
-	tally->ends_in_indirect_conditional = site_is_conditional(last) && !direct;
+	tally->block = raw;
+	tally->start = raw->insns[0].address;
+	tally->value_count = raw->value_count;
+	tally->indirect_conditional = site_is_conditional(last) && !direct ? last : NULL;
 	tally->taken_to =
 		site_is_conditional(last) && direct && branch_is_taken(last, last->facts.target)
 			? last->facts.target
@@ -143,9 +143,8 @@ static void touch_generally(struct counting *counting, const struct nrm_block *r
 static inline void settle_outcome(struct block_tally *tally, uint64_t next)
 {
 	tally->taken += next == tally->taken_to;
-	if (G_UNLIKELY(tally->ends_in_indirect_conditional))
-		tally->taken +=
-			branch_is_taken(tally->block->sites[tally->block->insn_count - 1], next);
+	if (G_UNLIKELY(tally->indirect_conditional))
+		tally->taken += branch_is_taken(tally->indirect_conditional, next);
 }
 
 static uint32_t space_of(struct counting *counting, const struct nrm_task *task)
@@ -174,7 +173,7 @@ static void count_run(struct counting *counting, struct thread_tally *thread,
 		struct block_tally **slot = TABLE_AT(counting->blocks, struct block_tally *, *id);
 
 		if (G_UNLIKELY(!*slot))
-			*slot = tally_new(replay_block(counting->replay, *id));
+			*slot = tally_new(counting->replay, *id);
 
 		struct block_tally *tally = *slot;
 
@@ -183,10 +182,10 @@ static void count_run(struct counting *counting, struct thread_tally *thread,
 		tally->executions++;
 		if (G_UNLIKELY(tally->space != space)) {
 			tally->space = space;
-			touch_generally(counting, tally->block->raw, values, true);
+			touch_generally(counting, tally->block, values, true);
 		}
 		if (G_UNLIKELY(tally->has_irregular))
-			touch_generally(counting, tally->block->raw, values, false);
+			touch_generally(counting, tally->block, values, false);
 		for (const struct simple_access *access = tally->simple,
 						*stop = access + tally->simple_count;
 		     access < stop; access++)
@@ -278,25 +277,24 @@ static struct weighed *function_weight(struct totals *totals, const struct funct
 static void add_block(struct counting *counting, const struct block_tally *tally, GArray *site_ran)
 {
 	struct totals *totals = counting->totals;
-	const struct replay_block *block = tally->block;
-	const struct nrm_block *raw = block->raw;
+	const struct nrm_block *raw = tally->block;
 	bool has_data = counting->replay->info->capabilities & NRM_CAP_DATA;
 	uint64_t times = tally->executions;
 
 	*(raw->flags & NRM_BLOCK_KERNEL ? &totals->kernel_instructions
-					: &totals->user_instructions) += times * block->insn_count;
-	for (uint32_t i = 0; i < block->insn_count; i++) {
-		const struct site *site = block->sites[i];
+					: &totals->user_instructions) += times * raw->insn_count;
+	for (uint32_t i = 0; i < raw->insn_count; i++) {
+		const struct site *site = replay_block_site(counting->replay, raw, i);
 		const struct nrm_insn *insn = &raw->insns[i];
 
 		*TABLE_AT(site_ran, bool, site->id) = true;
 		totals->categories[site->facts.category] += times;
 		function_weight(totals, site->function)->instructions += times;
-		if (site_is_conditional(site) && i + 1 == block->insn_count)
+		if (site_is_conditional(site) && i + 1 == raw->insn_count)
 			count_branches(totals, site, times, tally->taken);
 		else if (site_is_conditional(site))
 			count_branches(totals, site, times,
-				       times * branch_is_taken(site, block->sites[i + 1]->address));
+				       times * branch_is_taken(site, insn[1].address));
 		else if (site_is_branch(site))
 			count_branches(totals, site, times, times);
 		if (!has_data || !is_regular(raw, insn))

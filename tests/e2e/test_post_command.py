@@ -101,7 +101,7 @@ def test_a_failed_write_keeps_the_old_file(long_trace):
 
 def test_a_signal_leaves_nothing_behind():
     script = Script().insn(0x1000, "f3aa", ("w", 0x1000, 1 << 50))
-    child = subprocess.Popen([POST, "-r", script.write(), "-din", "-o", "endless.xz"])
+    child = subprocess.Popen([POST, "-r", script.write(), "-din", "-o", "endless.gz"])
     try:
         wait_for(lambda: any(path.stat().st_size for path in Path().glob(".post-*")), "output")
     finally:

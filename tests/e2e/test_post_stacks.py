@@ -39,12 +39,12 @@ def test_stacks_survive_every_kind_of_transfer(tmp_path, engine, build):
     assert sum(stacks.values()) == stats(trace)["instructions"]
     marked = {stack for stack in stacks if ";mark_" in stack}
     in_handler = {stack for stack in marked if stack.endswith("mark_handler")}
-    assert marked - in_handler == {
+    in_child = {stack for stack in marked if stack.endswith("forks;mark_child")}
+    assert len(in_child) == 1 and marked - in_handler - in_child == {
         "cases;mark_tail", "cases;by_pointer;mark_pointer", "cases;jumps;mark_longjmp",
         "cases;recurse;recurse;mark_recursion", "cases;catcher;guarded;mark_destructor",
         "cases;catcher;mark_catch", "cases;signals;mark_after_signal",
-        "cases;signals;mark_siglongjmp", "cases;switches;mark_coroutine", "cases;forks;mark_child",
-        "cases;mark_end"}
+        "cases;signals;mark_siglongjmp", "cases;switches;mark_coroutine", "cases;mark_end"}
     assert [stack.replace("__kill", "kill") for stack in in_handler] == [
         "cases;signals;kill;handler;mark_handler"]
     assert not any("thunk" in stack or ".cold" in stack or "@plt;" in stack for stack in stacks)
@@ -73,6 +73,12 @@ def test_callers_from_before_the_trace_are_found():
     code = script().insn(0x1210, "c3").insn(0x1110, "c3").call(0x1010, 0x1200).insn(0x1200, "90")
     code.gap(traces.GAP_SKIPPED, 9).insn(0x1210, "c3").insn(0x1110, "90")
     assert folded(code.write()) == {"a;b;c": 1, "a;b": 1, "a": 1, "a;c": 1, "b;c": 1, "b": 1}
+
+
+def test_a_child_starts_with_its_parents_stack():
+    code = script().call(0x1000, 0x1100).insn(0x1100, "0f05").add("event", 2, 1, 9, 0)
+    code.task(9, 9).call(0x1102, 0x1200).insn(0x1200, "90")
+    assert folded(code.write()) == {"a": 1, "a;b": 2, "a;b;c": 1}
 
 
 def test_a_cold_part_is_its_function():

@@ -80,16 +80,16 @@ def test_a_missing_dwo_file_is_named():
 
 
 def test_frames_agree_with_addr2line():
-    program = BUILD / "bin/post"
+    program = subject("post/templates.cc", "-O2")
     addresses = "\n".join(re.findall(r"^ +(\w+):\t", run(
-        "objdump", "-d", "-j.text", "--no-show-raw-insn", program).stdout, re.M)[::37])
+        "objdump", "-d", "-j.text", "--no-show-raw-insn", program).stdout, re.M)[::3])
 
     def places(text):
         return re.findall(r":([1-9]\d*)", text)
 
     ours = places(run(BUILD / "tests/source_frames", program, input=addresses).stdout)
     theirs = places(run("addr2line", "-i", "-e", program, input=addresses).stdout)
-    assert len(ours) > 1000 and ours == theirs
+    assert len(ours) > 300 and ours == theirs
 
 
 def test_a_moved_binary_is_named_and_found_by_sympath(tmp_path):

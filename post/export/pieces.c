@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/export/pieces.h"
 
-#include <errno.h>
-
+#include "common/lines.h"
 #include "post/compress.h"
-
-#define MAX_SIMPOINTS_BYTES (16 << 20)
 
 static uint64_t interval = 100000000, warmup;
 static const char *simpoints_path;
@@ -52,26 +49,18 @@ static bool parse_simpoint(char *line, GArray *intervals)
 	return true;
 }
 
-struct nrm_error *simpoints_parse(const char *name, const char *text, size_t size,
-				  GArray *intervals)
+struct nrm_error *simpoints_parse(const char *name, char **lines, GArray *intervals)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	size_t at = size >= 3 && !memcmp(text, byte_order_mark, 3) ? 3 : 0;
 	size_t kept = 0;
 
-	for (size_t number = 1; at < size; number++) {
-		const char *end = memchr(text + at, '\n', size - at);
-		size_t length = end ? (size_t)(end - text) - at : size - at;
-		g_autofree char *line = g_strndup(text + at, length);
-
-		if (strlen(line) != length || !parse_simpoint(line, intervals))
+	for (size_t number = 1; *lines; number++, lines++) {
+		if (!parse_simpoint(*lines, intervals))
 			return nrm_error_new(
 				"line %zu of %s does not start with an interval number; give the file from SimPoint's -saveSimpoints, not its weights",
 				number, name);
 		if (intervals->len > PIECES_MAX_INTERVALS)
 			return nrm_error_new("%s names more than %d intervals; choose fewer", name,
 					     PIECES_MAX_INTERVALS);
-		at += length + 1;
 	}
 	if (!intervals->len)
 		return nrm_error_new(
@@ -89,21 +78,10 @@ struct nrm_error *simpoints_parse(const char *name, const char *text, size_t siz
 
 static struct nrm_error *read_simpoints(const char *path, GArray *intervals)
 {
-	g_autofree char *text = g_malloc(MAX_SIMPOINTS_BYTES + 1);
-	FILE *file = fopen(path, "re");
-	size_t size = file ? fread(text, 1, MAX_SIMPOINTS_BYTES + 1, file) : 0;
-	int failure = !file || ferror(file) ? errno : 0;
+	g_auto(GStrv) lines = NULL;
 
-	if (file)
-		fclose(file);
-	if (failure)
-		return nrm_error_remedy(nrm_error_os(failure, "cannot read %s", path),
-					"give -simpoints the file from SimPoint's -saveSimpoints");
-	if (size > MAX_SIMPOINTS_BYTES)
-		return nrm_error_new(
-			"%s is larger than 16 MiB; give -simpoints the file from SimPoint's -saveSimpoints",
-			path);
-	return simpoints_parse(path, text, size, intervals);
+	NRM_TRY(read_short_text(path, &lines));
+	return simpoints_parse(path, lines, intervals);
 }
 
 /* The selection in each thread that has instructions in it, in the order in which they started. */

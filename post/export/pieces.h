@@ -26,7 +26,6 @@ NRM_MUST_CHECK struct nrm_error *pieces_write(struct report_job *job, piece_writ
 					      void *context);
 
 /* Appends the interval numbers (uint64_t) of a SimPoint result, sorted and each once. */
-NRM_MUST_CHECK struct nrm_error *simpoints_parse(const char *name, const char *text, size_t size,
-						 GArray *intervals);
+NRM_MUST_CHECK struct nrm_error *simpoints_parse(const char *name, char **lines, GArray *intervals);
 
 #endif

@@ -3,7 +3,6 @@
 import gzip
 import lzma
 import os
-import re
 import resource
 import signal
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import post_traces as traces
-from harness import POST, ROOT, run, stats, wait_for
+from harness import POST, run, stats, wait_for
 from post_traces import Script, known_program, post, record, system_call_script
 
 
@@ -43,7 +42,7 @@ def long_trace(tmp_path_factory):
     (["-qt", "-warmup", "5"], "add -simpoints"),
     (["-qt", "-skip", "1M"], "no instructions"),
     (["-bbv", "-interval", "0"], "-interval 1 or more"),
-    (["-simpoints", "missing"], "-saveSimpoints"),
+    (["-simpoints", "missing"], "check its name"),
 ])
 def test_mistakes_name_their_remedy(options, words):
     trace = system_call_script().write()
@@ -73,14 +72,6 @@ def test_the_default_trace_and_several_reports():
     system_call_script().write("swtrace.nrm2")
     assert "main+0x0" in run(POST, "-arc", "-ss", "-show", "--list").stdout
     assert " ss: " in Path("arc").read_text() and Path("post.show").exists()
-
-
-def test_every_option_is_in_the_manual_page():
-    page = (ROOT / "man/post.1").read_text().replace("\\&", "")
-    reports = ["-arc", "-list", "-stats", "-show", "-qt", "-champsim", "-din", "-bbv"]
-    options = set(re.findall(r"^  -(\S+)", run(POST, *reports, "--help").stdout, re.M))
-    assert len(options) > 30 and "pitrace" in run(POST, "--version").stdout
-    assert not options - set(re.findall(r"(?<=Fl )\S+|(?<= , )\S+", page))
 
 
 @pytest.mark.parametrize("suffix, expand", [

@@ -29,7 +29,7 @@ def test_each_kind_of_trace_is_kept():
 
 @each_trace
 def test_listing(trace):
-    options = ["-regs"] if trace.stem == "registers" else []
+    options = {"registers": ["-regs"], "last": ["-count", 100]}.get(trace.stem, [])
     listing = run(POST, "-r", trace, "-list", *options).stdout
     assert without_disassembly(listing) == without_disassembly(
         trace.with_suffix(".list").read_text())

@@ -50,7 +50,7 @@ def test_install_use_and_uninstall(tmp_path, monkeypatch):
     ("nrm", ["nrm.h"]), ("perfutil", ["perfutil.h", "perfometer.h"])])
 def test_a_library_exports_what_its_headers_declare(library, headers):
     text = "".join((ROOT / "include" / header).read_text() for header in headers)
-    declared = re.findall(r"^\w+_API\b[^;(]*?(\w+)\(", text, re.M)
+    declared = re.findall(r"^\w[^;(#{]*?(\w+)\(", text, re.M)
     exported = run("nm", "-D", "--defined-only", "-j", BUILD / f"lib/lib{library}.so").stdout
     assert sorted(exported.split()) == sorted(declared)
 

@@ -8,7 +8,7 @@
 #define LONGEST_REREAD 10000000
 #define MAP_ROWS 600
 #define FEWEST_BAND_ROWS 24
-#define MOST_BANDS 16
+#define MOST_BANDS 20
 #define LINE_SHIFT 6
 #define FINEST_SHIFT 3
 /* Outside any known mapping, addresses that agree above these bits form one band. */

@@ -3,18 +3,23 @@
 import { el, fill } from "web/dom.js";
 import { formatBytes, formatInteger } from "web/format.js";
 import { themeValue } from "web/theme.js";
-import { AXIS_HEIGHT, ZoomAxis, cursorChoices, zoomButtons } from "post/viewer/page/axis.js";
+import {
+  AXIS_HEIGHT,
+  LABEL_WIDTH,
+  MARGIN,
+  ZoomAxis,
+  jumpChoices,
+  zoomButtons,
+} from "post/viewer/page/axis.js";
 import { KIND_COLORS, legend } from "post/viewer/page/colors.js";
 import { WindowSource, data, threadLabel } from "post/viewer/page/data.js";
 import { clamp, isThreadShown } from "post/viewer/page/model.js";
 import { choose } from "post/viewer/page/state.js";
 import { Surface } from "post/viewer/page/surface.js";
 
-const LABEL_WIDTH = 170;
-const LEAST_BAND_HEIGHT = 18;
-const BAND_GAP = 4;
+const LEAST_BAND_HEIGHT = 16;
+const BAND_GAP = 3;
 const REACH = 5;
-const JUMP_WIDTH = 200;
 
 /**
  * @typedef {import("post/viewer/page/data.js").Addresses} Addresses
@@ -37,8 +42,7 @@ export class AddressView {
     );
     this.axis = new ZoomAxis(this.surface, LABEL_WIDTH, (x, y) => {
       const at = this.pointNear(x, y)?.position;
-      if (at !== undefined)
-        choose({ view: "chart", ...cursorChoices(at, Math.min(JUMP_WIDTH, data.to - data.from)) });
+      if (at !== undefined) choose(jumpChoices(at));
     });
     this.detail = el("span", { class: "muted", id: "detail" });
     this.root = el(
@@ -147,15 +151,16 @@ export class AddressView {
     const { groups, height } = this.layOut(held.bands);
     const context = surface.begin(height);
     const manyProcesses = new Set(held.bands.map((band) => data.threads[band.thread].pid)).size > 1;
-    for (const { band, rows, top, height: size } of groups) {
-      const name = manyProcesses ? `${data.threads[band.thread].pid} ${band.name}` : band.name;
+    for (const { band, top, height: size } of groups) {
+      const title = band.name === "[anonymous]" ? `anon ${band.rows[0]}` : band.name;
+      const name = manyProcesses ? `${data.threads[band.thread].pid} ${title}` : title;
       context.fillStyle = themeValue("panel");
       context.fillRect(0, top, surface.width, size);
-      surface.label(name, 12, top + 9, LABEL_WIDTH - 16);
+      surface.label(name, MARGIN, top + 9, LABEL_WIDTH - 16);
       if (size >= 32)
         surface.label(
-          `${rows.length} × ${formatBytes(band.rowBytes)}`,
-          12,
+          `rows of ${formatBytes(band.rowBytes)}`,
+          MARGIN,
           top + 24,
           LABEL_WIDTH - 16,
           themeValue("muted"),

@@ -8,7 +8,11 @@ import { clamp, range } from "post/viewer/page/model.js";
 import { adjust, choose, numberChoice } from "post/viewer/page/state.js";
 
 export const AXIS_HEIGHT = 22;
+/** Beside the timeline and the address map, so that their axes line up. */
+export const LABEL_WIDTH = 170;
+export const MARGIN = 12;
 const NARROWEST = 12;
+const JUMP_WIDTH = 200;
 const TICK_SPACING = 130;
 
 /** @typedef {import("post/viewer/page/surface.js").Surface} Surface */
@@ -72,6 +76,11 @@ export function cursorChoices(at, width) {
   const start = Math.round(clamp(at - size / 2, data.from, data.to - size));
   const outside = at < from || at >= to ? { from: undefined, to: undefined } : {};
   return { at, left: start, right: start + size, ...outside };
+}
+
+/** @param {number} at Choices that show an instruction among its neighbours. */
+export function jumpChoices(at) {
+  return { view: "chart", ...cursorChoices(at, Math.min(JUMP_WIDTH, data.to - data.from)) };
 }
 
 /**
@@ -151,7 +160,7 @@ export class ZoomAxis {
   }
 
   get scale() {
-    return (this.surface.width - this.margin) / (this.right - this.left);
+    return (this.surface.width - this.margin - (this.margin && MARGIN)) / (this.right - this.left);
   }
 
   /** @param {number} at */

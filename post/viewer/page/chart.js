@@ -7,11 +7,11 @@ import {
   AXIS_HEIGHT,
   ZoomAxis,
   cursor,
-  cursorChoices,
+  jumpChoices,
   zoomButtons,
   zoomChoices,
 } from "post/viewer/page/axis.js";
-import { fillColor, functionColor, moduleLegend } from "post/viewer/page/colors.js";
+import { functionColor, moduleLegend, neutralColor } from "post/viewer/page/colors.js";
 import { WindowSource, data, moduleName, threadLabel } from "post/viewer/page/data.js";
 import { clamp, isThreadShown, searchTest } from "post/viewer/page/model.js";
 import { adjust, choice, choose } from "post/viewer/page/state.js";
@@ -20,7 +20,6 @@ import { ROW_HEIGHT, Surface } from "post/viewer/page/surface.js";
 
 /** From this many pixels for each, instructions are drawn one by one. */
 const STEP_PIXELS = 4;
-const JUMP_WIDTH = 200;
 
 /**
  * @typedef {import("post/viewer/page/data.js").Calls} Calls
@@ -79,8 +78,7 @@ function jumpField() {
     const at = Number(field.value.replace(/[\s,_]/g, "") || NaN);
     const isValid = Number.isInteger(at) && at >= data.from && at < data.to;
     field.setCustomValidity(isValid ? "" : `Give a number from ${data.from} to ${data.to - 1}.`);
-    if (field.reportValidity())
-      choose(cursorChoices(at, Math.min(JUMP_WIDTH, data.to - data.from)));
+    if (field.reportValidity()) choose(jumpChoices(at));
   });
   return field;
 }
@@ -99,7 +97,7 @@ export class ChartView {
       (x, y) => this.describe(x, y),
     );
     this.axis = new ZoomAxis(this.surface, 0, (x, y, event) => this.onClick(x, y, event));
-    this.legend = el("span");
+    this.legend = el("span", { class: "spacer" });
     this.detail = el("span", { class: "muted", id: "detail" });
     this.next = el(
       "button",
@@ -109,16 +107,7 @@ export class ChartView {
     this.root = el(
       "div",
       { class: "view", id: "chart" },
-      el(
-        "div",
-        { class: "bar" },
-        this.legend,
-        el("span", { class: "spacer" }),
-        this.detail,
-        this.next,
-        jumpField(),
-        zoomButtons(),
-      ),
+      el("div", { class: "bar" }, this.legend, this.detail, this.next, jumpField(), zoomButtons()),
       this.surface.root,
       this.steps.root,
     );
@@ -220,7 +209,7 @@ export class ChartView {
         left,
         axis.xOf(end),
         rowTop(depth),
-        depth ? functionColor(id, this.matches) : fillColor(220, 0.15),
+        depth ? functionColor(id, this.matches) : neutralColor(),
         depth ? data.functions[id].name : threadLabel(id),
       );
       // One box for each pixel is all that can be seen.

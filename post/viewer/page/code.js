@@ -46,6 +46,11 @@ function calledWeights({ rows }, func) {
 }
 
 /** @param {Code} code */
+function hasSource({ files }) {
+  return files.some(({ lines }) => lines.some(([, text]) => text));
+}
+
+/** @param {Code} code */
 function sourceLines(code) {
   /** @type {SourceLine[]} */
   const lines = [];
@@ -114,7 +119,7 @@ export class CodeView {
 
   /** @param {SourceLine} line */
   renderSource({ line, text, rows }) {
-    if (!line) return el("div", { class: "row file", title: text }, el("bdi", {}, text));
+    if (!line) return el("div", { class: "row file tail", title: text }, el("bdi", {}, text));
     const own = rows.reduce((sum, index) => sum + this.weight(index, "own"), 0);
     return row(
       !rows.length && "muted",
@@ -200,11 +205,11 @@ export class CodeView {
       return "This page has no room for this function's code. post -serve shows every function.";
     if (!code.rows.length) return "There is no code to show for this entry.";
     if (!code.sliced && !range().whole)
-      return "These weights are for the whole trace. post -serve applies the range to every function.";
+      return "This function's weights are for the whole trace. post -serve has them by range.";
     if (!code.files.length) return "No source: the binary is missing, or was built without -g.";
-    return code.files.some(({ lines }) => lines.some(([, text]) => text))
+    return hasSource(code)
       ? ""
-      : "The source files are not on this machine. Give post -srcmap OLD=NEW.";
+      : `No source: post could not read ${code.files[0].path}. Use -srcmap OLD=NEW.`;
   }
 
   async update() {
@@ -215,7 +220,7 @@ export class CodeView {
       func === undefined ? "Nothing passes the filters." : this.explain(code);
     this.message.hidden = !this.message.textContent;
     this.panes.hidden = !code?.rows.length;
-    this.source.root.hidden = !code?.files.length;
+    this.source.root.hidden = !code || !hasSource(code);
     if (code && code !== this.code) {
       this.code = code;
       this.lines = sourceLines(code);

@@ -4,27 +4,30 @@ import { el } from "web/dom.js";
 import { isDark } from "web/theme.js";
 import { data } from "post/viewer/page/data.js";
 
-const MODULE_HUES = [212, 158, 262, 96, 188, 318, 236, 128];
-const KERNEL_HUE = 27;
+const MODULE_HUES = [252, 165, 305, 120, 205, 345, 278, 143];
+const KERNEL_HUE = 62;
 
 export const KIND_COLORS = {
   user: "#4c8de6",
   kernel: "#ee8a33",
-  waiting: "#a9b1bf",
+  waiting: "#b9c0cc",
   read: "#2f7de1",
   write: "#e5484d",
   gap: "#e5484d",
 };
 
 /**
- * @param {number} hue
+ * @param {number} hue In Oklch, where all hues look equally light.
  * @param {number} strength From 0 to 1.
  * @param {number} [shade] Added to the lightness.
  */
 export function fillColor(hue, strength, shade = 0) {
-  return isDark()
-    ? `hsl(${hue} ${strength * 52}% ${23 + strength * 13 + shade}%)`
-    : `hsl(${hue} ${strength * 78}% ${90 - strength * 13 + shade}%)`;
+  const lightness = isDark() ? 33 + strength * 10 : 93 - strength * 9;
+  return `oklch(${lightness + shade}% ${strength * (hue === KERNEL_HUE ? 0.115 : 0.08)} ${hue})`;
+}
+
+export function neutralColor() {
+  return fillColor(260, 0.15);
 }
 
 /** @type {Map<number, number>} */
@@ -43,9 +46,9 @@ for (const func of data.functions)
 export function functionColor(id, matches) {
   const { kernel, module } = data.functions[id];
   if (matches?.(id)) return isDark() ? "#8a7412" : "#ffdf52";
-  if (!module) return fillColor(220, 0.15);
+  if (!module) return neutralColor();
   const hue = kernel ? KERNEL_HUE : (hues.get(module) ?? 0);
-  return fillColor(hue, matches ? 0.25 : 1, ((id * 7) % 9) - 4);
+  return fillColor(hue, matches ? 0.25 : 1, (((id * 7) % 9) - 4) * 0.7);
 }
 
 /** @param {string} color */
@@ -66,7 +69,7 @@ export function legend(entries) {
 export function moduleLegend() {
   const shown = data.modules
     .map((module, id) => ({ ...module, id }))
-    .filter(({ id, weight }) => id && weight)
+    .filter(({ id }) => id)
     .sort((a, b) => b.weight - a.weight)
     .slice(0, 5);
   return legend(shown.map(({ id, name }) => [fillColor(hues.get(id) ?? KERNEL_HUE, 1), name]));

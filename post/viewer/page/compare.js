@@ -11,8 +11,9 @@ import { buildProfile, searchTest } from "post/viewer/page/model.js";
 import { RowList, functionCell, numberCell, row } from "post/viewer/page/rows.js";
 import { choice, choose } from "post/viewer/page/state.js";
 
-const GROWN_HUE = 2;
-const SHRUNK_HUE = 215;
+const GROWN_HUE = 22;
+const STRONGEST = 1.8;
+const SHRUNK_HUE = 252;
 
 /** @typedef {import("post/viewer/page/model.js").CallNode} CallNode */
 
@@ -54,7 +55,7 @@ const DIFFERENTIAL = {
     if (matches?.(node.func)) return functionColor(node.func, matches);
     const [before, after] = weightsOf(node, "total");
     const strength = Math.sqrt(Math.abs(after - before) / Math.max(before, after));
-    return fillColor(after > before ? GROWN_HUE : SHRUNK_HUE, Math.min(1.25 * strength, 1.15));
+    return fillColor(after > before ? GROWN_HUE : SHRUNK_HUE, STRONGEST * strength);
   },
   describe: (node) =>
     /** @type {const} */ (["total", "self"]).map((kind) => {
@@ -80,9 +81,9 @@ const DIFFERENTIAL = {
       ),
     ),
     legend([
-      [fillColor(GROWN_HUE, 1), "more in B"],
+      [fillColor(GROWN_HUE, STRONGEST), "more in B"],
       [fillColor(0, 0), "same"],
-      [fillColor(SHRUNK_HUE, 1), "less in B"],
+      [fillColor(SHRUNK_HUE, STRONGEST), "less in B"],
     ]),
   ],
 };

@@ -81,7 +81,7 @@ export class FilterBar {
       ),
       menu(
         "hide",
-        "Show small weights",
+        "All weights",
         [0.1, 1, 5].map((share) => [share, `Hide below ${share}%`]),
       ),
     ];

@@ -167,8 +167,7 @@ export class FlameView {
     const reset = () => this.zoomTo(root);
     fill(
       this.bar,
-      this.style.controls(),
-      el("span", { class: "spacer" }),
+      el("span", { class: "spacer" }, this.style.controls()),
       matches &&
         el(
           "span",

@@ -40,7 +40,12 @@ function errorLine() {
 
 /**
  * Builds the page and keeps it up to date.
- * @param {{title: string, subtitle: string, tabs: Tab[], parts: Part[], shortcuts: Shortcut[]}} page
+ * @param {object} page
+ * @param {string} page.title
+ * @param {string} page.subtitle
+ * @param {Tab[]} page.tabs
+ * @param {Part[]} page.parts What lies above the tabs.
+ * @param {Shortcut[]} page.shortcuts
  */
 export function startPage({ title, subtitle, tabs, parts, shortcuts }) {
   const nav = el("nav");

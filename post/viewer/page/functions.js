@@ -16,6 +16,7 @@ import { adjust, choice, choose, linkTo, listChoice } from "post/viewer/page/sta
 const MOST_NEIGHBOURS = 200;
 
 /** @typedef {import("post/viewer/page/model.js").FunctionTotals} Totals */
+/** @typedef {import("post/viewer/page/state.js").Choices} Choices */
 
 /** @type {Record<string, (a: Totals, b: Totals) => number>} */
 const ORDERS = {
@@ -73,7 +74,7 @@ function neighbourTable(func, side) {
 export function filterButtons(func) {
   const { module } = data.functions[func];
   const charge = [...new Set([...listChoice("charge"), module])].join(".");
-  /** @type {(label: string, title: string, choices: Record<string, string | number>) => HTMLElement} */
+  /** @type {(label: string, title: string, choices: Choices) => HTMLElement} */
   const button = (label, title, choices) =>
     el("button", { title, onclick: () => choose({ zoom: "", ...choices }) }, label);
   return [

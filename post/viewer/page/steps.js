@@ -19,12 +19,21 @@ const FETCH_MARGIN = 500;
 export function stepAt(held, position) {
   const [site, ...accesses] = [held.steps[position - held.from]].flat();
   const [address, func, offset, text, line] = held.sites[site];
-  return { address, func, offset, text, line, accesses: accesses.map((i) => held.accesses[i]) };
+  // The symbol says more than the address before it, and room is short.
+  const short = text.replace(/0x[0-9a-f]+ </, "<");
+  return {
+    address,
+    func,
+    offset,
+    text: short,
+    line,
+    accesses: accesses.map((i) => held.accesses[i]),
+  };
 }
 
 /** @param {import("post/viewer/page/data.js").Access} access */
 export function describeAccess([write, size, address, place]) {
-  return `${write ? "write" : "read"} ${size} at ${address}${place && ` ${place}`}`;
+  return `${write ? "write" : "read"} ${size} ${address}${place && ` ${place}`}`;
 }
 
 /** @param {number} distance */
@@ -116,7 +125,7 @@ export class StepList {
         ),
         events && el("span", { class: "event" }, events),
       ),
-      el("span", { class: "muted" }, line),
+      el("span", { class: "muted tail", title: line }, el("bdi", {}, line)),
     );
     result.setAttribute("aria-selected", String(position === cursor()));
     result.addEventListener("click", (event) => {
@@ -148,8 +157,8 @@ export class StepList {
           "p",
           { class: "notice" },
           `This page holds instructions ${formatInteger(data.steps.from)} to `,
-          `${formatInteger(data.steps.to - 1)} one by one. For these, use post -serve, or post -html `,
-          `-skip ${this.first}.`,
+          `${formatInteger(data.steps.to - 1)} one by one. `,
+          `For these, use post -serve, or post -html -skip ${this.first}.`,
         ),
       );
     }

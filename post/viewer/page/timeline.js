@@ -3,35 +3,47 @@
 import { el, isTyping } from "web/dom.js";
 import { formatBytes, formatColor, formatCount, formatPercent } from "web/format.js";
 import { themeValue } from "web/theme.js";
-import { AXIS_HEIGHT, drawAxis } from "post/viewer/page/axis.js";
+import { AXIS_HEIGHT, LABEL_WIDTH, MARGIN, drawAxis, zoomed } from "post/viewer/page/axis.js";
 import { KIND_COLORS, legend } from "post/viewer/page/colors.js";
 import { data, describeWeight, formatPlace, threadLabel } from "post/viewer/page/data.js";
 import { clamp, isThreadShown, range } from "post/viewer/page/model.js";
-import { choose, numberChoice } from "post/viewer/page/state.js";
+import { choice, choose, numberChoice } from "post/viewer/page/state.js";
 import { Surface } from "post/viewer/page/surface.js";
 
-const LABEL_WIDTH = 170;
 const LANE_HEIGHT = 28;
+const FIRST_THREADS = 4;
 const LANES_IN_VIEW = 5.5;
-const MARGIN = 12;
 const KINDS = /** @type {const} */ (["kernel", "user", "waiting"]);
 
 /**
  * @typedef {import("post/viewer/page/data.js").Moment} Moment
  * @typedef {import("post/viewer/page/data.js").Counter} Counter
- * @typedef {{thread: number, weights: number[], total: number, moments: Moment[]}} ThreadLane
- *   It has a weight for each slice and kind.
+ * @typedef {object} ThreadLane
+ * @property {number} thread
+ * @property {number[]} weights For each slice and kind.
+ * @property {number[]} depths For each slice, the sum of weight times call depth.
+ * @property {number} total
+ * @property {Moment[]} moments
  */
 
 function threadLanes() {
   /** @type {ThreadLane[]} */
-  const lanes = data.threads.map((_, thread) => ({ thread, weights: [], total: 0, moments: [] }));
+  const lanes = data.threads.map((_, thread) => ({
+    thread,
+    weights: [],
+    depths: [],
+    total: 0,
+    moments: [],
+  }));
+  const depthOf = [0];
+  data.tree.parents.forEach((parent, id) => id && depthOf.push(depthOf[parent] + 1));
   data.slices.forEach((cells, slice) => {
     for (let i = 0; i < cells.length; i += 3) {
       const { thread, state } = data.tracks[cells[i + 1]];
       const { kernel } = data.functions[data.tree.functions[cells[i]]];
       const kind = KINDS.indexOf(state !== "running" ? "waiting" : kernel ? "kernel" : "user");
-      const { weights } = lanes[thread];
+      const { weights, depths } = lanes[thread];
+      depths[slice] = (depths[slice] ?? 0) + cells[i + 2] * depthOf[cells[i]];
       const at = slice * KINDS.length + kind;
       weights[at] = (weights[at] ?? 0) + cells[i + 2];
       if (state === "running") lanes[thread].total += cells[i + 2];
@@ -49,6 +61,14 @@ function threadLanes() {
  */
 function sliceWeights(lane, slice) {
   return KINDS.map((_, kind) => lane.weights[slice * KINDS.length + kind] ?? 0);
+}
+
+/**
+ * @param {ThreadLane} lane
+ * @param {number} slice
+ */
+function meanDepth(lane, slice) {
+  return lane.depths[slice] / sliceWeights(lane, slice).reduce((a, b) => a + b);
 }
 
 /**
@@ -79,15 +99,15 @@ function chooseSlices(first, end) {
 export class Timeline {
   constructor() {
     const threads = threadLanes();
-    /** @type {(ThreadLane | Counter)[]} */
-    this.lanes = [...threads.slice(0, 3), ...data.counters, ...threads.slice(3)];
-    if (threads.length <= 8) this.lanes = [...threads, ...data.counters];
-    this.fullSlice = data.sliceWidth;
-    if (!data.traced && data.unit !== "nanoseconds")
-      this.fullSlice = threads.reduce(
-        (most, lane) => lane.weights.reduce((a, b) => Math.max(a, b), most),
-        1,
-      );
+    /** @type {(ThreadLane | Counter)[]} The counters must not drown among many threads. */
+    this.lanes = [
+      ...threads.slice(0, FIRST_THREADS),
+      ...data.counters,
+      ...threads.slice(FIRST_THREADS),
+    ];
+    const weights = threads.flatMap((lane) => lane.weights);
+    const isCounted = !data.traced && data.unit !== "nanoseconds";
+    this.fullSlice = isCounted ? weights.reduce((a, b) => Math.max(a, b), 1) : data.sliceWidth;
     /** @type {[number, number] | undefined} */
     this.drag = undefined;
     /** @type {Surface} */
@@ -96,7 +116,7 @@ export class Timeline {
       () => this.update(),
       (x, y) => this.describe(x, y),
     );
-    const lanesInView = threads.length ? LANES_IN_VIEW : 2 * LANES_IN_VIEW;
+    const lanesInView = data.tracks.length ? LANES_IN_VIEW : 2 * LANES_IN_VIEW;
     this.surface.root.style.height = `${AXIS_HEIGHT + Math.min(this.lanes.length, lanesInView) * LANE_HEIGHT + 2}px`;
     this.root = el("section", { id: "timeline" }, this.surface.root);
     this.legend = legend(
@@ -111,6 +131,13 @@ export class Timeline {
   xOf(at) {
     const width = this.surface.width - LABEL_WIDTH - MARGIN;
     return LABEL_WIDTH + ((at - data.from) / (data.to - data.from)) * width;
+  }
+
+  /** @param {number} slice */
+  edgesOf(slice) {
+    return [slice, slice + 1].map((edge) =>
+      Math.round(this.xOf(Math.min(data.from + edge * data.sliceWidth, data.to))),
+    );
   }
 
   /** @param {number} x */
@@ -211,6 +238,9 @@ export class Timeline {
         (weight, kind) =>
           weight > 0 && `${KINDS[kind]}: ${formatPercent(weight, sum)}, ${describeWeight(weight)}`,
       ),
+      data.traced &&
+        sum > 0 &&
+        `Mean call depth (the darker part): ${Math.round(meanDepth(lane, this.sliceAt(x)))}`,
     ];
   }
 
@@ -224,7 +254,7 @@ export class Timeline {
     for (let slice = 0; slice < data.slices.length; slice++) {
       const from = data.from + slice * data.sliceWidth;
       const to = Math.min(from + data.sliceWidth, data.to);
-      const left = Math.round(this.xOf(from));
+      const [left, right] = this.edgesOf(slice);
       const weights = sliceWeights(lane, slice);
       const sum = weights.reduce((a, b) => a + b);
       const full = Math.max(sum, (this.fullSlice * (to - from)) / data.sliceWidth);
@@ -232,9 +262,37 @@ export class Timeline {
       weights.forEach((weight, kind) => {
         const size = weight && Math.min(Math.max((height * weight) / full, 1), bottom - top);
         context.fillStyle = KIND_COLORS[KINDS[kind]];
-        context.fillRect(left, (bottom -= size), Math.round(this.xOf(to)) - left, size);
+        context.fillRect(left, (bottom -= size), right - left, size);
       });
     }
+    if (data.traced) this.drawDepth(lane, top, height);
+    this.drawMoments(lane, top, height);
+  }
+
+  /**
+   * A thread always runs on an axis of instructions, so its call depth shows the phases.
+   * @param {ThreadLane} lane
+   * @param {number} top
+   * @param {number} height
+   */
+  drawDepth(lane, top, height) {
+    const { context } = this.surface;
+    const depths = lane.depths.map((_, slice) => meanDepth(lane, slice));
+    const deepest = depths.reduce((a, b) => Math.max(a, b), 1);
+    context.fillStyle = `${themeValue("background")}70`;
+    depths.forEach((depth, slice) => {
+      const [left, right] = this.edgesOf(slice);
+      context.fillRect(left, top, right - left, height * (1 - depth / deepest));
+    });
+  }
+
+  /**
+   * @param {ThreadLane} lane
+   * @param {number} top
+   * @param {number} height
+   */
+  drawMoments(lane, top, height) {
+    const { context } = this.surface;
     const marks = lane.moments.filter(({ kind }) => kind === "mark");
     for (const moment of lane.moments) {
       context.fillStyle = momentColor(moment);
@@ -313,6 +371,17 @@ export class Timeline {
     }
     context.globalAlpha = 1;
     drawAxis(surface, data.from, data.to, (at) => this.xOf(at));
+    if (choice("left") && ["chart", "addresses"].includes(choice("view"))) {
+      const [near, far] = [this.xOf(zoomed().left), this.xOf(zoomed().right)];
+      context.strokeStyle = themeValue("text");
+      context.lineWidth = 1.5;
+      context.strokeRect(
+        near,
+        surface.top + AXIS_HEIGHT,
+        far - near,
+        surface.height - AXIS_HEIGHT - 2,
+      );
+    }
     surface.label(
       data.traced ? "instructions" : "time",
       MARGIN,

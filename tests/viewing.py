@@ -108,15 +108,15 @@ class Viewer:
         at = self.label(view, text)
         return self.point(f"{view} canvas", at.x + 2, at.y)
 
-    def pixels(self, view, color):
+    def pixels(self, view, color, within=30):
         """How many pixels of a canvas are about this (red, green, blue)."""
         return self.script("""
-            const [canvas, color] = arguments;
+            const [canvas, color, within] = arguments;
             const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
             let count = 0;
             for (let i = 0; i < data.length; i += 4)
-              count += color.every((part, k) => Math.abs(data[i + k] - part) < 30);
-            return count;""", self.find(f"{view} canvas"), color)
+              count += color.every((part, k) => Math.abs(data[i + k] - part) < within);
+            return count;""", self.find(f"{view} canvas"), color, within)
 
     def rows(self, selector, which=".row"):
         """The cells of the rows in view."""

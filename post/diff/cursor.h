@@ -3,7 +3,11 @@
 #ifndef POST_DIFF_CURSOR_H
 #define POST_DIFF_CURSOR_H
 
+#include <string.h>
+
 #include "post/regions.h"
+
+#define CURSOR_MEMORY 64
 
 struct cursor {
 	struct replay *replay;
@@ -15,14 +19,19 @@ struct cursor {
 	const uint64_t *values;
 	uint64_t blocks_left;
 	uint32_t index;
+	const uint32_t *first_block;
+	uint32_t earlier_blocks[CURSOR_MEMORY]; /* The last ones of earlier runs; 0 for none. */
 	uint64_t position; /* Selected instructions of the thread before the cursor. */
 
 	struct regions *regions; /* The history's, or own_regions. */
 	struct regions *own_regions;
 	uint64_t stack_pointer; /* Where recording last started or resumed; 0 when unknown. */
-	uint64_t restarts; /* How often it did. */
+	uint64_t arguments[2]; /* Where the strings of argv start and end; 0 when unknown. */
+	const struct nrm_task *task;
+	uint64_t restarts; /* Of recording. */
 	uint64_t gaps; /* Without those that the user asked for. */
 	uint64_t kernel_passed; /* Instructions. */
+	bool has_windows; /* Tracing was off at some point, as it is outside --function. */
 	bool ended;
 	struct nrm_error *error;
 };
@@ -38,10 +47,21 @@ const struct replay_block *cursor_block(struct cursor *cursor);
 void cursor_step(struct cursor *cursor, const struct replay_block *block);
 unsigned int cursor_accesses(const struct cursor *cursor, const struct replay_block *block,
 			     struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
+bool cursor_is_on_stack(struct cursor *cursor, uint64_t address);
+/* The sites of the last few blocks before the cursor, the nearest first. The caller frees it. */
+GPtrArray *cursor_look_back(const struct cursor *cursor);
+
+typedef void cursor_visit_fn(void *context, struct cursor *cursor,
+			     const struct replay_block *block);
 /*
  * Runs until the current function has returned, or recording has restarted. Returns how many
- * instructions that took.
+ * instructions that took. `visit` may be NULL.
  */
-uint64_t cursor_leave_function(struct cursor *cursor);
+uint64_t cursor_leave_function(struct cursor *cursor, cursor_visit_fn *visit, void *context);
+
+static inline bool site_uses_stack_pointer(const struct site *site)
+{
+	return memchr(site->facts.reads, NRM_REG_STACK, sizeof(site->facts.reads));
+}
 
 #endif

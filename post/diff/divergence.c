@@ -3,9 +3,8 @@
 
 #include <inttypes.h>
 
+#include "post/diff/alignment.h"
 #include "post/diff/layouts.h"
-
-#define PAGE_BYTES 4096
 
 /*
  * A block of the first trace that was found equal to one of the other. It is equal again whenever
@@ -45,23 +44,33 @@ static void free_difference(void *data)
 	g_free(difference);
 }
 
-/* Counts a difference at the last common instruction. Returns it if it is the first there. */
-static struct difference *note_difference(struct comparison *comparison, enum difference_kind kind)
+static void *key_of(const struct comparison *comparison, enum difference_kind kind)
 {
-	struct divergence *result = comparison->result;
 	const size_t site = comparison->last ? comparison->last->id : 0;
-	void *key = GSIZE_TO_POINTER(site * (DIFFERENCE_END + 1) + kind);
+
+	return GSIZE_TO_POINTER(site * (DIFFERENCE_END + 1) + kind);
+}
+
+/* Counts a difference at the last common instruction, and takes over its strings. */
+static void note_difference(struct comparison *comparison, struct difference *found)
+{
+	const enum difference_kind kind = found->kind;
+	struct divergence *result = comparison->result;
+	void *key = key_of(comparison, kind);
 	struct difference *difference = g_hash_table_lookup(result->by_site, key);
 
 	if (difference) {
 		difference->count++;
-		return NULL;
+		return;
 	}
 	difference = g_new(struct difference, 1);
 	*difference = (struct difference){
 		.kind = kind,
 		.site = comparison->last,
 		.count = 1,
+		.next = { found->next[0], found->next[1] },
+		.accesses = { g_steal_pointer(&found->accesses[0]),
+			      g_steal_pointer(&found->accesses[1]) },
 		.thread = comparison->thread,
 		.callers = g_ptr_array_new(),
 		.before = g_ptr_array_new(),
@@ -73,7 +82,6 @@ static struct difference *note_difference(struct comparison *comparison, enum di
 	}
 	g_hash_table_insert(result->by_site, key, difference);
 	g_ptr_array_add(result->differences, difference);
-	return difference;
 }
 
 static char *describe_access(struct cursor *cursor, const struct nrm_access *access)
@@ -95,15 +103,54 @@ static void set_last(struct comparison *comparison, const struct site *site, uin
 	}
 }
 
-static bool compare_accesses(struct comparison *comparison, const struct replay_block *blocks[2])
+/*
+ * Notes a difference, unless it is only a string function's answer to the alignment of the stack.
+ * To learn that, both runs may have to leave the function. Returns whether they did.
+ */
+static bool judge(struct comparison *comparison, struct difference *found, bool may_be_alignment)
+{
+	struct detour detour = { .touches_stack = found->kind == DIFFERENCE_ADDRESS };
+	uint64_t passed[2];
+	struct origins origins;
+
+	if (!may_be_alignment || !comparison->result->data_compared ||
+	    comparison->layouts.stack_shift % PAGE_BYTES == 0 ||
+	    !alignment_decides(&comparison->sides[0], comparison->last, &origins)) {
+		note_difference(comparison, found);
+		return false;
+	}
+	for (int side = 0; side < 2; side++)
+		passed[side] = alignment_follow(&comparison->sides[side], origins, &detour);
+	/* A check of one function must not pass over a branch that may depend on a secret. */
+	if (detour.touches_stack && !detour.calls &&
+	    !(detour.branches_on_data && comparison->sides[0].has_windows)) {
+		comparison->result->aligned_calls++;
+		return true;
+	}
+	note_difference(comparison, found);
+	for (int side = 0; side < 2 && comparison->result->options.all; side++)
+		comparison->result->passed[side] += passed[side];
+	comparison->adrift = true;
+	return true;
+}
+
+enum outcome {
+	SAME,
+	DIFFERENT,
+	LEFT_FUNCTION,
+};
+
+static enum outcome compare_accesses(struct comparison *comparison,
+				     const struct replay_block *blocks[2])
 {
 	struct nrm_access accesses[2][NRM_MAX_INSN_ACCESSES];
 	unsigned int counts[2], same;
-	struct difference *difference;
+	struct difference found = { .kind = DIFFERENCE_ADDRESS };
+	bool on_stack = true, left;
 
 	/* Where the kernel's own objects lie differs from call to call. */
 	if (blocks[0]->raw->flags & NRM_BLOCK_KERNEL)
-		return true;
+		return SAME;
 	for (int side = 0; side < 2; side++)
 		counts[side] =
 			cursor_accesses(&comparison->sides[side], blocks[side], accesses[side]);
@@ -111,14 +158,24 @@ static bool compare_accesses(struct comparison *comparison, const struct replay_
 				      (const struct nrm_access *[]){ accesses[0], accesses[1] },
 				      MIN(counts[0], counts[1]));
 	if (same == MAX(counts[0], counts[1]))
-		return true;
-	difference = note_difference(comparison, DIFFERENCE_ADDRESS);
-	for (int side = 0; difference && side < 2; side++)
-		difference->accesses[side] =
+		return SAME;
+	for (int side = 0; side < 2; side++) {
+		struct cursor *cursor = &comparison->sides[side];
+
+		on_stack &= same < counts[side] &&
+			    cursor_is_on_stack(cursor, accesses[side][same].address);
+		if (g_hash_table_contains(comparison->result->by_site,
+					  key_of(comparison, found.kind)))
+			continue;
+		found.accesses[side] =
 			same < counts[side]
-				? describe_access(&comparison->sides[side], &accesses[side][same])
+				? describe_access(cursor, &accesses[side][same])
 				: g_strdup(same ? "touches nothing more" : "touches nothing");
-	return false;
+	}
+	left = judge(comparison, &found, on_stack);
+	g_free(found.accesses[0]);
+	g_free(found.accesses[1]);
+	return left ? LEFT_FUNCTION : DIFFERENT;
 }
 
 /* Whether both blocks compute their addresses from the same slots, by addition alone. */
@@ -226,14 +283,17 @@ static bool compare_blocks(struct comparison *comparison, const struct replay_bl
 
 	do {
 		const struct site *site = blocks[0]->sites[a->index];
+		enum outcome outcome = SAME;
 
 		if (!sites_match(site, blocks[1]->sites[b->index]))
 			return false;
 		set_last(comparison, site, 0);
-		if (!comparison->result->data_compared || compare_accesses(comparison, blocks))
-			comparison->result->equal++;
-		else
-			whole = false;
+		if (comparison->result->data_compared)
+			outcome = compare_accesses(comparison, blocks);
+		if (outcome == LEFT_FUNCTION)
+			return true;
+		comparison->result->equal += outcome == SAME;
+		whole &= outcome == SAME;
 		cursor_step(a, blocks[0]);
 		cursor_step(b, blocks[1]);
 	} while (a->index && b->index && !must_stop(comparison->result));
@@ -242,28 +302,25 @@ static bool compare_blocks(struct comparison *comparison, const struct replay_bl
 	return true;
 }
 
-static void note_parting(struct comparison *comparison, const struct replay_block *blocks[2])
+/* Returns whether both runs have left the function in which they parted. */
+static bool note_parting(struct comparison *comparison, const struct replay_block *blocks[2])
 {
-	const struct site *next[2] = { NULL, NULL };
-	enum difference_kind kind = DIFFERENCE_BRANCH;
-	struct difference *difference;
+	struct difference found = { .kind = DIFFERENCE_BRANCH };
 
 	if (comparison->adrift)
-		return;
+		return false;
 	for (int side = 0; side < 2; side++)
 		if (blocks[side])
-			next[side] = blocks[side]->sites[comparison->sides[side].index];
-	if (!next[0] || !next[1]) {
-		kind = DIFFERENCE_END;
+			found.next[side] = blocks[side]->sites[comparison->sides[side].index];
+	if (!blocks[0] || !blocks[1]) {
+		found.kind = DIFFERENCE_END;
 	} else if (!comparison->last) {
-		kind = DIFFERENCE_START;
-		set_last(comparison, next[0], 0);
+		found.kind = DIFFERENCE_START;
+		set_last(comparison, found.next[0], 0);
 	} else if (comparison->last->facts.flow == NRM_FLOW_NONE) {
-		kind = DIFFERENCE_CODE;
+		found.kind = DIFFERENCE_CODE;
 	}
-	difference = note_difference(comparison, kind);
-	if (difference)
-		memcpy(difference->next, next, sizeof(next));
+	return judge(comparison, &found, found.kind == DIFFERENCE_BRANCH);
 }
 
 /* Takes both runs out of the function in which they parted. */
@@ -279,7 +336,8 @@ static void resynchronise(struct comparison *comparison)
 
 		/* A run that is already at its next traced call waits there for the other. */
 		if (!restarted[side] || restarted[!side])
-			comparison->result->passed[side] += cursor_leave_function(cursor);
+			comparison->result->passed[side] +=
+				cursor_leave_function(cursor, NULL, NULL);
 		comparison->last_restarts[side] = cursor->restarts;
 	}
 	comparison->adrift = true;
@@ -290,7 +348,7 @@ static void pass_rest(struct comparison *comparison, int side)
 	struct cursor *cursor = &comparison->sides[side];
 
 	while (cursor_block(cursor))
-		comparison->result->passed[side] += cursor_leave_function(cursor);
+		comparison->result->passed[side] += cursor_leave_function(cursor, NULL, NULL);
 }
 
 static void compare_sides(struct comparison *comparison)
@@ -308,9 +366,8 @@ static void compare_sides(struct comparison *comparison)
 			    compare_blocks(comparison, blocks))
 				continue;
 		}
-		note_parting(comparison, blocks);
-		if (must_stop(comparison->result))
-			return;
+		if (note_parting(comparison, blocks) || must_stop(comparison->result))
+			continue;
 		if (blocks[0] && blocks[1])
 			resynchronise(comparison);
 		else

@@ -47,6 +47,8 @@ struct divergence {
 	bool stack_pages_differ; /* The stacks start at different offsets in their pages. */
 	uint64_t equal; /* Instructions. */
 	uint64_t passed[2]; /* Instructions between a difference and the next common return. */
+	uint64_t aligned_calls; /* Of string functions, in which only alignment made the runs part.
+				 */
 	uint64_t kernel_passed;
 	uint64_t gaps;
 	uint64_t guessed_areas;

@@ -4,7 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define PAGE_BYTES 4096
+#include "post/diff/alignment.h"
+
 #define ABI_STACK_ALIGNMENT 16
 /* Outside any known mapping, addresses this close are taken to move together. */
 #define GRANULE_BITS 20
@@ -79,7 +80,7 @@ uint64_t site_alignment(const struct replay *replay, const struct site *site)
 	alignment = -(int64_t)GINT32_FROM_LE(mask);
 	if (alignment <= ABI_STACK_ALIGNMENT || alignment > PAGE_BYTES)
 		return 0;
-	return alignment & (alignment - 1) ? 0 : alignment;
+	return (alignment & (alignment - 1)) || is_string_function(site->function) ? 0 : alignment;
 }
 
 void layouts_follow_stack(struct layouts *layouts)
@@ -134,9 +135,9 @@ static void end_realignments(struct layouts *layouts, uint64_t return_slot)
 	}
 }
 
-static bool uses_stack_pointer(const struct site *site)
+static bool is_argument(const struct cursor *cursor, uint64_t address)
 {
-	return memchr(site->facts.reads, NRM_REG_STACK, sizeof(site->facts.reads));
+	return address >= cursor->arguments[0] && address < cursor->arguments[1];
 }
 
 static bool stack_addresses_match(struct layouts *layouts, const struct site *site,
@@ -144,7 +145,10 @@ static bool stack_addresses_match(struct layouts *layouts, const struct site *si
 {
 	const uint64_t shift = addresses[1] - addresses[0];
 
-	if (!layouts->stack_shift_known && uses_stack_pointer(site)) {
+	if (is_argument(&layouts->sides[0], addresses[0]) &&
+	    shift == layouts->sides[1].arguments[0] - layouts->sides[0].arguments[0])
+		return true;
+	if (!layouts->stack_shift_known && site_uses_stack_pointer(site)) {
 		layouts->stack_shift = shift;
 		layouts->stack_shift_known = true;
 	}
@@ -270,6 +274,9 @@ char *cursor_describe_address(struct cursor *cursor, uint64_t address)
 
 	if (!region)
 		return g_strdup_printf("0x%" PRIx64, address);
+	if (is_argument(cursor, address))
+		return g_strdup_printf("[arguments]+0x%" PRIx64 " (0x%" PRIx64 ")",
+				       address - cursor->arguments[0], address);
 	origin = region->kind == REGION_STACK && cursor->stack_pointer ? cursor->stack_pointer
 								       : region->origin;
 	place = region_describe(region, origin, address);

@@ -6,6 +6,7 @@
 #include "post/diff/cursor.h"
 #include "post/profile/tally.h"
 
+#define PAGE_BYTES 4096
 #define LAYOUTS_MAX_REALIGNMENTS 16
 
 /* Code that rounds the stack pointer down moves what follows by another amount in each run. */

@@ -2,6 +2,7 @@
 /* The differences between two runs, for people and as JSON. */
 #include <inttypes.h>
 
+#include "post/diff/alignment.h"
 #include "post/diff/divergence.h"
 #include "post/disasm.h"
 #include "post/json.h"
@@ -162,14 +163,12 @@ static void print_difference(struct output *out, const struct divergence *diverg
 	output_char(out, '\n');
 }
 
-static bool differs_in_c_library(const struct divergence *divergence)
+static bool differs_in_string_function(const struct divergence *divergence)
 {
 	for (guint i = 0; i < divergence->differences->len; i++) {
 		const struct difference *difference = divergence->differences->pdata[i];
 
-		if (difference->site &&
-		    g_regex_match_simple("^(libc[.-]|ld[.-])",
-					 difference->site->function->module_name, 0, 0))
+		if (difference->site && is_string_function(difference->site->function))
 			return true;
 	}
 	return false;
@@ -201,7 +200,14 @@ static GPtrArray *collect_notes(const struct divergence *divergence)
 						"paired by their mappings, and were paired by "
 						"their first use",
 						divergence->guessed_areas));
-	if (divergence->stack_pages_differ && differs_in_c_library(divergence))
+	if (divergence->aligned_calls)
+		g_ptr_array_add(
+			notes,
+			g_strdup_printf(
+				"%" PRIu64
+				" calls of string functions were passed over, since ASLR aligned the two stacks differently; to compare them too, record under setarch -R",
+				divergence->aligned_calls));
+	if (divergence->stack_pages_differ && differs_in_string_function(divergence))
 		g_ptr_array_add(notes,
 				g_strdup("ASLR aligned the two stacks differently, and the C "
 					 "library's string functions branch on alignment; to "

@@ -212,7 +212,7 @@ def test_address_map(viewer, page):
     viewer.show(page, "view=addresses")
     stack, table = viewer.label("#addresses", "[stack]"), viewer.label("#addresses", "phases")
     assert stack.y < table.y
-    assert viewer.pixels("#addresses", READ) > 500 and viewer.pixels("#addresses", WRITE) > 500
+    assert all(viewer.pixels("#addresses", color, within=100) > 2000 for color in (READ, WRITE))
     height = viewer.find("#addresses canvas").size["height"]
 
     def hover_table():
@@ -263,7 +263,7 @@ def test_a_profile_in_every_view(viewer, profile_page):
     assert viewer.pixels("#timeline", USER) > 500 and viewer.pixels("#timeline", WAITING) > 2000
     viewer.tab("Flame graph")
     viewer.label("#flame", "nap")
-    viewer.choose("state", "Running")
+    viewer.choose("state", "On a CPU")
     viewer.label("#flame", "sum_cells")
     assert "nap" not in [at.text for at in viewer.labels("#flame")]
     for tab, view in (("Top-down", "#top-down"), ("Bottom-up", "#bottom-up"),

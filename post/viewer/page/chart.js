@@ -240,6 +240,7 @@ export class ChartView {
     const { left, right } = this.axis.update();
     const calls = this.source.best(left, right);
     this.axis.request(this.source);
+    this.steps.update();
     this.rows = calls ? boxesOf(calls) : [];
     this.grain = calls?.grain ?? 1;
     this.matches = searchTest();
@@ -261,6 +262,5 @@ export class ChartView {
     for (let row = 0; row < depth; row++) if (surface.isRowVisible(rowTop(row))) this.drawRow(row);
     if (this.axis.scale >= STEP_PIXELS && this.grain === 1) this.drawSteps();
     this.axis.draw();
-    this.steps.update();
   }
 }

@@ -31,7 +31,7 @@ function states() {
   );
   if (!waits.size) return [];
   return [
-    ["running", "Running"],
+    ["running", "On a CPU"],
     ["waiting", "Waiting"],
     ...[...waits].map((state) => /** @type {[string, string]} */ ([state, `Waiting: ${state}`])),
   ];

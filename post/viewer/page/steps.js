@@ -9,6 +9,7 @@ import { LINE_HEIGHT, functionCell, keyDistance, numberCell, row } from "post/vi
 import { adjust, choose } from "post/viewer/page/state.js";
 
 const FETCH_MARGIN = 500;
+const HEIGHT_SHARE = 0.36;
 
 /** @typedef {import("post/viewer/page/data.js").Steps} Steps */
 
@@ -79,7 +80,8 @@ export class StepList {
   }
 
   get capacity() {
-    return Math.max(Math.floor(this.root.clientHeight / LINE_HEIGHT) - 1, 1);
+    const height = (this.root.parentElement?.clientHeight ?? 0) * HEIGHT_SHARE;
+    return Math.max(Math.floor(height / LINE_HEIGHT) - 1, 1);
   }
 
   /**

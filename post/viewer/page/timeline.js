@@ -124,6 +124,7 @@ export class Timeline {
         threads.some((lane) => lane.weights.some((_w, at) => at % KINDS.length === kind)),
       ).map((kind) => [KIND_COLORS[kind], kind]),
     );
+    if (data.traced) this.legend.append(el("span", {}, "darker: call depth"));
     this.listen();
   }
 

@@ -77,10 +77,10 @@ TRACED static int copy_length(const uint8_t *secret)
 	const uint8_t *from = sbox;
 
 #ifdef __x86_64__
-	__asm__ volatile("rep movsb"
+	__asm__ volatile("rep movsb" /* leak: copy_length */
 			 : "+D"(to), "+S"(from), "+c"(length)
 			 :
-			 : "memory"); /* leak: copy_length */
+			 : "memory");
 #endif
 	return local[0];
 }

@@ -226,6 +226,28 @@ static void name_from_proc(struct nrm_stream *stream, pid_t pid, pid_t tid)
 		nrm_stream_name(stream, process_name, thread_name);
 }
 
+/* Where argv's strings lie depends on the environment's size, which post -diff must discount. */
+static void store_arguments(struct recording *recording, pid_t pid)
+{
+	enum {
+		ARG_START = 45,
+		ARG_END = 46
+	};
+	g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);
+	g_autofree char *text = NULL;
+	const char *name_end =
+		g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
+	g_auto(GStrv) fields = name_end ? g_strsplit(name_end + 2, " ", -1) : NULL;
+
+	if (!fields || g_strv_length(fields) <= ARG_END)
+		return;
+
+	g_autofree char *key = g_strdup_printf("arguments.%d", pid);
+	g_autofree char *range = g_strjoin(" ", fields[ARG_START], fields[ARG_END], NULL);
+
+	nrm_define_property(recording->writer, key, range);
+}
+
 void recording_annotate(struct recording *recording, pid_t pid, pid_t tid,
 			const struct nrm_event *event)
 {
@@ -275,6 +297,8 @@ struct track *track_open(struct recording *recording, pid_t pid, pid_t tid)
 		.outside = recording_to_skip(recording),
 	};
 	name_from_proc(track->stream, pid, tid);
+	if (pid == tid)
+		store_arguments(recording, pid);
 	g_hash_table_insert(recording->tracks, GINT_TO_POINTER(tid), track);
 	recording->track_count++;
 	return track;

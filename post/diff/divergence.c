@@ -134,6 +134,20 @@ static bool judge(struct comparison *comparison, struct difference *found, bool 
 	return true;
 }
 
+/* A string function masks a load by bytes past the string's end, where old pointers may lie. */
+static bool is_masked_by_litter(const struct comparison *comparison,
+				const struct replay_block *block)
+{
+	const struct cursor *cursor = &comparison->sides[0];
+	const struct nrm_insn *insn = &block->raw->insns[cursor->index];
+
+	return comparison->layouts.stack_shift && !cursor->has_windows &&
+	       insn->operand_count == 1 &&
+	       block->raw->operands[insn->first_operand].form == NRM_OPERAND_MASKED &&
+	       !(comparison->last->facts.flags & NRM_FACT_STORE) &&
+	       is_string_function(comparison->last->function);
+}
+
 enum outcome {
 	SAME,
 	DIFFERENT,
@@ -157,7 +171,7 @@ static enum outcome compare_accesses(struct comparison *comparison,
 	same = layouts_match_accesses(&comparison->layouts, comparison->last,
 				      (const struct nrm_access *[]){ accesses[0], accesses[1] },
 				      MIN(counts[0], counts[1]));
-	if (same == MAX(counts[0], counts[1]))
+	if (same == MAX(counts[0], counts[1]) || is_masked_by_litter(comparison, blocks[0]))
 		return SAME;
 	for (int side = 0; side < 2; side++) {
 		struct cursor *cursor = &comparison->sides[side];

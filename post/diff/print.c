@@ -204,9 +204,10 @@ static GPtrArray *collect_notes(const struct divergence *divergence)
 		g_ptr_array_add(
 			notes,
 			g_strdup_printf(
-				"%" PRIu64
-				" calls of string functions were passed over, since ASLR aligned the two stacks differently; to compare them too, record under setarch -R",
-				divergence->aligned_calls));
+				"ASLR aligned the two stacks differently, which changed the path of %" PRIu64
+				" call%s of string functions; to compare those too, record under setarch -R",
+				divergence->aligned_calls,
+				divergence->aligned_calls == 1 ? "" : "s"));
 	if (divergence->stack_pages_differ && differs_in_string_function(divergence))
 		g_ptr_array_add(notes,
 				g_strdup("ASLR aligned the two stacks differently, and the C "

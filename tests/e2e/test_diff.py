@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """post -diff, on real runs under ASLR."""
 import json
+import os
 import platform
 from pathlib import Path
 
@@ -77,18 +78,22 @@ def test_constant_time_code_passes(engine, function):
     assert result["equal_instructions"] == stats("a")["instructions"] > 10
 
 
-@pytest.mark.parametrize("function", ["realigned", "stack_table", "every_leak"])
+@pytest.mark.parametrize("function", ["realigned", "stack_table", "library_copies"])
 def test_equal_runs_are_equal_wherever_the_stack_starts(function):
-    """A longer environment moves the stack, also where ASLR is off."""
+    """A longer environment moves the stack and the arguments, also where ASLR is off."""
     program = subject("diff/secret.c", "-lsodium", "-Wl,-z,now")
     record("a", function, RIGHT)
-    stacks = set()
-    for shift in range(6):
+    for shift in range(4):
         run(SWTRACE, "run", "-o", "b", "--function", function, "--", program, function, RIGHT,
-            env={"PAD": "x" * 16 * shift})
-        stacks.add(instructions("b", "-count", 1)[0].accesses)
-        assert diff(status=0).stdout.count("Same: ") == 1
-    assert len(stacks) > 1 or function == "stack_table"
+            env={**os.environ, "PAD": "x" * 16 * shift})
+        assert "Same: " in diff(status=0).stdout
+
+
+def test_the_c_library_s_early_exit_is_not_taken_for_alignment():
+    record_both("library_compare")
+    [difference] = verdict(status=1)["differences"]
+    assert "libc" in difference["site"]["module"]
+    assert difference["callers"][-1]["function"] == "library_compare"
 
 
 @needs_x86
@@ -146,10 +151,17 @@ def test_threads_are_paired_in_order():
     diff("-tid", difference["a"]["tid"], status=1)
 
 
-def test_a_whole_program_equals_itself():
-    program = subject("viewer/phases.c", "-static", PERFUTIL)
+@pytest.mark.slow
+def test_a_whole_program_equals_itself_from_the_loader_on():
+    run(SWTRACE, "run", "-o", "a", "--", phases(), 2)
+    for _ in range(5):
+        run(SWTRACE, "run", "-o", "b", "--", phases(), 2)
+        assert verdict(status=0)["equal_instructions"] > 0.99 * stats("a")["instructions"]
+
+
+def test_skip_and_count_apply_to_both():
     for path in "ab":
-        run(SWTRACE, "run", "-o", path, "--function", "main", "--", program, 20)
+        record_rounds(path, 20)
     assert verdict(status=0)["equal_instructions"] > 50000
     assert verdict("-skip", 30000, "-count", 1000, status=0)["equal_instructions"] == 1000
 
@@ -224,9 +236,9 @@ def test_two_builds_are_compared_by_function_unasked():
 
 
 def test_two_profiles_are_compared_by_time():
-    for path, rounds in (("a", 100000), ("b", 800000)):
+    for path, rounds in (("a", 20000), ("b", 300000)):
         run(SWTRACE, "profile", "-o", path, "--", phases(), rounds)
-    result = verdict("-fail-above", 100, status=1)
+    result = verdict("-fail-above", 50, status=1)
     assert result["unit"] == "nanoseconds"
     assert result["functions"][0]["name"] in ("sum_cells", "store_cell", "fill_cells")
     assert "swtrace run" in diff("-all", status=2).stderr

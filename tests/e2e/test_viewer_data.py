@@ -147,6 +147,7 @@ def test_a_profile_keeps_its_weights():
         assert weights[stack] / 1000 == pytest.approx(truth[stack], abs=1)
 
 
+@pytest.mark.slow
 def test_a_page_for_a_huge_call_tree_stays_small_and_says_what_it_folded():
     run(SWTRACE, "run", "-o", "t", "--function", "main", "--", subject("viewer/bushy.c"), 18)
     page = write_page(Path("t"))

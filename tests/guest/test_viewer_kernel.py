@@ -10,7 +10,7 @@ from guest.vm import Guest
 from harness import POST, instructions, run, stats
 from viewing import Viewer, phases, write_page
 
-pytestmark = [pytest.mark.guest, pytest.mark.browser]
+pytestmark = [pytest.mark.guest, pytest.mark.browser, pytest.mark.slow]
 KERNEL = (238, 138, 51)
 
 

@@ -111,6 +111,28 @@ TRACED static int realigned(const uint8_t *secret)
 	return constant(local) + constant(secret);
 }
 
+/* The C library's paths depend on where in a page the buffers lie. */
+TRACED static int library_copies(const uint8_t *secret)
+{
+	static volatile size_t lengths[] = { 8, 600, 3000 };
+	uint8_t from[PAGE], to[PAGE];
+
+	for (int i = 0; i < 3; i++) {
+		memset(from, secret[0], lengths[i]);
+		memcpy(to, from, lengths[i]);
+	}
+	return to[0];
+}
+
+TRACED static int library_compare(const uint8_t *secret)
+{
+	static volatile size_t length = LENGTH;
+	uint8_t local[LENGTH];
+
+	memcpy(local, secret, LENGTH);
+	return memcmp(local, password, length);
+}
+
 TRACED static int sodium(const uint8_t *secret)
 {
 	return sodium_memcmp(secret, password, LENGTH) + crypto_verify_16(secret, password);
@@ -170,12 +192,12 @@ int main(int argc, char **argv)
 		const char *name;
 		int (*run)(const uint8_t *secret);
 	} cases[] = {
-		CASE(early_exit),   CASE(table),	 CASE(bss_pages),   CASE(heap_table),
-		CASE(mapped_pages), CASE(twin_mappings), CASE(stack_table), CASE(copy_length),
-		CASE(every_leak),   CASE(constant),	 CASE(realigned),   CASE(sodium),
-		CASE(threaded),
+		CASE(early_exit),     CASE(table),	     CASE(bss_pages),	CASE(heap_table),
+		CASE(mapped_pages),   CASE(twin_mappings),   CASE(stack_table), CASE(copy_length),
+		CASE(every_leak),     CASE(constant),	     CASE(realigned),	CASE(sodium),
+		CASE(library_copies), CASE(library_compare), CASE(threaded),
 #ifdef __x86_64__
-		CASE(avx512),	    CASE(avx512_gather),
+		CASE(avx512),	      CASE(avx512_gather),
 #endif
 	};
 

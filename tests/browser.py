@@ -91,7 +91,7 @@ class Browser:
 def chromium():
     program, driver_program = shutil.which("chromium"), shutil.which("chromedriver")
     assert program and driver_program, "Chromium is missing; run scripts/install-deps.sh test"
-    with tempfile.TemporaryDirectory(prefix="pitrace-chromium-", ignore_cleanup_errors=True) as home:
+    with tempfile.TemporaryDirectory(prefix="chromium-", ignore_cleanup_errors=True) as home:
         options = webdriver.ChromeOptions()
         options.binary_location = program
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})

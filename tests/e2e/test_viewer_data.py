@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What post -html and -serve hand to the page, against post's plain reports; the server's guards."""
+"""What post -html and -serve hand to the page, against plain reports; the server's guards."""
 import re
 from collections import Counter
 from pathlib import Path

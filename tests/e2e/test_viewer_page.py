@@ -227,7 +227,8 @@ def test_address_map(viewer, page):
 
 def test_keys_and_themes(viewer, page):
     def brightness():
-        return int(re.search(r"\d+", viewer.find("body").value_of_css_property("background-color"))[0])
+        color = viewer.find("body").value_of_css_property("background-color")
+        return int(re.search(r"\d+", color)[0])
 
     viewer.show(page)
     viewer.press("2")
@@ -291,7 +292,7 @@ def test_a_long_trace_offline_and_served(viewer):
         for position in (2_345_678, 7):
             check_jump(viewer, "long", position)
         viewer.tab("Addresses")
-        viewer.wait(lambda: re.fullmatch(r"\d+ accesses", viewer.texts("#detail")[0]), "each access")
+        viewer.wait(lambda: re.fullmatch(r"\d+ accesses", viewer.texts("#detail")[0]), "detail")
         viewer.tab("Code")
         viewer.row(".source", ";")
         assert viewer.errors() == []
@@ -304,7 +305,8 @@ def test_a_long_trace_offline_and_served(viewer):
 
 def test_differential_flame_graph(viewer, trace, counts):
     run(SWTRACE, "run", "-o", "more", "--function", "work", "--", phases(), 2 * ROUNDS)
-    for first, second, hue, change in ((trace, "more", 22, "+100.0%"), ("more", trace, 252, "−50.0%")):
+    for first, second, hue, change in ((trace, "more", 22, "+100.0%"),
+                                       ("more", trace, 252, "−50.0%")):
         run(POST, "-r", first, "-diff", second, "-flamegraph", "d.html", status=1)
         viewer.show(Path("d.html"))
         assert viewer.label("#flame", "sum_cells").color.endswith(f" {hue})")

@@ -64,10 +64,11 @@ def test_a_system_call_descends_into_the_kernel_in_every_view(folder):
 
 def test_diff_leaves_the_kernel_out_unless_asked(folder):
     def verdict(*options, status):
-        done = run(POST, "-r", folder / "a", "-diff", folder / "b", "-json", *options, status=status)
+        done = run(POST, "-r", "a", "-diff", "b", "-json", *options, status=status, cwd=folder)
         return json.loads(done.stdout)
 
     user = verdict(status=0)
     assert user["equal_instructions"] == stats(folder / "a")["user_instructions"]
     assert user["notes"] == ["kernel code was not compared; add -kernel"]
-    assert verdict("-kernel", "-all", status=None)["equal_instructions"] > user["equal_instructions"]
+    both = verdict("-kernel", "-all", status=None)
+    assert both["equal_instructions"] > user["equal_instructions"]

@@ -18,6 +18,15 @@
 #define vm_flags_clear(vma, flags) ((vma)->vm_flags &= ~(flags))
 #endif
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0) /* An overlay's mapped files got two paths. */
+#define file_user_path(file) (&(file)->f_path)
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0) /* hrtimer_init() was replaced. */
+#define hrtimer_setup(timer, callback, clock, mode) \
+	(hrtimer_init(timer, clock, mode), (timer)->function = (callback))
+#endif
+
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 9, 0) /* FRED arrived. */
 #define pi_x86_uses_fred() cpu_feature_enabled(X86_FEATURE_FRED)
 #else

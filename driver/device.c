@@ -5,6 +5,7 @@
 #include <linux/uaccess.h>
 
 #include "access.h"
+#include "sample.h"
 #include "task.h"
 
 union request {
@@ -131,12 +132,20 @@ static struct miscdevice device = {
 
 static int __init pitrace_init(void)
 {
-	return misc_register(&device);
+	int error = pi_sample_init();
+
+	if (error)
+		return error;
+	error = misc_register(&device);
+	if (error)
+		pi_sample_exit();
+	return error;
 }
 
 static void __exit pitrace_exit(void)
 {
 	misc_deregister(&device);
+	pi_sample_exit();
 	pi_tasks_flush();
 }
 

@@ -5,7 +5,8 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 DRIVER_BUILD ?= $(BUILD)/driver
 DRIVER_SOURCES := $(shell find driver -name '*.[chS]' -o -name 'K*') driver/dkms.conf
-DRIVER_COPIES := $(DRIVER_SOURCES:driver/%=$(DRIVER_BUILD)/%) $(DRIVER_BUILD)/pitrace_abi.h
+DRIVER_COPIES := $(DRIVER_SOURCES:driver/%=$(DRIVER_BUILD)/%) $(DRIVER_BUILD)/pitrace_abi.h \
+	$(DRIVER_BUILD)/pitrace_sample_abi.h
 # Type information for BPF would need pahole and the kernel's own vmlinux.
 KBUILD = env -u CC -u CFLAGS -u LDFLAGS $(MAKE) -C $(KDIR) M=$(abspath $(DRIVER_BUILD)) \
 	CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_FLAGS)
@@ -22,7 +23,7 @@ $(DRIVER_SCRIPTS): $(BUILD)/bin/%: scripts/% Makefile
 $(DRIVER_BUILD)/%: driver/%
 	@install -D -m 644 $< $@
 
-$(DRIVER_BUILD)/pitrace_abi.h: include/pitrace_abi.h
+$(DRIVER_BUILD)/pitrace_%.h: include/pitrace_%.h
 	@install -D -m 644 $< $@
 
 $(DRIVER_BUILD)/dkms.conf: driver/dkms.conf Makefile

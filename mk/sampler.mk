@@ -1,2 +1,7 @@
 # SPDX-License-Identifier: MIT
-SWTRACE_LIBS += -llzma -lz -Wl,--gc-sections
+SWTRACE_LIBS += -llzma -lz
+
+$(BUILD)/tests/unit/test_sampling: $(call objects, \
+	$(addprefix swtrace/images/,jit_map.c kernel.c regions.c symbols.c) \
+	$(addprefix swtrace/engines/sampler/,events.c proc.c record.c thinner.c watcher.c) \
+	$(call sources,swtrace/engines/sampler/arch))

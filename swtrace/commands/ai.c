@@ -52,9 +52,9 @@ static struct nrm_error *read_times(GArray **ret)
 	g_autofree char *text = NULL;
 	char *rest;
 
+	*ret = g_array_new(false, false, sizeof(struct cpu_times));
 	if (!g_file_get_contents("/proc/stat", &text, NULL, NULL))
 		return nrm_error_coded(ENOENT, "cannot read /proc/stat; mount /proc");
-	*ret = g_array_new(false, false, sizeof(struct cpu_times));
 	rest = text;
 	for (char *line; (line = strsep(&rest, "\n")) && g_str_has_prefix(line, "cpu");) {
 		struct cpu_times times = { .cpu = ALL_CPUS };

@@ -27,6 +27,16 @@ struct sampler_arch {
 
 extern const struct sampler_arch sampler_arch;
 
+static inline void registers_from_perf(struct registers *registers, const uint64_t *values)
+{
+	for (int i = 0; i < __builtin_popcountll(sampler_arch.perf_mask); i++) {
+		if (sampler_arch.perf_slots[i] == PERF_SLOT_PC)
+			registers->pc = values[i];
+		else
+			register_set(registers, sampler_arch.perf_slots[i], values[i]);
+	}
+}
+
 typedef bool read_word_fn(void *context, uint64_t address, uint64_t *ret);
 
 /* Turns a frame's registers into its caller's by the ABI's chain of frames. */

@@ -75,14 +75,12 @@ static void take_kernel_stack(struct words *words, struct snapshot *snapshot)
 static void take_registers(struct words *words, struct snapshot *snapshot)
 {
 	uint64_t abi = take(words);
+	const uint64_t *values =
+		abi ? take_words(words, __builtin_popcountll(sampler_arch.perf_mask)) : NULL;
 
 	snapshot->foreign = abi == PERF_SAMPLE_REGS_ABI_32;
-	for (int i = 0; abi && i < __builtin_popcountll(sampler_arch.perf_mask); i++) {
-		if (sampler_arch.perf_slots[i] == PERF_SLOT_PC)
-			snapshot->registers.pc = take(words);
-		else
-			register_set(&snapshot->registers, sampler_arch.perf_slots[i], take(words));
-	}
+	if (values)
+		registers_from_perf(&snapshot->registers, values);
 }
 
 static void take_stack(struct words *words, struct snapshot *snapshot)

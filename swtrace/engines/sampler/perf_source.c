@@ -49,6 +49,11 @@ struct perf_source {
 	GArray *fds[RING_ROLES];
 	/* A thread that starts during attach() may inherit events and then get its own too. */
 	bool may_repeat;
+	/* A ring tells of a loss only with its next record, so the events' own counts are read too.
+	 */
+	bool counts_losses;
+	uint64_t lost_by_rings, lost_by_events, lost_told;
+	uint64_t detached_at;
 	uint64_t straddling[(UINT16_MAX + 1) / 8];
 };
 
@@ -91,6 +96,7 @@ static void plan_samples(struct perf_source *perf, uint64_t period)
 	attributes->sample_type |= PERF_SAMPLE_STACK_USER;
 	attributes->sample_stack_user = perf->base.stack_size;
 	attributes->sample_period = period;
+	attributes->read_format = perf->counts_losses ? PERF_FORMAT_LOST : 0;
 	if (!period) {
 		attributes->freq = 1;
 		attributes->sample_freq = perf->options->rate;
@@ -103,7 +109,7 @@ static void plan_samples(struct perf_source *perf, uint64_t period)
 static void plan_events(struct perf_source *perf)
 {
 	struct perf_event_attr *attributes = &perf->attributes[RING_EVENTS];
-	bool states = perf->options->thread_time && perf->base.kernel;
+	bool states = perf->options->thread_time && perf->base.switch_states;
 
 	*attributes = common_attributes(perf, states ? &switch_event : &idle_event);
 	attributes->mmap = attributes->mmap2 = attributes->task = 1;
@@ -242,7 +248,19 @@ static struct nrm_error *choose_event(struct perf_source *perf, struct recording
 		*period = NS_PER_SECOND / options->rate;
 	perf->base.kernel =
 		!recording_options(recording)->user_only && !event_try(&idle_event, true);
+	perf->base.switch_states = perf->base.kernel;
 	return NULL;
+}
+
+/* Linux 6.0 brought the count. */
+static bool can_count_losses(const struct perf_source *perf)
+{
+	struct perf_event_attr attributes = common_attributes(perf, &idle_event);
+	int fd;
+
+	attributes.read_format = PERF_FORMAT_LOST;
+	fd = event_open(&attributes, 0, -1);
+	return fd >= 0 && !close(fd);
 }
 
 static void close_events(GArray *fds, size_t first)
@@ -284,6 +302,7 @@ static struct nrm_error *perf_create(struct recording *recording,
 		perf_destroy(&perf->base);
 		return error;
 	}
+	perf->counts_losses = can_count_losses(perf);
 	plan_samples(perf, period);
 	plan_events(perf);
 	*ret = &perf->base;
@@ -364,11 +383,20 @@ static uint64_t perf_detach(struct source *source)
 {
 	struct perf_source *perf = (struct perf_source *)source;
 	const GArray *fds = perf->fds[RING_SAMPLES];
-	uint64_t total = 0, count;
+	uint64_t total = 0;
 
-	for (size_t i = 0; source->timer && !perf->may_repeat && i < fds->len; i++)
-		if (read(g_array_index(fds, int, i), &count, sizeof(count)) == sizeof(count))
-			total += count;
+	perf->detached_at = nrm_now();
+
+	for (size_t i = 0; !perf->may_repeat && i < fds->len; i++) {
+		struct {
+			uint64_t events, lost;
+		} counts = { 0 };
+
+		if (read(g_array_index(fds, int, i), &counts, sizeof(counts)) < 0)
+			continue;
+		total += source->timer ? counts.events : 0;
+		perf->lost_by_events += counts.lost;
+	}
 	for (int role = 0; role < RING_ROLES; role++)
 		close_events(perf->fds[role], 0);
 	for (size_t i = 0; i < perf->rings->len; i++)
@@ -389,6 +417,14 @@ static bool is_repeat(struct ring *ring, const struct record *record, uint64_t i
 	return first && first != GSIZE_TO_POINTER(id);
 }
 
+static uint64_t untold_losses(struct perf_source *perf)
+{
+	uint64_t before = perf->lost_told;
+
+	perf->lost_told = MAX(perf->lost_by_rings, perf->lost_by_events);
+	return perf->lost_told - before;
+}
+
 static void read_ring(struct perf_source *perf, struct ring *ring, GPtrArray *records)
 {
 	const uint8_t *data = (const uint8_t *)ring->page + getpagesize();
@@ -407,6 +443,10 @@ static void read_ring(struct perf_source *perf, struct ring *ring, GPtrArray *re
 			header = (const void *)perf->straddling;
 		}
 		record = perf_record_decode(&perf->layouts[ring->role], header, &id);
+		if (record && record->kind == RECORD_LOST_SAMPLES) {
+			perf->lost_by_rings += record->lost;
+			record->lost = untold_losses(perf);
+		}
 		if (record && !(perf->may_repeat && is_repeat(ring, record, id))) {
 			record->cpu = ring->cpu;
 			g_ptr_array_add(records, record);
@@ -424,6 +464,12 @@ static void perf_read(struct source *source, GPtrArray *records)
 
 	for (size_t i = 0; i < perf->rings->len; i++)
 		read_ring(perf, &g_array_index(perf->rings, struct ring, i), records);
+
+	if (perf->lost_by_events > perf->lost_told)
+		g_ptr_array_add(records,
+				record_new(&(struct record){ .kind = RECORD_LOST_SAMPLES,
+							     .time = perf->detached_at,
+							     .lost = untold_losses(perf) }));
 }
 
 static const struct source_ops perf_source_ops = {

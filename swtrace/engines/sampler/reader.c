@@ -115,7 +115,7 @@ struct nrm_error *reader_start(const struct source_ops *ops, struct source *sour
 	reader->ops = ops;
 	reader->source = source;
 	reader->look_interval = look_interval;
-	reader->watcher = look_interval ? watcher_new(source->kernel) : NULL;
+	reader->watcher = look_interval ? watcher_new(source->switch_states) : NULL;
 	reader->early = g_ptr_array_new();
 	reader->ready = g_ptr_array_new_with_free_func(g_free);
 	g_mutex_init(&reader->lock);

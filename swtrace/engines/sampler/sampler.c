@@ -179,6 +179,7 @@ static struct stack stack_of(struct sampler *sampler, struct process *process,
 	process->in_exec &= found.unmapped;
 	if (process->in_exec && record->snapshot->kernel_depth)
 		found.stack.end = NRM_STACK_WHOLE;
+	sampler->summary.foreign |= record->snapshot->foreign;
 	if (found.stack.end == NRM_STACK_CUT_UNWIND)
 		note_cut(sampler, process->pid, found.last_address);
 	if (found.left_copy && found.stack.end != NRM_STACK_CUT_UNWIND)

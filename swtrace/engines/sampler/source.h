@@ -13,6 +13,7 @@ struct source {
 	const char *event;
 	bool timer; /* Weights are nanoseconds. */
 	bool kernel;
+	bool switch_states; /* A RECORD_SWITCH_STATE comes before each RECORD_SWITCH_OUT. */
 	uint64_t stack_size;
 	uint64_t largest_stack_size;
 	uint64_t buffer_size;

@@ -62,6 +62,10 @@ static void tell_stacks(const struct sampling_summary *summary, const struct sou
 				 "frame pointers",
 				 percent(weight[NRM_STACK_CUT_UNWIND], total),
 				 *file ? file : "generated code");
+	if (summary->foreign)
+		recording_notice(
+			recording,
+			"32-bit code is not unwound; build the program for 64 bits to see its callers");
 	if (weight[NRM_STACK_CUT_DEPTH])
 		recording_notice(
 			recording,

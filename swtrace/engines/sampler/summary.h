@@ -17,6 +17,7 @@ struct sampling_summary {
 	uint64_t cpu_time; /* Of the targets, or 0. */
 	uint64_t paused_weight; /* Sampled while its process was not recorded. */
 	bool waits_refused;
+	bool foreign;
 	GHashTable *cut_files; /* From the path at which unwinding stopped to a count. */
 };
 

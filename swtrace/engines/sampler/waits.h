@@ -29,6 +29,8 @@ struct waits {
 	enum nrm_sample_state state;
 	struct stack stack;
 	struct stack last_running;
+	struct stack last_wait;
+	unsigned int waits_since_running;
 	uint64_t unseen; /* Blocked time that is still to be given to a stack. */
 	uint64_t unplaced; /* The same of time in the run queue. */
 	struct thinner thinners[SAMPLE_STATES];

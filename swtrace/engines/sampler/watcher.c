@@ -69,6 +69,8 @@ struct watched {
 	struct record *woken; /* The RECORD_SWITCH_IN whose latency is still to be found. */
 	uint64_t preempted_since_woken;
 	uint64_t delay_before_woken;
+	uint64_t last_pc; /* Of the last wait whose reason was found. */
+	enum nrm_sample_state last_state;
 };
 
 struct watcher {
@@ -285,11 +287,16 @@ static bool examine_blocked(struct watcher *watcher, struct watched *thread,
 	thread->delay = run_queue_delay(thread);
 	if (!proc_read(thread->pid, thread->tid, "syscall", text, sizeof(text)))
 		watcher->refused |= errno == EPERM || errno == EACCES;
-	if (!blocked_call_parse(text, &call))
+	if (!blocked_call_parse(text, &call)) {
+		/* It has just been woken; the same call has the same reason as before. */
+		if (snapshot->registers.pc && snapshot->registers.pc == thread->last_pc)
+			*state = thread->last_state;
 		return thread->state;
+	}
 	if (!call.pc)
 		return true;
-	*state = blocked_call_state(&call);
+	*state = thread->last_state = blocked_call_state(&call);
+	thread->last_pc = call.pc;
 	if (!thread->state) {
 		snapshot->registers.pc = call.pc;
 		register_set(&snapshot->registers, sampler_arch.stack_slot, call.stack);

@@ -254,13 +254,13 @@ int main(int count, char **words)
 		const char *name;
 		void (*run)(void);
 	} modes[] = {
-		{ "split", split },	     { "phases", phases },
-		{ "family", family },	     { "attached", attached },
-		{ "frame", frame },	     { "deep", deep },
-		{ "signal", in_handler },    { "altstack", on_other_stack },
-		{ "vdso", read_clock },	     { "kernel", call_kernel },
-		{ "coroutine", coroutine },  { "jit", generated },
-		{ "libraries", libraries },  { "vanish", vanish },
+		{ "split", split },	    { "phases", phases },
+		{ "family", family },	    { "attached", attached },
+		{ "frame", frame },	    { "deep", deep },
+		{ "signal", in_handler },   { "altstack", on_other_stack },
+		{ "vdso", read_clock },	    { "kernel", call_kernel },
+		{ "coroutine", coroutine }, { "jit", generated },
+		{ "libraries", libraries }, { "vanish", vanish },
 		{ "faults", faults },
 	};
 

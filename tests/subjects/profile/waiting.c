@@ -12,14 +12,14 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int channel[2];
 
 /* Prints the time that the statement spent off the CPU. */
-#define TIMED(name, statement)                                                         \
-	FUNCTION static void name(void)                                                \
-	{                                                                              \
-		long start = microseconds(CLOCK_MONOTONIC) -                           \
-			     microseconds(CLOCK_THREAD_CPUTIME_ID);                    \
-                                                                                       \
-		statement;                                                             \
-		printf(#name " %ld\n", microseconds(CLOCK_MONOTONIC) -                 \
+#define TIMED(name, statement)                                                                 \
+	FUNCTION static void name(void)                                                        \
+	{                                                                                      \
+		long start =                                                                   \
+			microseconds(CLOCK_MONOTONIC) - microseconds(CLOCK_THREAD_CPUTIME_ID); \
+                                                                                               \
+		statement;                                                                     \
+		printf(#name " %ld\n", microseconds(CLOCK_MONOTONIC) -                         \
 					       microseconds(CLOCK_THREAD_CPUTIME_ID) - start); \
 	}
 

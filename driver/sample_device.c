@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* /dev/pitrace-sample: the life of a sampling session, and the requests made of it. */
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/pid_namespace.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "access.h"
+#include "sample.h"
+
+union request {
+	struct pitrace_info info;
+	struct pitrace_sample_create create;
+	struct pitrace_target target;
+	struct pitrace_sample_consume consume;
+};
+
+static struct pi_sampler *sampler_of(struct file *file)
+{
+	return smp_load_acquire(&file->private_data);
+}
+
+static int check(const struct pitrace_sample_create *request)
+{
+	if (request->abi_version != PITRACE_ABI_VERSION)
+		return -EPROTO;
+	if ((request->flags & ~PITRACE_SAMPLE_SESSION_FLAGS) ||
+	    request->period < PITRACE_SAMPLE_MIN_PERIOD ||
+	    request->period > PITRACE_SAMPLE_MAX_PERIOD ||
+	    request->stack_bytes > PITRACE_SAMPLE_MAX_STACK ||
+	    request->stack_bytes > request->ring_bytes / 2)
+		return -EINVAL;
+	if (((request->flags & PITRACE_SAMPLE_WITH_KERNEL) ||
+	     request->period < PITRACE_SAMPLE_MIN_USER_PERIOD) &&
+	    pi_access_kernel())
+		return -EPERM;
+	return 0;
+}
+
+static void destroy(struct pi_sampler *sampler)
+{
+	pi_sample_stop(sampler);
+	pi_sample_probes_put();
+	free_percpu(sampler->timers);
+	pi_ring_destroy(&sampler->ring);
+	put_pid_ns(sampler->pids);
+	put_cred(sampler->owner);
+	kfree(sampler);
+}
+
+static int create(struct file *file, const struct pitrace_sample_create *request)
+{
+	struct pi_sampler *sampler;
+	int error = sampler_of(file) ? -EEXIST : check(request);
+
+	if (error)
+		return error;
+	sampler = kzalloc(sizeof(*sampler), GFP_KERNEL_ACCOUNT);
+	if (!sampler)
+		return -ENOMEM;
+	error = pi_ring_init(&sampler->ring, request->ring_bytes);
+	if (error)
+		goto free_sampler;
+	error = pi_sample_timers_create(sampler) ?: pi_sample_probes_get();
+	if (error)
+		goto free_ring;
+	sampler->flags = request->flags;
+	sampler->stack_bytes = request->stack_bytes;
+	sampler->period = request->period;
+	sampler->owner = get_current_cred();
+	sampler->sees_everything = pi_access_everything();
+	sampler->pids = get_pid_ns(task_active_pid_ns(current));
+	mutex_init(&sampler->lock);
+	if (!cmpxchg(&file->private_data, NULL, sampler))
+		return 0;
+	destroy(sampler);
+	return -EEXIST;
+
+free_ring:
+	free_percpu(sampler->timers);
+	pi_ring_destroy(&sampler->ring);
+free_sampler:
+	kfree(sampler);
+	return error;
+}
+
+static int serve(struct pi_sampler *sampler, unsigned int command, union request *request)
+{
+	switch (command) {
+	case PITRACE_ATTACH:
+		return pi_sample_attach(sampler, &request->target);
+	case PITRACE_SAMPLE_STOP:
+		pi_sample_stop(sampler);
+		return 0;
+	case PITRACE_SAMPLE_CONSUME:
+		request->consume.head = atomic64_read(&sampler->ring.head);
+		request->consume.lost_samples = atomic64_read(&sampler->lost_samples);
+		request->consume.lost_events = atomic64_read(&sampler->lost_events);
+		return pi_ring_consume(&sampler->ring, request->consume.position);
+	default:
+		return -ENOTTY;
+	}
+}
+
+static int dispatch(struct file *file, unsigned int command, union request *request)
+{
+	struct pi_sampler *sampler = sampler_of(file);
+	int result;
+
+	if (command == PITRACE_INFO) {
+		request->info.abi_version = PITRACE_ABI_VERSION;
+		request->info.kernel_obstacle = pi_access_kernel();
+		return IS_ENABLED(CONFIG_KPROBES) && IS_ENABLED(CONFIG_PERF_EVENTS) ? 0
+										    : -EOPNOTSUPP;
+	}
+	if (command == PITRACE_SAMPLE_CREATE)
+		return create(file, &request->create);
+	if (!sampler)
+		return -ENXIO;
+	if (mutex_lock_killable(&sampler->lock))
+		return -EINTR;
+	result = serve(sampler, command, request);
+	mutex_unlock(&sampler->lock);
+	return result;
+}
+
+static long sample_ioctl(struct file *file, unsigned int command, unsigned long argument)
+{
+	void __user *pointer = (void __user *)argument;
+	size_t size = _IOC_SIZE(command);
+	union request request;
+	int result;
+
+	if (_IOC_TYPE(command) != PITRACE_IOCTL_TYPE || size > sizeof(request))
+		return -ENOTTY;
+	memset(&request, 0, sizeof(request));
+	if ((_IOC_DIR(command) & _IOC_WRITE) && copy_from_user(&request, pointer, size))
+		return -EFAULT;
+	result = dispatch(file, command, &request);
+	if (!result && (_IOC_DIR(command) & _IOC_READ) && copy_to_user(pointer, &request, size))
+		return -EFAULT;
+	return result;
+}
+
+static int sample_open(struct inode *inode, struct file *file)
+{
+	file->private_data = NULL;
+	return nonseekable_open(inode, file);
+}
+
+static int sample_release(struct inode *inode, struct file *file)
+{
+	if (sampler_of(file))
+		destroy(sampler_of(file));
+	return 0;
+}
+
+static int sample_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	return sampler_of(file) ? pi_ring_map(&sampler_of(file)->ring, vma) : -ENXIO;
+}
+
+static __poll_t sample_poll(struct file *file, poll_table *table)
+{
+	return sampler_of(file) ? pi_ring_poll(&sampler_of(file)->ring, file, table) : EPOLLERR;
+}
+
+static const struct file_operations operations = {
+	.owner = THIS_MODULE,
+	.open = sample_open,
+	.release = sample_release,
+	.unlocked_ioctl = sample_ioctl,
+	.mmap = sample_mmap,
+	.poll = sample_poll,
+};
+
+/* Anyone may open it: each request is checked against the caller's own rights. */
+static struct miscdevice device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "pitrace-sample",
+	.fops = &operations,
+	.mode = 0666,
+};
+
+int pi_sample_init(void)
+{
+	int error = pi_sample_records_init() ?: misc_register(&device);
+
+	if (error)
+		pi_sample_records_exit();
+	return error;
+}
+
+void pi_sample_exit(void)
+{
+	misc_deregister(&device);
+	pi_sample_records_exit();
+}

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: MIT
+"""swtrace profile beside `perf record --call-graph dwarf`, both at 1 kHz."""
+import os
+import shlex
+import time
+from collections import namedtuple
+from pathlib import Path
+
+from harness import POST, SWTRACE, run
+from measure import report
+from profiling import Profile
+
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
+Timing = namedtuple("Timing", "wall cpu until_saved")
+
+CXX_SOURCE = """#include <map>
+#include <regex>
+#include <string>
+int count(const std::string &text) {
+    std::map<std::string, int> seen;
+    std::regex word("\\\\w+");
+    for (std::sregex_iterator i(text.begin(), text.end(), word), end; i != end; ++i)
+        seen[i->str()]++;
+    return seen.size();
+}
+"""
+SQL = """create table t(a, b);
+with recursive n(i) as (select 1 union all select i + 1 from n where i < 1500000)
+insert into t select i * 7919 % 1000003, printf('%x', i) from n;
+create index by_a on t(a); create index by_b on t(b); select count(distinct b) from t;"""
+PROGRAMS = {
+    "clang++": ["clang++", "-O2", "-c", "words.cc"],
+    "sqlite3": ["sqlite3", ":memory:", SQL],
+}
+RECORDERS = {
+    "alone": [],
+    "swtrace": [SWTRACE, "profile", "--engine", "perf", "--"],
+    "perf": ["perf", "record", "-F", "1000", "--call-graph", "dwarf", "--no-buildid-cache", "--"],
+}
+
+
+def timed(recorder, command):
+    """The program is timed from inside the recording, which leaves out the recorder's start."""
+    script = (f"TIMEFORMAT='%R %U %S'; {{ time {shlex.join(command)}; }} 2>timing; "
+              "echo $EPOCHREALTIME >>timing")
+    run(*recorder, "bash", "-c", script, env=os.environ | {"LC_ALL": "C"})
+    saved = time.time()
+    wall, user, system, end = map(float, Path("timing").read_text().split()[-4:])
+    return Timing(wall, user + system, saved - end)
+
+
+def seconds(*command):
+    start = time.perf_counter()
+    run(*command, timeout=900)
+    return time.perf_counter() - start
+
+
+def compare(name, command):
+    rounds = [{tool: timed(recorder, command) for tool, recorder in RECORDERS.items()}
+              for _ in range(ROUNDS)]
+    best = {tool: Timing(*map(min, zip(*(each[tool] for each in rounds)))) for tool in RECORDERS}
+    for clock in ("wall", "cpu"):
+        ours, theirs = (100 * (getattr(best[tool], clock) / getattr(best["alone"], clock) - 1)
+                        for tool in ("swtrace", "perf"))
+        report(f"{name}: {clock} time added by perf record", theirs, "%")
+        report(f"{name}: {clock} time added by swtrace profile", ours, "%", at_most=3)
+        report(f"{name}: {clock} time under swtrace / under perf",
+               (100 + ours) / (100 + theirs), "x", at_most=1)
+
+    profile = Profile()
+    size = os.path.getsize("swtrace.nrm2")
+    report(f"{name}: bytes a sample", size / len(profile.samples))
+    report(f"{name}: perf.data / swtrace.nrm2", os.path.getsize("perf.data") / size, "x",
+           at_least=100)
+    whole = sum(sample.stack == "whole" for sample in profile.samples)
+    report(f"{name}: stacks that reach the thread's start", 100 * whole / len(profile.samples), "%",
+           at_least=99)
+
+    # Without --no-inline perf would also run addr2line, which makes it far slower.
+    theirs = best["perf"].until_saved + seconds("perf", "report", "--stdio", "--no-inline")
+    ours = best["swtrace"].until_saved + seconds(POST, "-tree")
+    report(f"{name}: from the end to a call tree, perf", theirs, "s")
+    report(f"{name}: from the end to a call tree, swtrace", ours, "s")
+    report(f"{name}: the same, swtrace / perf", ours / theirs, "x", at_most=0.2)
+
+
+def main():
+    Path("words.cc").write_text(CXX_SOURCE)
+    for name, command in PROGRAMS.items():
+        compare(name, command)

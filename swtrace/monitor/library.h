@@ -13,7 +13,10 @@ struct mpi_job {
 	GArray *peers; /* For rank 0, a struct wire_address for each rank; else NULL. */
 };
 
-/* The other calls do nothing unless this one has succeeded. */
+/*
+ * Closes the descriptors that came from the program, so call it before any is opened, GLib's too.
+ * The other calls do nothing unless this one has succeeded.
+ */
 NRM_MUST_CHECK struct nrm_error *library_attach(struct mpi_job *ret);
 /* Lets perfometer() return. From then on, `woken` runs in the main loop when the program asks. */
 void library_release(uint16_t port, GSourceFunc woken);

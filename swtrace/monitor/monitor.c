@@ -437,8 +437,8 @@ struct nrm_error *monitor_run(const struct monitor_plan *plan, int *status)
 {
 	monitor.plan = plan;
 	monitor.address = plan->address;
-	monitor.loop = g_main_loop_new(NULL, false);
 	NRM_TRY(set_up(plan));
+	monitor.loop = g_main_loop_new(NULL, false);
 	if (!plan->wait)
 		let_program_run();
 	else if (monitor.job.rank && !plan->dials)

@@ -97,11 +97,11 @@ def test_before_mpi_init_it_says_so(job):
     assert "after MPI_Init()" in run("./a.out").stderr
 
 
-def test_swtrace_run_writes_a_trace_for_each_rank(job):
-    done = run(*MPIRUN, "-n", 4, SWTRACE, "run", "-o", "trace.%r.nrm2", "--function", "compute",
-               "--count", 1000, "--", subject("perfometer_mpi.c", "-Dperfometer=getpid",
-                                              BUILD / "lib/libperfutil.a", "-w", compiler="mpicc"))
-    assert done.stdout == "sum 6\n"
+def test_swtrace_run_writes_a_trace_for_each_rank(lab, job):
+    ranks = lab.process(*MPIRUN, "-n", 4, SWTRACE, "run", "-o", "trace.%r.nrm2", "--function",
+                        "compute", "--count", 1000, "--", job, PERFOMETER_WAIT=0)
+    ranks.finish()
+    assert ranks.output() == "sum 6\n"
     traces = [instructions(f"trace.{rank}.nrm2") for rank in range(4)]
     assert [(len(trace), trace[0].symbol) for trace in traces] == [(1000, "compute+0x0")] * 4
     assert len({trace[0].pid for trace in traces}) == 4

@@ -18,7 +18,7 @@ node_modules/.package-lock.json: package-lock.json
 
 LINTS += lint-types lint-javascript
 PRETTIER := node_modules/.bin/prettier --print-width 100 --log-level warn
-PAGE_SOURCES = $(filter web/%.js post/%.js,$(FILES))
+PAGE_SOURCES = $(filter web/%.js post/%.js perfometer/%.js,$(FILES))
 .PHONY: lint-types lint-javascript format-pages
 lint-types: node_modules/.package-lock.json
 	node_modules/.bin/tsc

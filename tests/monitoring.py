@@ -58,6 +58,16 @@ class Process:
     def port(self):
         return int(self.said(r"(?:listening|accepting programs) on port (\d+)\n")[1])
 
+    def monitors(self):
+        """The pids of the swtrace processes that perfometer() started for it."""
+        found = []
+        for command in Path("/proc").glob("[0-9]*/cmdline"):
+            with contextlib.suppress(OSError):
+                if command.read_text(errors="replace").endswith(
+                        f"--from-library\0--pid\0{self.pid}\0"):
+                    found.append(int(command.parent.name))
+        return found
+
     def finish(self, status=0):
         self.child.stdin.close()
         assert self.child.wait(120) == status, self.errors()
@@ -101,16 +111,6 @@ class Script(Process):
         before = self.progress()
         time.sleep(0.2)
         assert self.progress() == before
-
-    def monitors(self):
-        """The pids of the swtrace processes that perfometer() started for it."""
-        found = []
-        for command in Path("/proc").glob("[0-9]*/cmdline"):
-            with contextlib.suppress(OSError):
-                if command.read_text(errors="replace").endswith(
-                        f"--from-library\0--pid\0{self.pid}\0"):
-                    found.append(int(command.parent.name))
-        return found
 
 
 def state_of(folder):

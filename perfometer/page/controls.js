@@ -20,7 +20,12 @@ export function captureLimits() {
 }
 
 const toAll = el("input", { id: "to-all", type: "checkbox" });
-const toAllLabel = el("label", { class: "muted", title: "Pause, resume or stop every process in the list" }, toAll, " all processes");
+const toAllLabel = el(
+  "label",
+  { class: "muted", title: "Pause, resume or stop every process in the list" },
+  toAll,
+  " all processes",
+);
 
 function target() {
   return toAll.checked && !toAllLabel.hidden ? 0 : view.program;
@@ -52,13 +57,30 @@ function stop() {
     order("stop", { program: target() });
 }
 
-const pause = button("pause", ["Pause", wide(" program")], "Hold the program still", () => order("pause", { program: target() }));
-const resume = button("resume", ["Resume", wide(" program")], "Let the program run on", () => order("resume", { program: target() }));
-const profile = button("profile", "Profile", "Take a profile on its host, and open it", () => capture("profile"));
-const trace = button("trace", "Trace", "Take an instruction trace on its host, and open it", () => capture("trace"));
-const stopButton = button("stop", "Stop monitoring", "Remove the monitor; the program runs on", stop);
-const retry = button("retry", "Try again", "Connect to it again", () => order("retry", { program: view.program }));
-const remove = button("remove", "Remove", "Take it off the list", () => order("remove", { program: view.program }));
+const pause = button("pause", ["Pause", wide(" program")], "Hold the program still", () =>
+  order("pause", { program: target() }),
+);
+const resume = button("resume", ["Resume", wide(" program")], "Let the program run on", () =>
+  order("resume", { program: target() }),
+);
+const profile = button("profile", "Profile", "Take a profile on its host, and open it", () =>
+  capture("profile"),
+);
+const trace = button("trace", "Trace", "Take an instruction trace on its host, and open it", () =>
+  capture("trace"),
+);
+const stopButton = button(
+  "stop",
+  "Stop monitoring",
+  "Remove the monitor; the program runs on",
+  stop,
+);
+const retry = button("retry", "Try again", "Connect to it again", () =>
+  order("retry", { program: view.program }),
+);
+const remove = button("remove", "Remove", "Take it off the list", () =>
+  order("remove", { program: view.program }),
+);
 const heading = el("h2", { id: "title" });
 const host = el("span", { class: "muted" });
 const badge = el("span", { id: "state", class: "badge" });
@@ -68,8 +90,26 @@ resume.className = "primary";
 export const programHeader = el(
   "div",
   {},
-  el("div", { class: "row" }, heading, host, badge, el("span", { class: "spacer" }),
-    el("div", { class: "row actions", hidden: server.replayed !== "" }, pause, resume, profile, trace, stopButton, toAllLabel, retry, remove)),
+  el(
+    "div",
+    { class: "row" },
+    heading,
+    host,
+    badge,
+    el("span", { class: "spacer" }),
+    el(
+      "div",
+      { class: "row actions", hidden: server.replayed !== "" },
+      pause,
+      resume,
+      profile,
+      trace,
+      stopButton,
+      toAllLabel,
+      retry,
+      remove,
+    ),
+  ),
   remark,
 );
 

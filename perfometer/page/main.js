@@ -3,12 +3,20 @@
 import { el, fetchJson } from "web/dom.js";
 import { onThemeChange, themeButton } from "web/theme.js";
 import { programHeader, showControls } from "perfometer/page/controls.js";
-import { change, onChange, onRefusal, order, server, setText, view } from "perfometer/page/model.js";
+import {
+  change,
+  onChange,
+  onRefusal,
+  order,
+  server,
+  setText,
+  view,
+} from "perfometer/page/model.js";
 import { panels, showDescription, showPanels } from "perfometer/page/panels.js";
 import { advancePlayback, showStage, stage, stagePoints } from "perfometer/page/stage.js";
 import { showTiles, tilesCard } from "perfometer/page/tiles.js";
 
-const GRAPH_MS = 60;
+const GRAPH_MS = 80;
 const OVERVIEW_MS = 250;
 const OVERVIEW_MS_PER_PROGRAM = 3;
 const UNSEEN_MS = 1000;
@@ -17,17 +25,45 @@ const UNSEEN_MS = 1000;
 let overview = { programs: [], alarms: [], notes: [], captures: [] };
 let described = "";
 
-const address = el("input", { id: "address", size: 15, required: true, placeholder: "host:port", "aria-label": "Address of a program", autocapitalize: "none" });
-const refusal = el("p", { id: "refusal", class: "notice error", role: "alert", hidden: true, onclick: () => (refusal.hidden = true) });
-const offline = el("p", { id: "offline", class: "notice error", role: "alert", hidden: true },
-  "perf_server does not answer, so this page is out of date. If it has ended, no program is left paused.");
-const welcome = el("section", { id: "welcome", class: "card", hidden: true },
+const address = el("input", {
+  id: "address",
+  size: 15,
+  required: true,
+  placeholder: "host:port",
+  "aria-label": "Address of a program",
+  autocapitalize: "none",
+});
+const refusal = el("p", {
+  id: "refusal",
+  class: "notice error",
+  role: "alert",
+  hidden: true,
+  onclick: () => (refusal.hidden = true),
+});
+const offline = el(
+  "p",
+  { id: "offline", class: "notice error", role: "alert", hidden: true },
+  "perf_server does not answer, so this page is out of date. If it has ended, no program is left paused.",
+);
+const welcome = el(
+  "section",
+  { id: "welcome", class: "card", hidden: true },
   el("h2", {}, "No program is being watched"),
   el("p", {}, "Start one that calls ", el("code", {}, "perfometer()"), ", or any command with"),
   el("p", {}, el("code", {}, "swtrace monitor -- ./program")),
-  el("p", {}, "It announces a port. Enter that port above, or host:port for another machine."));
-const workspace = el("main", { hidden: true },
-  el("div", { class: "graphs" }, el("section", { id: "stage", class: "card" }, programHeader, stage), tilesCard), panels);
+  el("p", {}, "It announces a port. Enter that port above, or host:port for another machine."),
+);
+const workspace = el(
+  "main",
+  { hidden: true },
+  el(
+    "div",
+    { class: "graphs" },
+    el("section", { id: "stage", class: "card" }, programHeader, stage),
+    tilesCard,
+  ),
+  panels,
+);
 
 /** @param {SubmitEvent} event */
 async function addProgram(event) {
@@ -58,7 +94,11 @@ async function describe({ id, version }) {
 /** @param {() => boolean} isStale */
 async function refreshGraph(isStale) {
   if (!overview.programs.some(({ id }) => id === view.program)) return;
-  const graph = await fetchJson("graph", { program: view.program, points: stagePoints(), ...shownWindow() });
+  const graph = await fetchJson("graph", {
+    program: view.program,
+    points: stagePoints(),
+    ...shownWindow(),
+  });
   if (!graph) return;
   await describe(graph);
   if (isStale()) return;
@@ -110,12 +150,27 @@ async function repeat(refresh, milliseconds) {
   }
 }
 
-const source = server.replayed ? `Replaying ${server.replayed}` : server.recording && `Recording to ${server.recording}`;
+const source = server.replayed
+  ? `Replaying ${server.replayed}`
+  : server.recording && `Recording to ${server.recording}`;
 document.body.append(
-  el("header", { class: "bar" }, el("h1", {}, "Perfometer"), el("span", { class: "muted source spacer" }, source),
-    el("form", { class: "row", hidden: server.replayed !== "", onsubmit: addProgram }, address, el("button", { id: "add" }, "Watch")),
-    themeButton()),
-  el("div", { class: "banners" }, offline, refusal), welcome, workspace);
+  el(
+    "header",
+    { class: "bar" },
+    el("h1", {}, "Perfometer"),
+    el("span", { class: "muted source spacer" }, source),
+    el(
+      "form",
+      { class: "row", hidden: server.replayed !== "", onsubmit: addProgram },
+      address,
+      el("button", { id: "add" }, "Watch"),
+    ),
+    themeButton(),
+  ),
+  el("div", { class: "banners" }, offline, refusal),
+  welcome,
+  workspace,
+);
 onRefusal((message) => {
   setText(refusal, message);
   refusal.hidden = !message;

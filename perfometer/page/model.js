@@ -67,7 +67,9 @@ export function onChange(listener) {
 
 /** @param {(message: string) => void} listener Gets "" when a request has worked. */
 export function onRefusal(listener) {
-  events.addEventListener("refusal", (event) => listener(/** @type {CustomEvent} */ (event).detail));
+  events.addEventListener("refusal", (event) =>
+    listener(/** @type {CustomEvent} */ (event).detail),
+  );
 }
 
 /**

@@ -39,7 +39,8 @@ export function visibleColor(rgb) {
 }
 
 /** @type {(frame: Frame, time: number) => number} */
-const xOf = ({ left, right, from, to }, time) => left + ((time - from) / (to - from)) * (right - left);
+const xOf = ({ left, right, from, to }, time) =>
+  left + ((time - from) / (to - from)) * (right - left);
 /** @type {(frame: Frame, value: number) => number} */
 const yOf = ({ top, bottom, low, high }, value) =>
   bottom - ((value - low) / (high - low)) * (bottom - top);
@@ -54,13 +55,19 @@ export function valueRange(graphs) {
     for (const [, , value] of values) [low, high] = [Math.min(low, value), Math.max(high, value)];
   if (low === high) return { low, high: 1 };
   const ticks = axisTicks(0, high - low, 10);
-  return { low: Math.floor(low / ticks[1]) * ticks[1], high: (Math.floor(high / ticks[1]) + 1) * ticks[1] };
+  return {
+    low: Math.floor(low / ticks[1]) * ticks[1],
+    high: (Math.floor(high / ticks[1]) + 1) * ticks[1],
+  };
 }
 
 /** @param {Graph} graph A young program fills its window from the left. */
 function timeRange(graph) {
   const mayGrow = view.to !== null || !["ended", "lost"].includes(graph.state);
-  return { from: graph.from, to: Math.max(graph.to, graph.from + ((mayGrow && view.seconds) || 1e-3)) };
+  return {
+    from: graph.from,
+    to: Math.max(graph.to, graph.from + ((mayGrow && view.seconds) || 1e-3)),
+  };
 }
 
 /**
@@ -138,7 +145,12 @@ const STYLES = {
     for (const [start, end, value] of values) {
       const width = xOf(frame, end) - xOf(frame, start);
       const height = yOf(frame, value) - yOf(frame, 0);
-      context.fillRect(xOf(frame, start), yOf(frame, 0), width > 3 ? width - 1 : width + 0.3, height || -1);
+      context.fillRect(
+        xOf(frame, start),
+        yOf(frame, 0),
+        width > 3 ? width - 1 : width + 0.3,
+        height || -1,
+      );
     }
   },
   scatter(context, frame, values) {
@@ -175,10 +187,11 @@ function drawValues(context, frame, graph) {
  * @param {number} height
  */
 function prepare(canvas, width, height) {
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  const [wide, high] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== wide || canvas.height !== high) [canvas.width, canvas.height] = [wide, high];
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  context.scale(devicePixelRatio, devicePixelRatio);
+  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  context.clearRect(0, 0, width + 1, height + 1);
   return context;
 }
 
@@ -202,7 +215,11 @@ function drawTimeAxis(context, frame, origin) {
     context.fillStyle = theme.border;
     context.fillRect(Math.round(x), frame.bottom, 1, 5);
     context.fillStyle = theme.muted;
-    context.fillText(text, Math.min(x, frame.right - context.measureText(text).width / 2), frame.bottom + 14);
+    context.fillText(
+      text,
+      Math.min(x, frame.right - context.measureText(text).width / 2),
+      frame.bottom + 14,
+    );
   }
 }
 
@@ -232,10 +249,13 @@ function drawValueAxis(context, frame, ticks) {
  */
 function writeWithin(context, text, left, right, y) {
   const letters = [...text];
-  const fitting = Math.floor((letters.length * (right - left - 8)) / context.measureText(text).width);
+  const fitting = Math.floor(
+    (letters.length * (right - left - 8)) / context.measureText(text).width,
+  );
   context.textAlign = "left";
   if (fitting >= letters.length) context.fillText(text, left + 4, y);
-  else if (fitting >= 5) context.fillText(`${letters.slice(0, fitting - 2).join("")}…`, left + 4, y);
+  else if (fitting >= 5)
+    context.fillText(`${letters.slice(0, fitting - 2).join("")}…`, left + 4, y);
 }
 
 /**
@@ -276,7 +296,12 @@ export function drawMainGraph(canvas, graph, thresholds) {
   context.font = `11px ${theme.sans}`;
   context.textBaseline = "middle";
   const labels = Math.max(44, ...ticks.map((tick) => context.measureText(formatValue(tick)).width));
-  const edges = { left: labels + 8, top: PHASE_STRIP + 8, right: width, bottom: height - TIME_AXIS };
+  const edges = {
+    left: labels + 8,
+    top: PHASE_STRIP + 8,
+    right: width,
+    bottom: height - TIME_AXIS,
+  };
   const frame = { ...edges, ...range, ...timeRange(graph) };
   drawValueAxis(context, frame, graph.values.length ? ticks : [0]);
   drawTimeAxis(context, frame, graph.start);
@@ -298,7 +323,14 @@ export function drawMainGraph(canvas, graph, thresholds) {
  */
 export function drawSmallGraph(canvas, { width, height }, graph, range) {
   const context = prepare(canvas, width, height);
-  const frame = { left: 0, top: 2, right: width, bottom: height - 2, ...range, ...timeRange(graph) };
+  const frame = {
+    left: 0,
+    top: 2,
+    right: width,
+    bottom: height - 2,
+    ...range,
+    ...timeRange(graph),
+  };
   context.lineWidth = 1.1;
   drawValues(context, frame, graph);
 }

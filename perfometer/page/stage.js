@@ -2,8 +2,17 @@
 // The main graph, with what chooses its metric, style and stretch of time.
 import { el, fill, hideTooltip, showTooltip } from "web/dom.js";
 import {
-  change, currentValue, differs, formatTime, formatValue, metricNamed, order, phaseAt, server,
-  setText, view,
+  change,
+  currentValue,
+  differs,
+  formatTime,
+  formatValue,
+  metricNamed,
+  order,
+  phaseAt,
+  server,
+  setText,
+  view,
 } from "perfometer/page/model.js";
 import { STYLE_NAMES, drawMainGraph, stretches } from "perfometer/page/plot.js";
 
@@ -21,18 +30,41 @@ let playing = null;
 
 const metricChoice = el("select", { id: "metric", "aria-label": "Metric", onchange: chooseMetric });
 const styleButtons = STYLE_NAMES.map((style) =>
-  el("button", { value: style, onclick: () => change({ style }) }, style[0].toUpperCase() + style.slice(1)));
+  el(
+    "button",
+    { value: style, onclick: () => change({ style }) },
+    style[0].toUpperCase() + style.slice(1),
+  ),
+);
 const windowChoice = el(
   "select",
-  { id: "window", "aria-label": "Time shown", onchange: () => change({ seconds: Number(windowChoice.value) }) },
+  {
+    id: "window",
+    "aria-label": "Time shown",
+    onchange: () => change({ seconds: Number(windowChoice.value) }),
+  },
   Object.entries(WINDOWS).map(([value, name]) => el("option", { value }, name)),
   el("option", { value: 0 }, "Whole run"),
 );
 const holdButton = el("button", { id: "hold", onclick: server.replayed ? togglePlay : toggleHold });
 const reading = el("output", { id: "reading", "aria-live": "off" });
-const canvas = el("canvas", { id: "graph", role: "img", onpointermove: explain, onpointerdown: explain, onpointerleave: hideTooltip });
+const canvas = el("canvas", {
+  id: "graph",
+  role: "img",
+  onpointermove: explain,
+  onpointerdown: explain,
+  onpointerleave: hideTooltip,
+});
 const excuse = el("p", { id: "excuse" });
-const scrubber = el("input", { id: "scrubber", type: "range", min: 0, max: 1, step: "any", "aria-label": "Moment shown", oninput: scrub });
+const scrubber = el("input", {
+  id: "scrubber",
+  type: "range",
+  min: 0,
+  max: 1,
+  step: "any",
+  "aria-label": "Moment shown",
+  oninput: scrub,
+});
 const moment = el("span", { class: "muted number" });
 const transport = el("div", { class: "transport" }, scrubber, moment);
 const legend = el("ul", { id: "phases", "aria-label": "Phases" });
@@ -40,8 +72,20 @@ const legend = el("ul", { id: "phases", "aria-label": "Phases" });
 export const stage = el(
   "div",
   {},
-  el("div", { class: "row" }, metricChoice, reading, el("span", { class: "spacer" }),
-    el("div", { class: "row" }, el("span", { id: "styles", class: "joined" }, styleButtons), windowChoice, holdButton)),
+  el(
+    "div",
+    { class: "row" },
+    metricChoice,
+    reading,
+    el("span", { class: "spacer" }),
+    el(
+      "div",
+      { class: "row" },
+      el("span", { id: "styles", class: "joined" }, styleButtons),
+      windowChoice,
+      holdButton,
+    ),
+  ),
   el("div", { class: "plot" }, canvas, excuse),
   transport,
   legend,
@@ -49,7 +93,8 @@ export const stage = el(
 
 function chooseMetric() {
   change({ metric: metricChoice.value, metricIsChosen: true });
-  if (!server.replayed && !metricNamed(view.metric).problem) order("select", { metric: view.metric });
+  if (!server.replayed && !metricNamed(view.metric).problem)
+    order("select", { metric: view.metric });
 }
 
 function toggleHold() {
@@ -84,19 +129,35 @@ function explain(event) {
   const found = graph.values.find(([start, end]) => start <= time && time <= end);
   if (!found || share < 0) return hideTooltip();
   const [start, end] = [found[0] - graph.start, found[1] - graph.start];
-  showTooltip(event, [formatValue(found[2]), phaseAt(graph, time)?.[2], `${formatTime(start, 2)} to ${formatTime(end, 2)}`]);
+  showTooltip(event, [
+    formatValue(found[2]),
+    phaseAt(graph, time)?.[2],
+    `${formatTime(start, 2)} to ${formatTime(end, 2)}`,
+  ]);
 }
 
 function showChoices() {
-  const metrics = view.metrics.some(({ name }) => name === view.metric) ? view.metrics : [metricNamed(view.metric), ...view.metrics];
+  const metrics = view.metrics.some(({ name }) => name === view.metric)
+    ? view.metrics
+    : [metricNamed(view.metric), ...view.metrics];
   const groups = {
     Measured: metrics.filter(({ on }) => on),
     "Start measuring": metrics.filter(({ on, problem }) => !on && !problem),
     Unavailable: metrics.filter(({ problem }) => problem),
   };
   if (differs(metricChoice, groups))
-    fill(metricChoice, Object.entries(groups).filter(([, members]) => members.length).map(([label, members]) =>
-      el("optgroup", { label }, members.map(({ name, title }) => el("option", { value: name }, title)))));
+    fill(
+      metricChoice,
+      Object.entries(groups)
+        .filter(([, members]) => members.length)
+        .map(([label, members]) =>
+          el(
+            "optgroup",
+            { label },
+            members.map(({ name, title }) => el("option", { value: name }, title)),
+          ),
+        ),
+    );
   // Setting a value moves the highlight of a list that is open.
   if (metricChoice.value !== view.metric) metricChoice.value = view.metric;
   if (Number(windowChoice.value) !== view.seconds) windowChoice.value = String(view.seconds);
@@ -112,7 +173,10 @@ function showChoices() {
  * @param {number} to
  */
 function timeWithin(intervals, from, to) {
-  return intervals.reduce((sum, [start, end]) => sum + Math.max(0, Math.min(end, to) - Math.max(start, from)), 0);
+  return intervals.reduce(
+    (sum, [start, end]) => sum + Math.max(0, Math.min(end, to) - Math.max(start, from)),
+    0,
+  );
 }
 
 /**
@@ -143,17 +207,33 @@ function phaseTotals(shown) {
 /** @param {Graph} shown */
 function showLegend(shown) {
   const totals = phaseTotals(shown);
-  const longest = new Set(totals.toSorted((a, b) => b.seconds - a.seconds).slice(0, MOST_PHASES_LISTED));
-  const listed = totals.filter((total) => longest.has(total)).sort((a, b) => a.label.localeCompare(b.label, "en", { numeric: true }));
+  const longest = new Set(
+    totals.toSorted((a, b) => b.seconds - a.seconds).slice(0, MOST_PHASES_LISTED),
+  );
+  const listed = totals
+    .filter((total) => longest.has(total))
+    .sort((a, b) => a.label.localeCompare(b.label, "en", { numeric: true }));
   const more = totals.length - listed.length;
   if (differs(legend, [listed.map(({ color, label }) => [color, label]), more]))
-    fill(legend, listed.map(({ color, label }) =>
-      el("li", {}, el("i", { class: "swatch", style: `background: ${color}` }),
-        el("span", { class: "label" }, label || "(no label)"), el("span", { class: "muted figures" }))),
-    more > 0 && el("li", { class: "muted" }, `and ${more} shorter phases`));
+    fill(
+      legend,
+      listed.map(({ color, label }) =>
+        el(
+          "li",
+          {},
+          el("i", { class: "swatch", style: `background: ${color}` }),
+          el("span", { class: "label" }, label || "(no label)"),
+          el("span", { class: "muted figures" }),
+        ),
+      ),
+      more > 0 && el("li", { class: "muted" }, `and ${more} shorter phases`),
+    );
   legend.querySelectorAll(".figures").forEach((figures, i) => {
     const { seconds, sum, measured } = listed[i];
-    setText(figures, formatTime(seconds) + (measured > 1e-4 ? `, mean ${formatValue(sum / measured)}` : ""));
+    setText(
+      figures,
+      formatTime(seconds) + (measured > 1e-4 ? `, mean ${formatValue(sum / measured)}` : ""),
+    );
   });
 }
 
@@ -173,18 +253,27 @@ function whyEmpty(shown) {
  * @param {import("perfometer/page/model.js").Alarm[]} alarms
  */
 export function showStage(shown, alarms) {
-  const applying = alarms.filter(({ metric, program }) => metric === view.metric && [0, shown.id].includes(program));
+  const applying = alarms.filter(
+    ({ metric, program }) => metric === view.metric && [0, shown.id].includes(program),
+  );
   const hasEnded = shown.state === "ended" && view.to === null;
   const value = hasEnded ? undefined : currentValue(shown);
   graph = shown;
   showChoices();
-  frame = drawMainGraph(canvas, shown, applying.map(({ threshold }) => threshold));
+  frame = drawMainGraph(
+    canvas,
+    shown,
+    applying.map(({ threshold }) => threshold),
+  );
   canvas.ariaLabel = `${metricNamed(view.metric).title} of ${shown.title} over time`;
   setText(reading, value === undefined ? "" : formatValue(value));
   setText(excuse, whyEmpty(shown));
   transport.hidden = view.to === null && shown.state !== "ended";
   scrubber.valueAsNumber = (shown.to - shown.start) / (shown.last - shown.start || 1);
-  setText(moment, `${formatTime(shown.to - shown.start)} of ${formatTime(shown.last - shown.start)}`);
+  setText(
+    moment,
+    `${formatTime(shown.to - shown.start)} of ${formatTime(shown.last - shown.start)}`,
+  );
   showLegend(shown);
 }
 

@@ -2,7 +2,15 @@
 // A small graph for each process. A click makes it the main one.
 import { el } from "web/dom.js";
 import { stateName } from "perfometer/page/controls.js";
-import { change, currentValue, formatValue, metricNamed, phaseAt, setText, view } from "perfometer/page/model.js";
+import {
+  change,
+  currentValue,
+  formatValue,
+  metricNamed,
+  phaseAt,
+  setText,
+  view,
+} from "perfometer/page/model.js";
 import { drawSmallGraph, valueRange } from "perfometer/page/plot.js";
 
 /** @typedef {import("perfometer/page/model.js").Graph} Graph */
@@ -10,7 +18,12 @@ import { drawSmallGraph, valueRange } from "perfometer/page/plot.js";
 const grid = el("div", { id: "tiles" });
 const heading = el("h2");
 const scale = el("span", { class: "muted" });
-export const tilesCard = el("section", { class: "card" }, el("div", { class: "row" }, heading, scale), grid);
+export const tilesCard = el(
+  "section",
+  { class: "card" },
+  el("div", { class: "row" }, heading, scale),
+  grid,
+);
 
 /** @param {number} program */
 function makeTile(program) {
@@ -22,9 +35,13 @@ function makeTile(program) {
     phase: el("span", { class: "muted phase spacer" }),
     badge: el("span", { class: "badge" }),
   };
-  const button = el("button", { class: "tile", onclick: () => choose(program) },
-    el("span", { class: "line" }, parts.name, parts.number), parts.canvas,
-    el("span", { class: "line" }, parts.phase, parts.badge, parts.value));
+  const button = el(
+    "button",
+    { class: "tile", onclick: () => choose(program) },
+    el("span", { class: "line" }, parts.name, parts.number),
+    parts.canvas,
+    el("span", { class: "line" }, parts.phase, parts.badge, parts.value),
+  );
   grid.append(button);
   return { button, ...parts };
 }
@@ -46,7 +63,12 @@ export function showTiles(graphs) {
   tilesCard.hidden = graphs.length < 2;
   setText(heading, `${graphs.length} processes`);
   const hasValues = graphs.some(({ values }) => values.length);
-  setText(scale, hasValues ? `${metricNamed(view.metric).title}, all on one scale up to ${formatValue(range.high)}` : "");
+  setText(
+    scale,
+    hasValues
+      ? `${metricNamed(view.metric).title}, all on one scale up to ${formatValue(range.high)}`
+      : "",
+  );
   for (const [id, { button }] of tiles) if (!ids.has(id) && tiles.delete(id)) button.remove();
   const pairs = graphs.map((graph) => {
     const tile = tiles.get(graph.id) ?? makeTile(graph.id);
@@ -65,7 +87,10 @@ export function showTiles(graphs) {
     setText(tile.name, name);
     setText(tile.number, number ?? "");
     setText(tile.value, value === undefined ? "" : formatValue(value));
-    setText(tile.phase, [hasHosts && graph.host, phaseAt(graph, graph.to)?.[2]].filter(Boolean).join(" · "));
+    setText(
+      tile.phase,
+      [hasHosts && graph.host, phaseAt(graph, graph.to)?.[2]].filter(Boolean).join(" · "),
+    );
     setText(tile.badge, state);
     tile.badge.dataset.state = graph.state;
     tile.badge.hidden = state === "running" || state === "recorded";

@@ -15,7 +15,7 @@ COUNT_PIXELS = """
     const canvas = document.querySelector(selector);
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     let count = 0;
-    for (let i = Math.ceil(canvas.height / 6) * canvas.width * 4; i < data.length; i += 4)
+    for (let i = (selector === "#graph" ? 24 : 0) * canvas.width * 4; i < data.length; i += 4)
       count += data[i + 3] > 200 && wanted.every((value, j) => Math.abs(data[i + j] - value) < 9);
     return count;
 """

@@ -21,7 +21,7 @@ extern "C" {
 void perfometer(void);
 /* Starts a phase. `color` is 0xRRGGBB, or a name from <perfcolorcodes.h>. The label is copied. */
 void mark_perfometer(int color, const char *label);
-/* Asks for a sample now, beside the regular ones. */
+/* Asks for a sample now, in place of the next regular one. */
 void perfometer_update(void);
 /* Adds to a counter of the program's own, which is shown as a rate. */
 void perfometer_count(const char *name, double amount);

@@ -97,6 +97,14 @@ void alarms_remove(uint64_t id)
 			json_array_remove(alarms_all(), i);
 }
 
+bool alarms_need(const char *metric)
+{
+	for (size_t i = 0; i < json_array_size(alarms_all()); i++)
+		if (!strcmp(wire_text(json_array_get(alarms_all(), i), "metric"), metric))
+			return true;
+	return false;
+}
+
 json_t *alarms_for(unsigned int program)
 {
 	json_t *chosen = json_array(), *alarm;

@@ -13,6 +13,7 @@ NRM_MUST_CHECK struct nrm_error *metric_name_parse(const char *text, char **ret)
 /* Program 0 stands for all. `limits` has the "seconds" and "instructions" of a capture. */
 NRM_MUST_CHECK struct nrm_error *alarms_add(json_t *alarm, unsigned int program, json_t *limits);
 void alarms_remove(uint64_t id);
+bool alarms_need(const char *metric);
 /* Borrowed. */
 json_t *alarms_all(void);
 json_t *alarms_for(unsigned int program);

@@ -259,6 +259,8 @@ static struct nrm_error *post_select(void *context G_GNUC_UNUSED, struct http_re
 	NRM_TRY(check_live());
 	NRM_TRY(metric_name_parse(query_text(request, "metric"), &metric));
 	NRM_TRY(query_number(request, "on", 0, 1, &on));
+	if (!on && alarms_need(metric))
+		return nrm_error_new("an alarm needs %s; remove the alarm first", metric);
 	connections_select(metric, on);
 	return reply(request, json_true());
 }

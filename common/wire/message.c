@@ -75,6 +75,7 @@ static const struct {
 	[WIRE_ACK] = { "ack", FIELDS(WHOLE("count")) },
 	[WIRE_PAUSE] = { "pause", no_fields },
 	[WIRE_RESUME] = { "resume", no_fields },
+	[WIRE_CUT] = { "cut", no_fields },
 	[WIRE_STOP] = { "stop", no_fields },
 	[WIRE_SELECT] = { "select", FIELDS(NAME("metric"), SWITCH("on")) },
 	[WIRE_ALARMS] = { "alarms", FIELDS(LIST_OF("alarms", alarm_fields, WIRE_MAX_ALARMS)) },

@@ -31,6 +31,7 @@ enum wire_type {
 	WIRE_SELECT,
 	WIRE_ALARMS,
 	WIRE_CAPTURE,
+	WIRE_CUT, /* From a relay whose monitor has gone silent. */
 	/* From the program. */
 	WIRE_HELLO,
 	WIRE_REFUSED,

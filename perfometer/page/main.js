@@ -43,7 +43,8 @@ const refusal = el("p", {
 const offline = el(
   "p",
   { id: "offline", class: "notice error", role: "alert", hidden: true },
-  "perf_server does not answer, so this page is out of date. If it has ended, no program is left paused.",
+  "perf_server does not answer, so this page is out of date. " +
+    "If it has ended, no program is left paused.",
 );
 const welcome = el(
   "section",

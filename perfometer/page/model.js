@@ -148,7 +148,7 @@ export function isConnected(graph) {
 const shown = new WeakMap();
 
 /**
- * Whether an element has to be built again. Doing so needlessly would swallow clicks and selections.
+ * Whether an element has to be built again. Doing so needlessly would swallow clicks.
  * @param {Element} element
  * @param {unknown} content
  */

@@ -134,7 +134,8 @@ function showAlarms({ alarms, programs }) {
     const where = program
       ? (programs.find((other) => other.id === program)?.title ?? "a removed process")
       : "any process";
-    const rule = `${metricNamed(metric).title} ${above ? "above" : "below"} ${formatValue(threshold, metric)}`;
+    const limit = `${above ? "above" : "below"} ${formatValue(threshold, metric)}`;
+    const rule = `${metricNamed(metric).title} ${limit}`;
     return { id, text: `${rule} in ${where}: ${ACTIONS[action]}` };
   });
   if (differs(alarmList, rows))
@@ -243,7 +244,8 @@ function showMetrics() {
             type: "checkbox",
             value: name,
             checked: on,
-            onchange: () => order("select", { metric: name, on: Number(!on) }),
+            onchange: async () =>
+              (await order("select", { metric: name, on: Number(!on) })) ?? showMetrics(),
           }),
           ` ${title}`,
         ),

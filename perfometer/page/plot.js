@@ -120,7 +120,8 @@ function unbrokenRuns(values) {
   return runs;
 }
 
-/** @type {Record<string, (context: CanvasRenderingContext2D, frame: Frame, values: Interval[]) => void>} */
+/** @typedef {(context: CanvasRenderingContext2D, frame: Frame, run: Interval[]) => void} Style */
+/** @type {Record<string, Style>} */
 const STYLES = {
   line(context, frame, values) {
     for (const run of unbrokenRuns(values)) {

@@ -18,6 +18,11 @@ import { STYLE_NAMES, drawMainGraph, stretches } from "perfometer/page/plot.js";
 
 /** @typedef {import("perfometer/page/model.js").Graph} Graph */
 
+/**
+ * @typedef {{color: string, label: string, seconds: number, sum: number, measured: number}}
+ *   PhaseTotal
+ */
+
 const WINDOWS = { 10: "10 s", 30: "30 s", 120: "2 min", 600: "10 min", 3600: "1 hour" };
 const MOST_PHASES_LISTED = 12;
 
@@ -184,7 +189,7 @@ function timeWithin(intervals, from, to) {
  * @param {Graph} shown
  */
 function phaseTotals(shown) {
-  /** @type {Map<string, {color: string, label: string, seconds: number, sum: number, measured: number}>} */
+  /** @type {Map<string, PhaseTotal>} */
   const totals = new Map();
   const pauses = shown.pauses ?? [];
   let next = 0;

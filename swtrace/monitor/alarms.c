@@ -6,11 +6,61 @@
 #include "swtrace/monitor/journal.h"
 #include "swtrace/monitor/metrics.h"
 
+#define MIN_RATE_SECONDS 0.05
+
+struct observation {
+	double sum, seconds;
+};
+
+static GHashTable *observations;
+
 /*
  * Ids of alarms that must not fire now: their metric has yet to come back over the threshold, or
  * they have taken their one capture. It outlives a connection, so coming back fires nothing.
  */
 static GHashTable *fired;
+
+void alarms_observe(const json_t *values, double seconds)
+{
+	const char *metric;
+	json_t *value;
+
+	if (!observations)
+		observations = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	json_object_foreach((json_t *)values, metric, value) {
+		struct observation *seen = g_hash_table_lookup(observations, metric);
+
+		if (!seen) {
+			seen = g_new0(struct observation, 1);
+			g_hash_table_insert(observations, g_strdup(metric), seen);
+		}
+		if (metrics_is_level(metric)) {
+			*seen = (struct observation){ json_number_value(value), 1 };
+		} else {
+			seen->sum += json_number_value(value) * seconds;
+			seen->seconds += seconds;
+		}
+	}
+}
+
+static void take_value(void *metric, void *observation, void *values)
+{
+	struct observation *seen = observation;
+
+	if (seen->seconds < MIN_RATE_SECONDS)
+		return;
+	json_object_set_new(values, metric, json_real(seen->sum / seen->seconds));
+	*seen = (struct observation){ 0 };
+}
+
+json_t *alarms_take_values(void)
+{
+	json_t *values = json_object();
+
+	if (observations)
+		g_hash_table_foreach(observations, take_value, values);
+	return values;
+}
 
 struct capture_request capture_request_from(const json_t *limits, const char *kind)
 {

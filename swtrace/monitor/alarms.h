@@ -6,6 +6,13 @@
 #include "common/wire/message.h"
 #include "swtrace/monitor/monitor.h"
 
+void alarms_observe(const json_t *values, double seconds);
+/*
+ * What to check: the newest levels, and each rate's mean once that covers enough time for one
+ * short sample not to decide.
+ */
+json_t *alarms_take_values(void);
+
 /* `alarms` is the list of an "alarms" message, or NULL. */
 
 /* Switches on the metrics that they need. */

@@ -77,7 +77,7 @@ static void *await_requests(void *unused G_GNUC_UNUSED)
 	return NULL;
 }
 
-static gboolean serve_request(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
+static gboolean answer_request(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
 {
 	eventfd_t count;
 
@@ -90,7 +90,7 @@ void library_release(uint16_t port, GSourceFunc woken)
 	if (!shared || on_wake)
 		return;
 	on_wake = woken;
-	g_unix_fd_add(wake_fd, G_IO_IN, serve_request, NULL);
+	g_unix_fd_add(wake_fd, G_IO_IN, answer_request, NULL);
 	g_thread_unref(g_thread_new("requests", await_requests, NULL));
 	shared->port = port;
 	shared->state = PERFOMETER_RUNNING;

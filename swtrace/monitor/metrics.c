@@ -272,6 +272,13 @@ const char *metrics_problem(const char *name)
 	return metric ? metric->problem : NULL;
 }
 
+bool metrics_is_level(const char *name)
+{
+	const struct metric *metric = find(name);
+
+	return metric && metric->is_level;
+}
+
 void metrics_report_own(const char *name, bool is_rate, double value)
 {
 	g_autofree char *title = g_utf8_make_valid(name, -1);

@@ -16,6 +16,8 @@ void metrics_stop(void);
 NRM_MUST_CHECK struct nrm_error *metrics_select(const char *name, bool on);
 /* Why a metric is unavailable, or NULL. */
 const char *metrics_problem(const char *name);
+/* Whether it is shown as it is, not as a rate. */
+bool metrics_is_level(const char *name);
 /* Before each metrics_take(), for each counter of the program's own. */
 void metrics_report_own(const char *name, bool is_rate, double value);
 /* An object of the values over the `seconds` since the last call. It lacks what is not known. */

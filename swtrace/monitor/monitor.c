@@ -11,6 +11,7 @@
 #include <sys/timerfd.h>
 #include <sys/wait.h>
 
+#include "swtrace/monitor/alarms.h"
 #include "swtrace/monitor/details.h"
 #include "swtrace/monitor/journal.h"
 #include "swtrace/monitor/metrics.h"
@@ -38,7 +39,7 @@ static struct {
 	bool delivered; /* The end has gone to every monitor that will get it. */
 	char *end_reason;
 	int status;
-	double last_sample, end_time;
+	double last_sample, request_covers_until, end_time;
 	bool disturbed; /* By a pause or capture since the last sample, so alarms look away. */
 	struct pause *pause;
 	char *pause_reason;
@@ -55,62 +56,59 @@ static void note_failure(struct nrm_error *error)
 	nrm_error_free(error);
 }
 
-/* The values, or NULL when the last sample is too close for a rate to mean anything. */
-static json_t *record_sample(bool however_close)
+/* Also before any change, so that no sample is part one thing and part another. */
+static void take_sample(void)
 {
+	g_autoptr(json_t) values = NULL;
 	double now, span;
-	json_t *values;
 
 	if (!monitor.begun || monitor.ended)
-		return NULL;
+		return;
+	/* A rate over next to no time would mean nothing. */
+	if (journal_now() - monitor.last_sample < MIN_SAMPLE_SECONDS)
+		g_usleep(MIN_SAMPLE_SECONDS * G_USEC_PER_SEC);
 	library_read_marks();
+	library_read_counters();
 	now = journal_now();
 	span = now - monitor.last_sample;
-	if (span < MIN_SAMPLE_SECONDS && !however_close)
-		return NULL;
-	if (span < MIN_SAMPLE_SECONDS) {
-		g_usleep(MIN_SAMPLE_SECONDS * G_USEC_PER_SEC);
-		now = journal_now();
-		span = now - monitor.last_sample;
-	}
-	library_read_counters();
-	values = metrics_take(span);
 	monitor.last_sample = now;
+	values = metrics_take(span);
 	journal_add(wire_message(WIRE_SAMPLE, "{sf sb sO}", "span", span, "paused",
 				 monitor.pause != NULL, "values", values),
 		    now);
-	return values;
+	if (!monitor.disturbed)
+		alarms_observe(values, span);
+	monitor.disturbed = monitor.pause || capture_running();
 }
 
-/* Before a change, so that no sample is part one thing and part another. */
-static void close_interval(void)
-{
-	json_decref(record_sample(true));
-}
-
-static gboolean take_sample(void *unused G_GNUC_UNUSED)
+static void sample_and_report(void)
 {
 	g_autoptr(json_t) values = NULL;
-	bool disturbed = monitor.disturbed;
 
-	if (library_asks_to_stop()) {
-		monitor_end("called stop_perfometer()");
-		return G_SOURCE_CONTINUE;
-	}
-	values = record_sample(false);
-	if (values)
-		monitor.disturbed = monitor.pause || capture_running();
-	if (values && !disturbed)
-		watchers_check_alarms(values);
+	take_sample();
+	values = alarms_take_values();
+	watchers_check_alarms(values);
 	watchers_update();
+}
+
+static gboolean serve_request(void *unused G_GNUC_UNUSED)
+{
+	monitor.request_covers_until = journal_now() + 1 / monitor.plan->rate;
+	if (library_asks_to_stop())
+		monitor_end("called stop_perfometer()");
+	else
+		sample_and_report();
 	return G_SOURCE_CONTINUE;
 }
 
-static gboolean tick(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
+/* A tick between a program's own samples would cut its steps, and its counts, into uneven parts. */
+static gboolean tick(int fd, GIOCondition condition G_GNUC_UNUSED, void *unused G_GNUC_UNUSED)
 {
 	uint64_t ticks;
 
-	return read(fd, &ticks, sizeof(ticks)) < 0 || take_sample(data);
+	if (read(fd, &ticks, sizeof(ticks)) > 0 && journal_now() >= monitor.request_covers_until)
+		sample_and_report();
+	return G_SOURCE_CONTINUE;
 }
 
 /* Ticks fall on multiples of the period, so those of one host reach the server together. */
@@ -136,16 +134,18 @@ static void lift_pause(void)
 {
 	if (!monitor.pause)
 		return;
-	close_interval();
+	take_sample();
 	g_clear_handle_id(&monitor.signal_check, g_source_remove);
 	g_clear_pointer(&monitor.pause, pause_end);
+	monitor.disturbed = false;
 }
 
 static void apply_pause(void)
 {
 	if (capture_running())
 		return;
-	close_interval();
+	take_sample();
+	json_decref(alarms_take_values());
 	note_failure(pause_begin(monitor.plan->pid, &monitor.pause));
 	monitor.disturbed = true;
 	if (monitor.pause)
@@ -185,7 +185,7 @@ void monitor_select(const char *metric, bool on)
 {
 	if (monitor.ended)
 		return;
-	close_interval();
+	take_sample();
 	note_failure(metrics_select(metric, on));
 	if (on && metrics_problem(metric))
 		journal_note("error", "%s is unavailable: %s", metric, metrics_problem(metric));
@@ -268,7 +268,7 @@ void monitor_end(const char *why)
 		return;
 	if (!monitor.exited)
 		let_program_run();
-	close_interval();
+	take_sample();
 	monitor.ended = true;
 	monitor.end_reason = g_strdup(why);
 	monitor_resume(NULL);
@@ -342,7 +342,7 @@ static void let_program_run(void)
 {
 	begin();
 	if (!monitor.ended)
-		library_release(monitor.plan->dials ? 0 : monitor.address.port, take_sample);
+		library_release(monitor.plan->dials ? 0 : monitor.address.port, serve_request);
 }
 
 json_t *monitor_hello(void)
@@ -443,7 +443,7 @@ struct nrm_error *monitor_run(const struct monitor_plan *plan, int *status)
 		let_program_run();
 	else if (monitor.job.rank && !plan->dials)
 		/* It goes on to wait for rank 0 in MPI. */
-		library_release(monitor.address.port, take_sample);
+		library_release(monitor.address.port, serve_request);
 	if (!monitor.failure)
 		g_main_loop_run(monitor.loop);
 	*status = monitor.status;

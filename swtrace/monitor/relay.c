@@ -149,10 +149,12 @@ void relay_forward(struct relay *relay, enum wire_type type, json_t *message)
 		settle(relay->rank);
 }
 
-void relay_close(struct relay *relay)
+void relay_close(struct relay *relay, bool was_cut)
 {
 	if (!relay)
 		return;
+	if (was_cut)
+		wire_link_send(relay->link, wire_message(WIRE_CUT, NULL));
 	wire_link_close(relay->link);
 	open_count--;
 	g_free(relay);

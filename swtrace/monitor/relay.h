@@ -21,6 +21,7 @@ NRM_MUST_CHECK struct nrm_error *relay_open(struct wire_link *monitor, uint64_t 
 					    void (*ended)(void *data), void *data,
 					    struct relay **ret);
 void relay_forward(struct relay *relay, enum wire_type type, json_t *message);
-void relay_close(struct relay *relay); /* Accepts NULL. */
+/* Accepts NULL. After a cut the rank keeps its end for the monitor, should that come back. */
+void relay_close(struct relay *relay, bool was_cut);
 
 #endif

@@ -215,6 +215,8 @@ static struct nrm_error *obey(struct watcher *watcher, enum wire_type type, json
 	case WIRE_STOP:
 		monitor_end("is no longer monitored");
 		return NULL;
+	case WIRE_CUT:
+		return nrm_error_coded(ETIMEDOUT, "the monitor has gone silent");
 	case WIRE_SELECT:
 		monitor_select(wire_text(message, "metric"), wire_flag(message, "on"));
 		return NULL;
@@ -318,7 +320,7 @@ static void closed(void *data, const struct nrm_error *error)
 		monitor_dialed(error);
 		g_timeout_add(REDIAL_SECONDS * 1000, dial, NULL);
 	}
-	relay_close(watcher->relay);
+	relay_close(watcher->relay, was_cut_off);
 	monitor_watcher_gone(watcher);
 	json_decref(watcher->status);
 	json_decref(watcher->alarms);

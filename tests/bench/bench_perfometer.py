@@ -10,7 +10,7 @@ from harness import SWTRACE, run, subject, wait_for
 from measure import report
 from monitoring import LIBPERFUTIL, Lab
 
-ROUNDS = 15
+ROUNDS = 25
 PROCESSES = 256
 WATCH_READING = """
     window.seen = {};
@@ -47,9 +47,11 @@ def overhead(load):
         lab.server("-nogui", watched.port).said("connected")
         monitor, = watched.monitors()
         used, start = cpu_seconds(monitor), time.monotonic()
-        ratios = [one_round(watched) / one_round(plain) for _ in range(ROUNDS)]
-        report("slowdown at 10 samples a second (median of pairs)",
-               100 * (statistics.median(ratios) - 1), "%", at_most=1)
+        # Every round spans several samples, so the fastest still pays for them.
+        with_samples, without = zip(*((one_round(watched), one_round(plain))
+                                      for _ in range(ROUNDS)))
+        report(f"slowdown at 10 samples a second (best of {ROUNDS} each)",
+               100 * (min(with_samples) / min(without) - 1), "%", at_most=1)
         report("CPU of the swtrace beside it",
                100 * (cpu_seconds(monitor) - used) / (time.monotonic() - start), "% of a core",
                at_most=1)

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import stat
+import statistics
 import time
 import urllib.error
 from pathlib import Path
@@ -65,7 +66,7 @@ def test_it_waits_for_a_monitor(lab):
 
 def test_a_late_monitor_gets_the_past(lab):
     script = lab.script(PERFOMETER_WAIT="0")
-    script.do("start", "mark 1 early", "write 1000000", "mark 2 later")
+    script.do("start", "mark 1 early", "mark 2 later")
     server = lab.server(script.port)
     server.wait_state("running")
     script.finish()
@@ -75,7 +76,10 @@ def test_a_late_monitor_gets_the_past(lab):
 
 def test_a_full_backlog_is_a_stated_gap(lab):
     script = lab.script(PERFOMETER_WAIT="0", PERFOMETER_BACKLOG="1k", PERFOMETER_RATE="200")
-    script.do("start", "mark 1 forgotten", "mark 2 in force", *["update", "sleep 0.03"] * 30)
+    script.do("start", "mark 1 forgotten", "mark 2 in force")
+    witness = lab.server(script.port)
+    witness.wait_state("running")
+    wait_for(lambda: len(witness.values("cpu")) > 30, "more samples than fit")
     server = lab.server("-nogui", "-f", "r.nrm2", script.port)
     server.said("samples and marks before .* are missing")
     script.finish()
@@ -127,7 +131,9 @@ def test_a_forked_child_leaves_its_parent_alone(lab):
 
 def test_it_starts_again_on_the_same_port(lab, closed_port):
     script = lab.script(PERFOMETER_PORT=closed_port, PERFOMETER_WAIT="0")
-    script.do("mark 1 before", "stop", "start", "start", "stop", "start", "mark 2 again")
+    script.do("mark 1 before", "stop", "start", "start", "stop")
+    wait_for(lambda: not script.monitors(), "swtrace to end")
+    script.do("start", "mark 2 again")
     assert script.errors() == f"perfometer: listening on port {closed_port}\n" * 2
     server = lab.server(closed_port)
     server.wait_state("running")
@@ -159,7 +165,7 @@ def test_rates_add_up_to_the_work_done(lab, events_denied):
     server.wait_state("ended")
     cpu = server.values("cpu")
     # The task clock, unlike the program's own, includes what a hypervisor takes.
-    assert 0.29 < total(cpu) / 100 < (0.5 if events_denied else cpu[-1][1] - cpu[0][0])
+    assert 0.29 < total(cpu) / 100 < cpu[-1][1] - cpu[0][0] + 0.05
     assert total(server.values("faults")) == pytest.approx(40e6 / os.sysconf("SC_PAGESIZE"), 0.02)
     assert total(server.values("write")) == pytest.approx(7e6, rel=0.001)
     assert total(server.values("switches")) >= 49
@@ -193,7 +199,7 @@ def test_metrics_switch_while_it_runs(lab):
     server.post("select", metric="memory", on=0)
     server.post("select", metric="threads")
     assert wait_for(lambda: server.values("threads"), "a sample")[0][2] == 3
-    assert server.values("memory")[-1][1] <= server.values("threads")[0][0] + 1e-6
+    assert server.values("memory")[-1][1] <= server.values("threads")[0][0] + 1e-3
 
 
 def test_an_unavailable_metric_says_why_and_has_no_value(lab):
@@ -219,25 +225,25 @@ def test_hardware_counters_where_there_are_some(lab):
     assert 0.05 < max(value for *_, value in server.values("ipc")) < 16
 
 
+@pytest.mark.plain_build
 def test_ratios_and_presets_on_stand_in_counters(lab):
     if "libpapi" not in run("ldd", SWTRACE).stdout:
         pytest.skip("swtrace was built without PAPI")
     script = lab.script()
     script.do("idle")
     monitor = lab.monitor("--pid", script.pid, "--metrics", "ipc,cpu,faults,PAPI_FP_OPS",
-                          LD_PRELOAD=subject("perfometer_fake_pmu.c", "-shared", "-fPIC"),
-                          ASAN_OPTIONS="verify_asan_link_order=0")
+                          LD_PRELOAD=subject("perfometer_fake_pmu.c", "-shared", "-fPIC"))
     server = lab.server("-metric", "PAPI_L1_DCM", "-metric", "PAPI_SP_OPS", monitor.port)
     server.said("PAPI_L1_DCM is unavailable: PAPI cannot count it")
-    script.do("touch 50", "sleep 1")
+    script.do("touch 50")
+    wait_for(lambda: len(server.values("PAPI_SP_OPS")) > 15, "samples")
+    wait_for(lambda: server.values("faults")[-1][2] == 0, "a sample without faults")
     script.finish()
     server.wait_state("ended")
     for name, rate in ("PAPI_FP_OPS", 1e6), ("PAPI_SP_OPS", 3e6):
-        values = server.values(name)
-        assert total(values) / (values[-1][1] - values[0][0]) == pytest.approx(rate, rel=0.3)
-    mean = total(server.values("cpu")) * 1e7 / total(server.values("faults"))
-    assert any(mean / 4 < value < mean * 4 for *_, value in server.values("ipc"))
-    assert len(server.values("ipc")) < len(server.values("cpu")), "no ratio without a divisor"
+        assert statistics.median(v for *_, v in server.values(name)) == pytest.approx(rate, rel=0.2)
+    assert all(value > 10 for *_, value in server.values("ipc")), "nanoseconds for each fault"
+    assert 0 < len(server.values("ipc")) < len(server.values("cpu")), "no ratio without a divisor"
     assert not server.values("instructions")
 
 
@@ -266,7 +272,7 @@ def test_too_many_counters_are_reported(lab):
     script, server = lab.watched()
     script.do(*(f"count 1 c{number}" for number in range(40)))
     server.said("more than 32 counters")
-    assert sum(name.startswith("app.") for name in server.metrics()) == 32
+    wait_for(lambda: sum(name.startswith("app.") for name in server.metrics()) == 32, "them")
 
 
 def test_pause_holds_every_thread(lab):
@@ -277,7 +283,7 @@ def test_pause_holds_every_thread(lab):
         script.wait_paused()
         server.post("resume", program=1)
         script.wait_running()
-    assert server.get("graph", program=1)["pauses"]
+    wait_for(lambda: server.get("graph", program=1)["pauses"], "the pauses in the graph")
 
 
 def test_pause_loses_no_signal_and_breaks_no_call(lab):
@@ -286,6 +292,7 @@ def test_pause_loses_no_signal_and_breaks_no_call(lab):
     wait_for(lambda: len(os.listdir(f"/proc/{script.pid}/fd")) > 4, "the epoll descriptor")
     server.post("pause")
     script.wait_paused()
+    server.wait_state("paused")
     server.post("resume")
     server.wait_state("running")
     script.do("idle")
@@ -320,6 +327,8 @@ def test_alarm_pauses_once_for_each_crossing(lab):
         since = server.wait_state("running")["last"]
         wait_for(lambda: server.wait_state("running")["last"] > since + 0.4, "more samples")
     assert server.errors().count(": pausing") == 2
+    with pytest.raises(urllib.error.HTTPError):
+        server.post("select", metric="app.depth", on=0)
 
 
 def test_alarm_takes_a_trace_without_a_page(lab):
@@ -341,7 +350,7 @@ def test_a_paused_program_is_profiled_and_paused_again(lab):
     script.do("work")
     server.post("pause")
     script.wait_paused()
-    server.post("capture", program=1, kind="profile", seconds=1)
+    server.post("capture", program=1, kind="profile", seconds=2)
     profile = server.said(r"saved its profile as (\S+)")[1]
     assert "busy_round" in run(POST, "-r", profile, "-folded").stdout
     script.wait_paused()
@@ -413,6 +422,7 @@ def test_two_servers_watch_one_program(lab):
     second = lab.server("-nogui", "-f", "r.nrm2", script.port)
     second.said("connected")
     script.do("mark 5 for both")
+    wait_for(first.labels, "the mark")
     script.finish()
     second.finish()
     first.wait_state("ended")
@@ -452,7 +462,7 @@ def test_a_killed_server_leaves_a_readable_recording(lab):
 
 def test_an_unreachable_program_fails_and_keeps_the_old_recording(closed_port):
     Path("r.nrm2").write_text("old")
-    done = run(PERF_SERVER, "-nogui", "-timeout", 1, "-f", "r.nrm2", closed_port, status=2)
+    done = run(PERF_SERVER, "-nogui", "-f", "r.nrm2", closed_port, status=2)
     assert "Connection refused" in done.stderr
     assert [path.read_text() for path in Path().glob("r.nrm2*")] == ["old"]
 

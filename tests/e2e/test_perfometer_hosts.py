@@ -108,7 +108,7 @@ def test_swtrace_run_writes_a_trace_for_each_rank(lab, job):
 
 
 def test_swtrace_profile_writes_a_profile_for_each_rank(lab, job):
-    lab.process(*MPIRUN, "-n", 4, SWTRACE, "profile", "-o", "profile.%r.nrm2", "--", job, 3,
+    lab.process(*MPIRUN, "-n", 4, SWTRACE, "profile", "-o", "profile.%r.nrm2", "--", job, 5,
                 PERFOMETER_WAIT=0).finish()
     for rank in range(4):
         assert ";compute" in run(POST, "-r", f"profile.{rank}.nrm2", "-folded").stdout
@@ -118,7 +118,7 @@ def test_another_host_is_kept_out_by_default(lab, hosts):
     node, desk = hosts
     script = lab.script(*node.enter)
     script.send("start")
-    done = run(*desk.enter, PERF_SERVER, "-nogui", "-timeout", 1, node.address, script.port,
+    done = run(*desk.enter, PERF_SERVER, "-nogui", node.address, script.port,
                status=2)
     assert "Connection refused" in done.stderr
 
@@ -154,6 +154,21 @@ def test_a_cut_link_loses_nothing_and_leaves_nothing_paused(lab, hosts, program_
     assert server.errors().count(": pausing") == 1
     replay = lab.server("-r", "r.nrm2")
     assert total(replay.values("app.items")) == pytest.approx(500, rel=0.001)
+
+
+@pytest.mark.slow
+def test_a_job_that_ends_during_a_cut_is_recorded_whole(lab, hosts, job):
+    node, desk = hosts
+    ranks = lab.process(*node.enter, *MPIRUN, "-n", 4, job, 8, PERFOMETER_LISTEN=node.address)
+    server = lab.server("-nogui", "-f", "r.nrm2", "-alarm", "app.cells>0:note", node.address,
+                        ranks.port, prefix=desk.enter)
+    server.said("rank 3: app.cells was")
+    run(*desk.enter, "ip", "link", "set", "wire", "down")
+    ranks.finish()
+    wait_for(lambda: server.errors().count("trying to reconnect") == 4, "the cut to be noticed")
+    run(*desk.enter, "ip", "link", "set", "wire", "up")
+    server.finish()
+    assert marks_of_ranks("r.nrm2") == [marks * 8 for marks in RANK_MARKS]
 
 
 def test_a_trace_comes_from_the_other_host(lab, hosts):

@@ -51,6 +51,7 @@ def watch(lab, page, *arguments):
     script, server = lab.watched(*arguments)
     page.open(server.url)
     page.wait_text("#state", "running")
+    choose(page, "#window", "0")
     return script, server
 
 
@@ -64,10 +65,13 @@ def test_a_program_is_added_and_its_phases_appear(lab, page):
     page.find("#address").clear()
     page.find("#address").send_keys(f" localhost:{script.port} ", Keys.ENTER)
     hostile = "<img src=x onerror=alert(1)>"
-    script.do("mark 16711680 solve", "gauge 5 level", "sleep 1", f"mark 255 {hostile}", "sleep 1")
+    script.do("gauge 5 level", "mark 16711680 solve")
     choose(page, "#window", "0")
     choose(page, "#metric", "app.level")
     page.wait_text("#reading", "5")
+    script.do("sleep 1", f"mark 255 {hostile}", "sleep 1")
+    script.finish()
+    page.wait_text("#state", "exited")
     page.wait_text("#phases", hostile)
     assert "mean 5" in page.wait_text("#phases li", "solve")
     assert not page.all("img")
@@ -79,8 +83,6 @@ def test_a_program_is_added_and_its_phases_appear(lab, page):
     assert counts["Bar"] > 5 * max(counts["Line"], counts["Scatter"])
     details = page.wait_text("#details", "Processor")
     assert script.child.args[0] in details and str(script.pid) in details
-    script.finish()
-    page.wait_text("#state", "exited")
 
 
 def test_an_alarm_pauses_and_resume_works(lab, page):
@@ -88,7 +90,7 @@ def test_an_alarm_pauses_and_resume_works(lab, page):
     choose(page, "#alarm-metric", "memory")
     page.find("#alarm-value").send_keys("30M", Keys.ENTER)
     page.wait_text("#alarms", "Resident memory above 30 MB in any process: pause it")
-    script.send("work", "touch 40")
+    script.send("thread", "touch 40")
     page.wait_text("#remark", "An alarm paused it: memory was")
     script.wait_paused()
     page.click("#resume")
@@ -102,7 +104,7 @@ def test_an_alarm_pauses_and_resume_works(lab, page):
 
 def test_holding_the_graph_leaves_the_program_running(lab, page):
     script, server = watch(lab, page)
-    script.do("mark 255 early", "work")
+    script.do("mark 255 early", "thread")
     page.wait_text("#phases", "early")
     page.click("#hold")
     page.wait_text("#hold", "Follow live")
@@ -130,10 +132,12 @@ def test_a_capture_opens_in_the_viewer(lab, page, kind):
 def test_small_graphs_choose_the_main_one(lab, page, closed_port):
     scripts = [lab.script() for _ in range(2)]
     for script, color in zip(scripts, (0xff0000, 0x0000ff)):
-        script.send("start", f"mark {color} phase {script.pid}", "work")
-    page.open(lab.server("-timeout", 1, *(script.port for script in scripts), closed_port).url)
+        script.send("start", f"mark {color} phase {script.pid}", "thread")
+    page.open(lab.server(*(script.port for script in scripts), closed_port).url)
     page.wait_text("#state", "running")
+    choose(page, "#window", "0")
     page.click("#styles button", "Bar")
+    choose(page, "#metric", "memory")
     page.wait(lambda: pixels(page, BLUE, ".tile:nth-child(2) canvas"), "the small graph")
     page.click(".tile", str(scripts[1].pid))
     page.wait_text("#title", str(scripts[1].pid))
@@ -176,7 +180,7 @@ def test_it_fits_a_phone(lab, page):
     other = lab.script()
     other.send("start")
     server.post("add", address=other.port)
-    script.do(f"mark 255 {'long' * 26}", f"gauge 1 {'wide' * 11}", "work")
+    script.do(f"mark 255 {'long' * 26}", f"gauge 1 {'wide' * 11}")
     page.wait_text("#phases", "long")
     page.wait_text("#metrics", "wide")
     page.wait(lambda: len(page.all(".tile")) == 2, "the small graphs")
@@ -204,5 +208,6 @@ def test_a_recording_replays_and_shows_in_the_viewer(lab, page, tmp_path):
     page.wait_text("#hold", "Play")
     run(POST, "-r", "r.nrm2", "-html")
     page.open(tmp_path / "report.html")
-    page.wait_text("body", "second")
-    page.wait_text("body", "level")
+    page.wait(lambda: all(pixels(page, color, "#timeline canvas") for color in (RED, BLUE)),
+              "the marks in the viewer")
+    assert "app.level" in page.script("return document.getElementById('page-data').textContent")

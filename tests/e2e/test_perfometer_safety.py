@@ -64,7 +64,8 @@ class Peer:
                 text = sodium.crypto_aead_chacha20poly1305_ietf_decrypt(
                     sealed, length, struct.pack("<QI", self.received, 0), self.key_in)
                 self.received += 1
-                self.socket.sendall(self.seal(b""))
+                with contextlib.suppress(ConnectionError):
+                    self.socket.sendall(self.seal(b""))
                 if text:
                     yield json.loads(text)
 
@@ -152,7 +153,7 @@ def test_a_program_with_a_wrong_key_is_turned_away(lab):
 
 BAD_FRAMES = {
     "too long": lambda peer: struct.pack("<I", 65537),
-    "tampered": lambda peer: peer.frame({"type": "stop"})[:-1] + b"\0\0",
+    "tampered": lambda peer: peer.frame({"type": "stop"})[:-16] + bytes(16),
     "not JSON": lambda peer: peer.seal(b"{"),
     "too deep": lambda peer: peer.seal(b"[" * 60000),
     "unknown": lambda peer: peer.frame({"type": "dance"}),
@@ -216,7 +217,8 @@ def test_a_monitor_that_never_acknowledges_holds_nothing_up(lab):
     server = lab.server(script.port)
     server.wait_state("running")
     wait_for(lambda: server.labels()[-1:] == ["last"], "all the marks")
-    slow.socket.shutdown(socket.SHUT_WR)
+    with contextlib.suppress(OSError):
+        slow.socket.shutdown(socket.SHUT_WR)
     assert sum(1 for _ in slow.messages()) <= 128
     script.finish()
 

@@ -55,7 +55,8 @@ static void time_calls(void)
 	middle = seconds(CLOCK_THREAD_CPUTIME_ID);
 	for (int i = 0; i < CALLS; i++)
 		perfometer_count("items", 1);
-	printf("%f %f\n", (middle - start) / CALLS * 1e9, (seconds(CLOCK_THREAD_CPUTIME_ID) - middle) / CALLS * 1e9);
+	printf("%f %f\n", (middle - start) / CALLS * 1e9,
+	       (seconds(CLOCK_THREAD_CPUTIME_ID) - middle) / CALLS * 1e9);
 }
 
 static void idle(void)

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""Monitored programs and perf_server, for the perfometer tests and benchmark."""
+"""Monitored programs and perf_server, for the perfometer tests and benchmark.
+
+PYTEST_DONT_REWRITE, since test modules both import it and name it in pytest_plugins.
+"""
 import collections
 import contextlib
 import json

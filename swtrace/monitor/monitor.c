@@ -24,7 +24,7 @@
 #define LINGER_CHECK_MS 10
 /* After the end, how long to wait for a monitor that makes no progress. A user may be waiting too.
  */
-#define COMMAND_LINGER_SECONDS 2
+#define COMMAND_LINGER_SECONDS 4
 #define LIBRARY_LINGER_SECONDS 20
 
 static struct {

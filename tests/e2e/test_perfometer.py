@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, POST, ROOT, SWTRACE, instructions, run, stats, subject, wait_for
-from monitoring import closed_port, lab  # noqa: F401
 from monitoring import LIBPERFUTIL, PERF_SERVER, recorded, state_of, total
 
+pytest_plugins = ["monitoring"]
 pytestmark = pytest.mark.usefixtures("lab")
 
 CLASSIC = """

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, POST, SWTRACE, instructions, run, subject, wait_for
-from monitoring import lab  # noqa: F401
 from monitoring import PERF_SERVER, recorded, state_of, total
+
+pytest_plugins = ["monitoring"]
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
           "--mca", "btl", "self,vader", "--mca", "pml", "ob1", "--mca", "plm", "isolated",

@@ -4,10 +4,9 @@ import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
-from browser import browser  # noqa: F401
 from harness import POST, run, subject, wait_for
-from monitoring import closed_port, lab  # noqa: F401
 
+pytest_plugins = ["browser", "monitoring"]
 pytestmark = pytest.mark.browser
 
 COUNT_PIXELS = """
@@ -120,6 +119,8 @@ def test_holding_the_graph_leaves_the_program_running(lab, page):
 def test_a_capture_opens_in_the_viewer(lab, page, kind):
     script, _ = watch(lab, page)
     script.do("work")
+    if kind == "trace":
+        page.find("#capture-time").send_keys(Keys.END, "0")
     page.click(f"#{kind}")
     link = page.find("#captures a").get_attribute("href")
     page.wait(lambda: len(page.driver.window_handles) == 2, "a new tab")
@@ -210,4 +211,4 @@ def test_a_recording_replays_and_shows_in_the_viewer(lab, page, tmp_path):
     page.open(tmp_path / "report.html")
     page.wait(lambda: all(pixels(page, color, "#timeline canvas") for color in (RED, BLUE)),
               "the marks in the viewer")
-    assert "app.level" in page.script("return document.getElementById('page-data').textContent")
+    assert '"level"' in page.script("return document.getElementById('page-data').textContent")

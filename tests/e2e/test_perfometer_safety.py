@@ -18,9 +18,9 @@ import pytest
 from nacl import bindings as sodium
 
 from harness import SWTRACE, run, wait_for
-from monitoring import lab  # noqa: F401
 from monitoring import DIRECT, PERF_SERVER
 
+pytest_plugins = ["monitoring"]
 pytestmark = pytest.mark.usefixtures("lab")
 
 KEY_FILE = Path("config/pitrace/perfometer.key")

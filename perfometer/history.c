@@ -82,7 +82,7 @@ static unsigned int first_after(GArray *entries, double time)
 static struct point merge_cell(const GArray *points, unsigned int *next, unsigned int limit,
 			       double cell)
 {
-	const struct point *first = &g_array_index(points, struct point, *next), *last = first;
+	const struct point *first = &g_array_index(points, struct point, *next), *last;
 	double cell_end = (floor(first->end / cell) + 1) * cell, sum = 0, weight = 0;
 
 	do {

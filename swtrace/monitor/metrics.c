@@ -25,12 +25,12 @@ enum source {
 struct metric {
 	const char *name, *title, *unit;
 	enum source source;
-	bool usual;
-	bool is_level; /* Shown as it is, not as a rate. */
+	enum family_total total; /* For an event: what stands in when it cannot be opened. */
 	double scale; /* 0 is 1. */
 	struct counted_event event;
-	enum family_total total; /* For an event: what stands in when it cannot be opened. */
 	const char *numerator, *denominator;
+	bool usual;
+	bool is_level; /* Shown as it is, not as a rate. */
 
 	bool wanted;
 	bool active; /* Wanted, or needed by a ratio that is. */

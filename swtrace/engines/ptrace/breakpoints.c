@@ -10,7 +10,21 @@ struct breakpoint {
 	bool wanted[BREAKPOINT_SEQUENCE + 1];
 	bool planted;
 	unsigned int lifts;
+	struct leftover *guarded;
 };
+
+static void breakpoint_free(void *data)
+{
+	struct breakpoint *breakpoint = data;
+
+	guardian_remove(&breakpoint->guarded);
+	g_free(breakpoint);
+}
+
+GHashTable *breakpoints_new(void)
+{
+	return g_hash_table_new_full(NULL, NULL, NULL, breakpoint_free);
+}
 
 bool breakpoints_set_hardware(struct thread *thread, const uint64_t *addresses, unsigned int count)
 {
@@ -21,6 +35,9 @@ bool breakpoints_set_hardware(struct thread *thread, const uint64_t *addresses, 
 		wanted.addresses[wanted.count] = addresses[wanted.count];
 		wanted.count++;
 	}
+	if (wanted.count)
+		guardian_add(thread->tracer->guardian, &thread->guarded,
+			     (struct leftover){ .tid = thread->tid });
 	return arch_set_breakpoints(thread->tid, &thread->hardware, &wanted) && fits;
 }
 
@@ -31,6 +48,7 @@ static struct breakpoint *find(const struct space *space, uint64_t address)
 
 static void update(struct space *space, uint64_t address, struct breakpoint *breakpoint)
 {
+	struct leftover leftover = { .tid = space->images_key, .address = address };
 	size_t size = host_arch.breakpoint_length;
 	bool wanted = breakpoint->wanted[BREAKPOINT_SEQUENCE] ||
 		      (breakpoint->wanted[BREAKPOINT_ENTRY] && !breakpoint->lifts);
@@ -41,6 +59,11 @@ static void update(struct space *space, uint64_t address, struct breakpoint *bre
 		space_write(space, address, breakpoint->original, size);
 	breakpoint->planted = wanted && space_read(space, address, breakpoint->original, size) &&
 			      space_write(space, address, host_arch.breakpoint, size);
+	memcpy(leftover.original, breakpoint->original, size);
+	if (breakpoint->planted)
+		guardian_add(space->tracer->guardian, &breakpoint->guarded, leftover);
+	else
+		guardian_remove(&breakpoint->guarded);
 }
 
 void breakpoint_set(struct space *space, uint64_t address, enum breakpoint_use use, bool wanted)

@@ -177,6 +177,7 @@ static void service_free(struct service *service)
 {
 	struct tracer *tracer = &service->tracer;
 
+	guardian_stop(tracer->guardian);
 	outlet_workers_free(tracer->workers);
 	g_hash_table_unref(tracer->threads);
 	g_hash_table_unref(tracer->processes);
@@ -213,6 +214,7 @@ struct nrm_error *tracer_create(struct recording *recording, const struct accele
 		.recording = recording,
 		.options = recording_options(recording),
 		.images = recording_images(recording),
+		.guardian = recording_options(recording)->function ? guardian_start() : NULL,
 		.workers = outlet_workers_new(),
 		.accelerator = accelerator,
 		.accelerator_state = accelerator ? g_malloc0(accelerator->state_size) : NULL,

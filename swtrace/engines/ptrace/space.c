@@ -15,7 +15,7 @@ struct space *space_new(struct tracer *tracer, pid_t tid)
 	space->images_key = tid;
 	space->memory = open(path, O_RDWR | O_CLOEXEC);
 	space->decoded = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	space->breakpoints = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	space->breakpoints = breakpoints_new();
 	space->entries = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	return space;
 }

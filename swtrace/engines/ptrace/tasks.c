@@ -70,6 +70,7 @@ static void thread_free(struct thread *thread)
 
 	if (thread->outlet)
 		outlet_close(thread->outlet);
+	guardian_remove(&thread->guarded);
 	sequence_discard(thread);
 	breakpoint_lower(thread);
 	space_part(thread);

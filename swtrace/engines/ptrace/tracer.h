@@ -11,7 +11,7 @@
 #include <sys/ptrace.h>
 
 #include "swtrace/engine.h"
-#include "swtrace/engines/ptrace/arch.h"
+#include "swtrace/engines/ptrace/guardian.h"
 #include "swtrace/engines/ptrace/outlet.h"
 #include "swtrace/images/images.h"
 
@@ -45,6 +45,7 @@ struct tracer {
 	const struct trace_options *options;
 	struct images *images;
 	struct outlet_workers *workers;
+	struct guardian *guardian; /* Under --function. */
 	const struct accelerator *accelerator; /* May be NULL. */
 	void *accelerator_state;
 	GHashTable *threads; /* By tid. */
@@ -156,6 +157,7 @@ struct thread {
 	siginfo_t held_trap; /* A SIGTRAP that the program has blocked, if si_signo is set. */
 
 	struct hardware_breakpoints hardware;
+	struct leftover *guarded;
 	uint64_t lifted; /* The software breakpoint that it is stepping over, or 0. */
 	uint64_t frame_sp; /* Under SCOPE_CALL. */
 	uint64_t frame_return;
@@ -307,6 +309,7 @@ enum breakpoint_use {
 
 /* False, leaving none set, when the machine cannot watch that many addresses. */
 bool breakpoints_set_hardware(struct thread *thread, const uint64_t *addresses, unsigned int count);
+GHashTable *breakpoints_new(void);
 void breakpoint_set(struct space *space, uint64_t address, enum breakpoint_use use, bool wanted);
 bool breakpoint_is_planted(const struct space *space, uint64_t address);
 /* After a software trap: if the breakpoint is the tracer's, moves the thread back to it. */

@@ -101,24 +101,39 @@ static bool choose_flavour(struct thread *thread)
 	return true;
 }
 
+static const char *remedy(int code)
+{
+	switch (code) {
+	case ENOMEM:
+		return "; allow it 400 MB more address space (ulimit -v)";
+	case EFBIG:
+		return "; allow files of 400 MB (ulimit -f)";
+	case EMFILE:
+		return "; allow it one more open file (ulimit -n)";
+	default:
+		return "";
+	}
+}
+
 static void create_cache(struct thread *thread, struct space_state *space)
 {
+	struct recording *recording = thread->tracer->recording;
 	struct arena *arena = arena_new(thread);
+	int code = errno;
 
+	space->refused = !arena && code != ESRCH;
 	if (arena)
 		space->cache = cache_new(thread->space, arena);
 	else if (thread->process->own_seccomp)
+		recording_notice(recording,
+				 "a process was single-stepped, which is slow, because its "
+				 "seccomp filter might forbid mapping the code cache");
+	else if (space->refused)
 		recording_notice(
-			thread->tracer->recording,
-			"a process with a seccomp filter was single-stepped, which is slow; "
-			"start it under swtrace, so that tracing begins before the filter");
-	else if (errno != ESRCH)
-		recording_notice(
-			thread->tracer->recording,
+			recording,
 			"a process was single-stepped, which is slow, because it could not "
-			"map the code cache: %s",
-			g_strerror(errno));
-	space->refused = !arena && errno != ESRCH;
+			"map the code cache: %s%s",
+			g_strerror(code), remedy(code));
 }
 
 static struct cache *ready_cache(struct thread *thread, bool may_inject)

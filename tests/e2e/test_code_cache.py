@@ -83,7 +83,7 @@ def test_stops_in_hot_paths_change_nothing():
     assert stats("calm")["instructions"] == stats("pestered")["instructions"]
 
 
-@pytest.mark.parametrize("what", ["addresses", "threads",
+@pytest.mark.parametrize("what", ["addresses", "threads", "file", "dispatch",
                                   pytest.param("code", marks=pytest.mark.slow)])
 def test_crowded_cache(what):
     program = subject("cache/crowding.c", "-pie", "-fPIE")

@@ -177,6 +177,8 @@ static void follow_task(struct thread *thread, bool failed)
 		return;
 	if (number == SYS_prctl && args[0] == PR_SET_NAME)
 		follow_name(thread);
+	if (number == SYS_prctl && args[0] == PR_SET_SYSCALL_USER_DISPATCH)
+		thread->dispatches_calls = args[1] != PR_SYS_DISPATCH_OFF;
 	if (number == SYS_rseq)
 		thread->rseq_pointer = args[2] & RSEQ_FLAG_UNREGISTER
 					       ? 0

@@ -78,7 +78,7 @@ int64_t inject_call(struct thread *thread, const struct system_call *call)
 
 	if (thread->ending)
 		return -ESRCH;
-	if (thread->process->own_seccomp)
+	if (thread->process->own_seccomp || thread->dispatches_calls)
 		return -EPERM; /* Its filter might kill it for the call. */
 	address = cpu.pc = find_instruction(thread);
 	if (!address || !cpu_is_native(&cpu))

@@ -76,8 +76,9 @@ static bool accelerate(struct thread *thread)
 {
 	const struct accelerator *accelerator = thread->tracer->accelerator;
 
-	return accelerator && !thread->space->needs_room && !cpu_steps_itself(&thread->cpu) &&
-	       !step_is_suspended(thread) && accelerator->enter(thread);
+	return accelerator && !thread->dispatches_calls && !thread->space->needs_room &&
+	       !cpu_steps_itself(&thread->cpu) && !step_is_suspended(thread) &&
+	       accelerator->enter(thread);
 }
 
 void thread_advance(struct thread *thread)

@@ -127,6 +127,7 @@ struct thread {
 	bool unseen;
 	bool recording; /* Its NRM_TASK_STACK is written, and no gap has begun since. */
 	bool foreign;
+	bool dispatches_calls; /* System calls from unknown code raise SIGSYS, as under Wine. */
 	bool ending; /* Its exit is among the deferred stops, so it must not be resumed. */
 	bool must_settle; /* See execution_hide_step(). */
 

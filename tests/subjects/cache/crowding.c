@@ -2,11 +2,13 @@
 /* Ways in which a program can get in the way of a code cache. Each prints what it computed. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define PAGE 4096
@@ -90,6 +92,39 @@ static void make_many_mappings(void)
 	}
 }
 
+static void write_through_file(void)
+{
+	uint8_t code[] = { 0xb8, 0, 0, 0, 0, 0xc3 }; /* mov $N, %eax; ret */
+	int fd = memfd_create("code", 0);
+	int (*function)(void) = mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+
+	for (code[1] = 1; code[1] <= 3; code[1]++)
+		if (pwrite(fd, code, sizeof(code), 0) == sizeof(code))
+			printf("%d\n", function());
+}
+
+static volatile char selector;
+static volatile int dispatched;
+
+static void on_dispatch(int number)
+{
+	selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+	dispatched += number == SIGSYS;
+}
+
+static void dispatch_calls(void)
+{
+	signal(SIGSYS, on_dispatch);
+	prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0, &selector);
+	selector = SYSCALL_DISPATCH_FILTER_BLOCK;
+	churn((void *)10);
+	dispatched *= 10;
+	getppid();
+	selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+	prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0);
+	printf("%d\n", dispatched);
+}
+
 int main(int argc, char **argv)
 {
 	const char *what = argc > 1 ? argv[1] : "";
@@ -102,6 +137,10 @@ int main(int argc, char **argv)
 		in_threads(1, 30000000, write_much_code);
 	else if (!strcmp(what, "mappings"))
 		make_many_mappings();
+	else if (!strcmp(what, "file"))
+		write_through_file();
+	else if (!strcmp(what, "dispatch"))
+		dispatch_calls();
 	else
 		return 2;
 	return 0;

@@ -327,7 +327,7 @@ static void become_system_call(struct thread *thread)
 
 static void system_call_stop(struct thread *thread)
 {
-	struct thread_state *state = state_of(thread);
+	struct thread_state *state = thread->accelerated;
 	const struct slots *slots = state->visit.buffer->slots;
 	bool leaving = thread->process->leaving;
 

@@ -20,7 +20,7 @@ void line_cache_clear(struct line_cache *cache)
 	g_string_chunk_free(cache->strings);
 }
 
-void line_cache_fill(struct line_cache *cache, const struct site *site)
+const struct cached_line *line_cache_fill(struct line_cache *cache, const struct site *site)
 {
 	g_autoptr(GString) line = g_string_new("");
 
@@ -31,8 +31,12 @@ void line_cache_fill(struct line_cache *cache, const struct site *site)
 	}
 	cache->format(cache->context, site, line);
 	cache->bytes += line->len;
-	*TABLE_AT(cache->lines, struct cached_line, site->id) = (struct cached_line){
+
+	struct cached_line *cached = TABLE_AT(cache->lines, struct cached_line, site->id);
+
+	*cached = (struct cached_line){
 		.text = g_string_chunk_insert_len(cache->strings, line->str, line->len),
 		.length = line->len,
 	};
+	return cached;
 }

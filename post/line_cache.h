@@ -23,7 +23,7 @@ struct line_cache {
 
 void line_cache_init(struct line_cache *cache, line_format_fn *format, void *context);
 void line_cache_clear(struct line_cache *cache);
-void line_cache_fill(struct line_cache *cache, const struct site *site);
+const struct cached_line *line_cache_fill(struct line_cache *cache, const struct site *site);
 
 static inline void line_cache_print(struct line_cache *cache, const struct site *site,
 				    struct output *out)
@@ -31,7 +31,7 @@ static inline void line_cache_print(struct line_cache *cache, const struct site 
 	const struct cached_line *line = TABLE_AT(cache->lines, struct cached_line, site->id);
 
 	if (G_UNLIKELY(!line->text))
-		line_cache_fill(cache, site);
+		line = line_cache_fill(cache, site);
 	if (G_LIKELY(line->length <= (size_t)(out->end - out->at)))
 		out->at = mempcpy(out->at, line->text, line->length);
 	else

@@ -10,10 +10,8 @@
 
 /* An access at value[base] + value[index] * scale + displacement. */
 struct simple_access {
-	int64_t displacement;
-	uint32_t size;
-	uint8_t base, index;
-	uint16_t scale;
+	int32_t displacement;
+	uint8_t size, base, index, scale;
 };
 
 struct block_tally {
@@ -53,6 +51,12 @@ static bool is_fixed(const struct nrm_operand *operand)
 	return operand->base == NRM_NO_VALUE && operand->index == NRM_NO_VALUE;
 }
 
+static bool is_simple(const struct nrm_operand *operand)
+{
+	return operand->base != NRM_NO_VALUE && operand->shift < 8 && operand->size <= UINT8_MAX &&
+	       operand->displacement == (int32_t)operand->displacement;
+}
+
 /* Whether all that an instruction accesses is at simple or fixed addresses. */
 static bool is_regular(const struct nrm_block *block, const struct nrm_insn *insn)
 {
@@ -60,8 +64,8 @@ static bool is_regular(const struct nrm_block *block, const struct nrm_insn *ins
 		const struct nrm_operand *operand = &block->operands[insn->first_operand + i];
 
 		if (operand->form != NRM_OPERAND_PLAIN || operand->flags & NRM_OPERAND_ADDRESS32 ||
-		    operand->segment != NRM_NO_VALUE || !operand->size || operand->shift > 8 ||
-		    (operand->base == NRM_NO_VALUE && !is_fixed(operand)))
+		    operand->segment != NRM_NO_VALUE || !operand->size ||
+		    !(is_fixed(operand) || is_simple(operand)))
 			return false;
 	}
 	return true;

@@ -32,7 +32,7 @@ def real(request, tmp_path_factory):
         if not shutil.which(tool):
             pytest.skip(f"{tool} is not installed")
     return record(tmp_path_factory.mktemp("real"),
-                  subject("post/sorting.c", "-static", "-DCOUNT=100", compiler=compiler))
+                  subject("post/sorting.c", "-static", compiler=compiler))
 
 
 @pytest.fixture(scope="module", params=["ptrace", "fast"])

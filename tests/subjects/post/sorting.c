@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define COUNT 100
+
 static int numbers[COUNT];
 
 static int compare(const void *left, const void *right)

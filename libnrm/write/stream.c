@@ -7,11 +7,14 @@
  * Chunk sizes, as decoded. A reader holds one chunk of each thread that was busy at the same time,
  * so those threads share a budget.
  */
-#define LARGEST_CHUNK (8U << 20)
+#define LARGEST_CHUNK (7U << 20)
 #define SMALLEST_CHUNK (128U << 10)
 #define SHARED_BUDGET (64U << 20)
 /* Larger accesses, such as those of `rep`, carry their size as a value. */
 #define LARGEST_FIXED_ACCESS 64
+
+_Static_assert((LARGEST_CHUNK + NRM_BATCH_BYTES) / sizeof(uint32_t) <= NRM_MAX_CHUNK_BLOCKS,
+	       "a chunk ends only after the batch that fills it");
 
 struct nrm_stream {
 	struct nrm_writer *writer;

@@ -186,6 +186,39 @@ START_TEST(records_stop_at_what_is_no_block)
 }
 END_TEST
 
+START_TEST(a_long_run_without_values_is_split)
+{
+	const size_t count = 3 * NRM_MAX_CHUNK_BLOCKS;
+	const struct nrm_insn insn = { .length = 1 };
+	g_autofree uint32_t *records = g_new(uint32_t, count);
+	struct model file = model_empty();
+	const struct nrm_event *event;
+	struct nrm_writer *writer;
+
+	assert_ok(nrm_writer_open(file.fd, &(struct nrm_info){ 0 }, NULL, &writer));
+	struct nrm_stream *stream = nrm_stream_open(writer, 1, 1);
+
+	records[0] =
+		nrm_define_block(writer, &(struct nrm_block){ .insn_count = 1, .insns = &insn }, 0);
+	for (size_t i = 1; i < count; i++)
+		records[i] = records[0];
+	/* The first record puts the later batches out of step with the limit. */
+	nrm_stream_records(stream, 0, records, sizeof(records[0]), NRM_ALL);
+	nrm_stream_records(stream, 0, records, count * sizeof(records[0]), NRM_ALL);
+	assert_ok(nrm_writer_finish(writer));
+
+	struct nrm_reader *reader = open_model(&file);
+
+	do
+		assert_ok(nrm_reader_next(reader, &event));
+	while (event);
+	ck_assert_ptr_null(nrm_reader_damage(reader));
+	ck_assert_uint_eq(nrm_reader_info(reader)->instructions, count + 1);
+	nrm_reader_close(reader);
+	model_free(&file);
+}
+END_TEST
+
 static void encode_with(nrm_encode_fn *encode, struct nrm_bytes sections[NRM_SECTION_COUNT])
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -280,6 +313,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, the_flight_recorder_keeps_the_newest);
 	tcase_add_test(tests, definitions_events_and_steps_survive_a_snapshot);
 	tcase_add_test(tests, records_stop_at_what_is_no_block);
+	tcase_add_test(tests, a_long_run_without_values_is_split);
 	if (nrm_vector_encoder())
 		tcase_add_test(tests, both_encoders_write_the_same_bytes);
 	else

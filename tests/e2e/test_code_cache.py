@@ -92,6 +92,13 @@ def test_crowded_cache(what):
     assert summary["complete"] and not summary["gaps"]
 
 
+@pytest.mark.parametrize("count", ["30k", "1M", "10M", "1G"])
+def test_exit_while_threads_run_or_are_released(count):
+    program = subject("cache/crowding.c", "-static")
+    assert record("fast", program, "quit", options=("--count", count)).stdout == "quitting\n"
+    assert stats("swtrace.nrm2")["complete"]
+
+
 def test_many_mappings_are_followed():
     def mark(pages, addresses, protection):
         start, end = (int(address, 16) for address in addresses.split("-"))

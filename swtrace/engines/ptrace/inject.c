@@ -49,7 +49,7 @@ static bool run_through_call(struct thread *thread, bool *stop_missed)
 
 	for (int stops = 0; stops < 2;) {
 		ptrace(PTRACE_SYSCALL, thread->tid, NULL, signal);
-		if (TEMP_FAILURE_RETRY(waitpid(thread->tid, &status, __WALL)) < 0)
+		if (!thread_await(thread, &status))
 			return false;
 		if (!WIFSTOPPED(status) || (status >> 16 && status >> 16 != PTRACE_EVENT_STOP)) {
 			tracer_defer(thread->tracer, thread->tid, status);

@@ -91,7 +91,7 @@ static void start(struct thread *thread)
 		/* No other thread may be stepped over these meanwhile. */
 		sequence->planted = true;
 		plant_exits(thread, true);
-		thread->tracer->focus = thread->tid;
+		thread->tracer->focus = thread;
 	}
 	signal_open_mask(thread);
 	/* Should it get out some other way, its next system call brings it back. */

@@ -112,24 +112,28 @@ static void await_stops(struct service *service)
 	pid_t tid = 0;
 	int status;
 
-	while (!tid && !tracer->focus && tracer->accelerator && tracer->accelerator->poll(tracer)) {
-		if (g_atomic_int_get(&service->request) != REQUEST_NONE)
-			break;
+	while (!tid && tracer->accelerator && tracer->accelerator->poll(tracer) &&
+	       g_atomic_int_get(&service->request) == REQUEST_NONE)
 		tid = waitpid(-1, &status, flags | WNOHANG);
-	}
 	if (!tid)
-		tid = waitpid(tracer->focus ? tracer->focus : -1, &status, flags);
-	if (tid < 0 && errno == ECHILD && !tracer->focus)
+		tid = waitpid(-1, &status, flags);
+	if (tid < 0 && errno == ECHILD)
 		await_request(service);
-	if (tid > 0 && (tracer->focus || g_hash_table_size(tracer->threads) == 1)) {
-		tracer->focus = 0;
+	if (tid > 0 && g_hash_table_size(tracer->threads) == 1) {
 		tracer_handle(tracer, tid, status);
 		return;
 	}
-	if (tid < 0 && errno != EINTR)
-		tracer->focus = 0;
 	for (; tid > 0; tid = waitpid(-1, &status, flags | WNOHANG))
 		tracer_defer(tracer, tid, status);
+}
+
+static void await_focus(struct tracer *tracer)
+{
+	const struct thread *thread = g_steal_pointer(&tracer->focus);
+	int status;
+
+	if (thread_await(thread, &status))
+		tracer_handle(tracer, thread->tid, status);
 }
 
 static void *run(void *context)
@@ -145,7 +149,9 @@ static void *run(void *context)
 	while ((kind = g_atomic_int_get(&service->request)) != REQUEST_QUIT) {
 		if (kind != REQUEST_NONE)
 			serve(service, kind);
-		if (tracer->focus || g_queue_is_empty(&tracer->deferred)) {
+		if (tracer->focus) {
+			await_focus(tracer);
+		} else if (g_queue_is_empty(&tracer->deferred)) {
 			await_stops(service);
 		} else {
 			pid_t tid = GPOINTER_TO_INT(g_queue_pop_head(&tracer->deferred));

@@ -211,17 +211,6 @@ static void exit_stop(struct thread *thread)
 	ptrace(PTRACE_DETACH, tid, NULL, 0);
 }
 
-/* The kernel skips the exit stop of some threads that are killed. */
-static void vanished(struct thread *thread, int status)
-{
-	if (thread->run == RUN_ACCELERATED)
-		thread->tracer->accelerator->leave(thread, true);
-	if (thread->run == RUN_ACCELERATED || thread->run == RUN_STEP ||
-	    thread->run == RUN_SEQUENCE)
-		outlet_gap(thread->outlet, NRM_GAP_KILLED, "");
-	thread_exited(thread, status);
-}
-
 void tracer_handle(struct tracer *tracer, pid_t tid, int status)
 {
 	int event = status >> 16;
@@ -231,7 +220,7 @@ void tracer_handle(struct tracer *tracer, pid_t tid, int status)
 	if (!WIFSTOPPED(status)) {
 		g_hash_table_remove(tracer->unclaimed, GINT_TO_POINTER(tid));
 		if (thread)
-			vanished(thread, status);
+			thread_exited(thread, status);
 		return;
 	}
 	if (!thread && event == PTRACE_EVENT_STOP) {

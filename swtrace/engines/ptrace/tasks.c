@@ -13,6 +13,9 @@
 	(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
 	 PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
 
+#define QUICK_POLLS 200
+#define POLL_PAUSE_US 100
+
 struct thread *thread_find(struct tracer *tracer, pid_t tid)
 {
 	return g_hash_table_lookup(tracer->threads, GINT_TO_POINTER(tid));
@@ -22,6 +25,26 @@ void tracer_defer(struct tracer *tracer, pid_t tid, int status)
 {
 	g_queue_push_tail(&tracer->deferred, GINT_TO_POINTER(tid));
 	g_queue_push_tail(&tracer->deferred, GINT_TO_POINTER(status));
+}
+
+/* A leader that has died is reported only after the other threads, which wait for the tracer. */
+bool thread_await(const struct thread *thread, int *status)
+{
+	bool may_hang = thread->tid == thread->process->pid && thread->process->threads > 1;
+	pid_t found;
+
+	for (unsigned int polls = 0;; polls++) {
+		found = TEMP_FAILURE_RETRY(
+			waitpid(thread->tid, status, __WALL | (may_hang ? WNOHANG : 0)));
+		if (found)
+			return found > 0;
+		if (polls < QUICK_POLLS)
+			sched_yield();
+		else if (proc_is_zombie(thread->tid))
+			return false;
+		else
+			usleep(POLL_PAUSE_US);
+	}
 }
 
 static struct process *process_new(struct tracer *tracer, const struct process *model, pid_t pid)
@@ -70,6 +93,8 @@ static void thread_free(struct thread *thread)
 
 	if (thread->outlet)
 		outlet_close(thread->outlet);
+	if (tracer->focus == thread)
+		tracer->focus = NULL;
 	guardian_remove(&thread->guarded);
 	sequence_discard(thread);
 	breakpoint_lower(thread);
@@ -198,10 +223,14 @@ void thread_cloned(struct thread *parent, int event)
 	enum scope scope = parent->scope == SCOPE_CALL ? SCOPE_ALL : parent->scope;
 	unsigned long message;
 	bool is_thread;
+	siginfo_t stop;
 	void *status;
 	pid_t tid;
 
-	if (ptrace(PTRACE_GETEVENTMSG, parent->tid, NULL, &message) < 0)
+	/* A parent that is killed meanwhile moves on to its exit stop, which has another message.
+	 */
+	if (ptrace(PTRACE_GETEVENTMSG, parent->tid, NULL, &message) < 0 ||
+	    ptrace(PTRACE_GETSIGINFO, parent->tid, NULL, &stop) < 0 || stop.si_code >> 8 != event)
 		return;
 	tid = (pid_t)message;
 	is_thread = tgkill(process->pid, tid, 0) == 0 || errno == EPERM;
@@ -214,8 +243,7 @@ void thread_cloned(struct thread *parent, int event)
 	thread_new(process, space, tid, scope, parent->tid);
 	if (g_hash_table_steal_extended(tracer->unclaimed, GINT_TO_POINTER(tid), NULL, &status))
 		tracer_defer(tracer, tid, GPOINTER_TO_INT(status));
-	else if (waitid(P_PID, tid, &(siginfo_t){ 0 },
-			WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) < 0)
+	else if (waitid(P_PID, tid, &stop, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) < 0)
 		tracer_defer(tracer, tid, SIGKILL); /* It was killed, and has been reaped. */
 }
 
@@ -263,6 +291,14 @@ static void store_names(struct thread *thread)
 
 void thread_exited(struct thread *thread, int status)
 {
+	/*
+	 * It can still be running if it was killed just before it was resumed, and so was resumed
+	 * from its exit stop, or if a second fatal signal made the kernel skip that stop.
+	 */
+	if (thread->run == RUN_ACCELERATED)
+		thread->tracer->accelerator->leave(thread, true);
+	else if ((thread->run == RUN_STEP || thread->run == RUN_SEQUENCE) && WIFSIGNALED(status))
+		outlet_gap(thread->outlet, NRM_GAP_KILLED, "");
 	store_names(thread);
 	outlet_change(thread->outlet, NRM_TASK_EXIT, status, "");
 	thread_free(thread);

@@ -52,7 +52,7 @@ struct tracer {
 	GHashTable *processes; /* By pid. */
 	GHashTable *unclaimed; /* Wait statuses of new tasks that no parent has reported, by tid. */
 	GQueue deferred; /* Pairs of a tid and a wait status that are still to be handled. */
-	pid_t focus; /* When set, the only thread to wait for. */
+	struct thread *focus; /* When set, the only one to wait for. */
 	bool function_sought;
 	bool function_found;
 };
@@ -191,6 +191,8 @@ struct nrm_error *process_attach(struct tracer *tracer, pid_t pid, enum attach_m
 /* Starts to release a process, or all; each is gone from tracer->processes when that is done. */
 void process_detach(struct tracer *tracer, pid_t pid);
 struct thread *thread_find(struct tracer *tracer, pid_t tid);
+/* Waits for this thread alone. False when it has died, which will be reported later. */
+bool thread_await(const struct thread *thread, int *status);
 void thread_first_stop(struct thread *thread);
 void thread_cloned(struct thread *parent, int event);
 struct thread *thread_execed(struct tracer *tracer, pid_t pid);

@@ -125,6 +125,13 @@ static void dispatch_calls(void)
 	printf("%d\n", dispatched);
 }
 
+static void quit_soon(void)
+{
+	usleep(getpid() % 8 * 1000);
+	printf("quitting\n");
+	exit(0);
+}
+
 int main(int argc, char **argv)
 {
 	const char *what = argc > 1 ? argv[1] : "";
@@ -141,7 +148,9 @@ int main(int argc, char **argv)
 		write_through_file();
 	else if (!strcmp(what, "dispatch"))
 		dispatch_calls();
-	else
-		return 2;
+	else if (!strcmp(what, "quit"))
+in_threads(6, UINTPTR_MAX, quit_soon);
+else
+return 2;
 	return 0;
 }

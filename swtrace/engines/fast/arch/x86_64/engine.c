@@ -182,6 +182,12 @@ static int64_t first_pointer(const struct thread *thread)
 	return -BUFFER_RECORD_BYTES;
 }
 
+/* It stays 0 until the thread has run. */
+static uint32_t *first_token(const struct visit *visit)
+{
+	return (uint32_t *)(visit->buffer->end + visit->first);
+}
+
 static void start_visit(struct thread *thread, struct buffer *buffer, uint64_t entry)
 {
 	struct space_state *space = thread->space->accelerated;
@@ -207,6 +213,8 @@ static void start_visit(struct thread *thread, struct buffer *buffer, uint64_t e
 	slots->frame = thread->scope == SCOPE_CALL ? ~thread->frame_sp : NO_FRAME;
 	slots->indirect = slots->asking = false;
 	slots->answer = 0;
+	if (shared->flavour == FLAVOUR_RECORD)
+		*first_token(&state->visit) = 0;
 	listener_welcome(&shared->listener, &state->visit);
 	cpu_set(cpu, POINTER_REG, state->visit.first);
 	cpu_set(cpu, X86_GS_BASE, buffer->remote_end);
@@ -292,6 +300,8 @@ static void leave(struct thread *thread, bool lost)
 	visit->amount = 0;
 	if (!lost)
 		recover(thread, visit);
+	else if (visit->flavour == FLAVOUR_RECORD && *first_token(visit))
+		outlet_gap(thread->outlet, NRM_GAP_KILLED, "");
 	if (visit->amount < 0) {
 		outlet_gap(thread->outlet, NRM_GAP_CORRUPT_BUFFER, "");
 	} else if (visit->flavour == FLAVOUR_COUNT) {

@@ -108,6 +108,14 @@ class Viewer:
         at = self.label(view, text)
         return self.point(f"{view} canvas", at.x + 2, at.y)
 
+    def double_click(self, view, text):
+        """One event that counts as the second click, so that load cannot part the two."""
+        at, corner = self.label(view, text), self.find(f"{view} canvas").location
+        for kind in ("mousePressed", "mouseReleased"):
+            self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {
+                "type": kind, "button": "left", "clickCount": 2,
+                "x": corner["x"] + at.x + 2, "y": corner["y"] + at.y})
+
     def pixels(self, view, color, within=30):
         """How many pixels of a canvas are about this (red, green, blue)."""
         return self.script("""

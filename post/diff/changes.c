@@ -207,10 +207,10 @@ void changes_print(const struct changes *changes, uint64_t most_rows, struct out
 	if (count > most_rows)
 		output_printf(out, "%" PRIu64 " more functions changed, which -top N shows.\n",
 			      count - most_rows);
-	output_printf(out, "%sTotal: %s in A, %s ", count ? "\n" : "No function changed.\n",
-		      profile_weight_text(a, a->total).text, profile_weight_text(b, b->total).text);
+	output_printf(out, "%sTotal ", count ? "\n" : "No function changed.\n");
 	output_printable(out, profile_unit_name(a));
-	output_printf(out, " in B (%+.2f%%).\n", changes_growth(changes));
+	output_printf(out, ": %s in A, %s in B (%+.2f%%).\n", profile_weight_text(a, a->total).text,
+		      profile_weight_text(b, b->total).text, changes_growth(changes));
 	if (a->samples && b->samples)
 		output_printf(out,
 			      "Note: from %" PRIu64 " and %" PRIu64

@@ -137,7 +137,7 @@ def test_a_selection_keeps_the_trace_s_numbering(trace, listed):
 
 
 def test_a_profile_keeps_its_weights():
-    run(SWTRACE, "profile", "-o", "p", "--thread-time", "--", phases(), 100000, 100)
+    run(SWTRACE, "profile", "-o", "p", "--thread-time", "--", phases(), 100000, 1000)
     weights = folded(page_data(write_page(Path("p")).read_text()))
     truth = post_folded("p")
     whole = [stack for stack in weights if not stack.startswith("[")]

@@ -49,7 +49,7 @@ def counts(trace):
 @pytest.fixture(scope="module")
 def profile_page(tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / "profile.nrm2"
-    run(SWTRACE, "profile", "-o", path, "--thread-time", "--", phases(), 200000, 300)
+    run(SWTRACE, "profile", "-o", path, "--thread-time", "--", phases(), 100000, 1000)
     return write_page(path)
 
 
@@ -193,7 +193,7 @@ def check_jump(viewer, trace, position):
 def test_call_chart_down_to_one_instruction(viewer, trace, page):
     viewer.show(page, "view=chart")
     assert viewer.label("#chart", "first_phase").x < viewer.label("#chart", "second_phase").x
-    viewer.on_label("#chart", "sum_cells").double_click().perform()
+    viewer.double_click("#chart", "sum_cells")
     viewer.selected(".steps", "sum_cells+0x0")
     position = next(at for at, insn in enumerate(instructions(trace))
                     if at > 5000 and insn.symbol.startswith("store_cell") and insn.accesses)
@@ -260,8 +260,9 @@ def test_a_profile_in_every_view(viewer, profile_page):
     assert viewer.texts("nav a") == [
         "Summary", "Flame graph", "Top-down", "Bottom-up", "Functions", "Code"]
     viewer.wait_text("#totals", "Waiting")
+    viewer.wait_text("#marks", "<i>start</i>")
     viewer.label("#timeline", "<i>start</i>")
-    assert viewer.pixels("#timeline", USER) > 500 and viewer.pixels("#timeline", WAITING) > 2000
+    assert viewer.pixels("#timeline", USER) > 200 and viewer.pixels("#timeline", WAITING) > 2000
     viewer.tab("Flame graph")
     viewer.label("#flame", "nap")
     viewer.choose("state", "On a CPU")

@@ -27,7 +27,8 @@ const TICK_SPACING = 130;
 export function drawAxis(surface, from, to, xOf) {
   const { context, top, width } = surface;
   const ticks = axisTicks(from, to, (xOf(to) - xOf(from)) / TICK_SPACING, 1);
-  const isRound = data.traced && ticks.every((tick) => Number(tick.toPrecision(3)) === tick);
+  const isRound =
+    data.traced && to > 1e5 && ticks.every((tick) => Number(tick.toPrecision(3)) === tick);
   context.fillStyle = themeValue("background");
   context.fillRect(0, top, width, AXIS_HEIGHT);
   for (const tick of ticks) {

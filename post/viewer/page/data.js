@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 // What post wrote into the page, and what it serves on demand. Lists of tuples are flat.
 import { fetchJson, pageData } from "web/dom.js";
-import { formatCount, formatDuration, formatInteger } from "web/format.js";
+import { formatBytes, formatCount, formatDuration, formatInteger } from "web/format.js";
 
 /**
  * @typedef {object} Func
@@ -98,6 +98,14 @@ export function formatWeight(weight, unit = data.unit) {
 /** @param {number} weight */
 export function describeWeight(weight) {
   return formatWeight(weight) + (data.unit === "nanoseconds" ? "" : ` ${data.unit}`);
+}
+
+/**
+ * @param {number} value
+ * @param {string} unit
+ */
+export function formatCounter(value, unit) {
+  return unit.startsWith("B") ? formatBytes(value) + unit.slice(1) : formatCount(value) + unit;
 }
 
 /** @param {number} at A place on the axis. */

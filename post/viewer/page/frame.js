@@ -87,7 +87,7 @@ export function startPage({ title, subtitle, tabs, parts, shortcuts }) {
     const isNew = view.root.parentNode !== main;
     if (isNew) fill(main, view.root);
     for (const part of [...parts, view]) part.update();
-    if (isNew) setTimeout(focusView);
+    if (isNew) setTimeout(() => document.activeElement?.matches("input") || focusView());
   };
   addEventListener("keydown", (event) => {
     const tab = tabs[Number(event.key) - 1];

@@ -1,12 +1,20 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 // What ran, the totals, and what the trace lacks.
 import { el, fill } from "web/dom.js";
-import { data, describeWeight, formatWeight, moduleName } from "post/viewer/page/data.js";
-import { FILTERS, profile } from "post/viewer/page/model.js";
+import {
+  data,
+  describeWeight,
+  formatCounter,
+  formatPlace,
+  formatWeight,
+  moduleName,
+} from "post/viewer/page/data.js";
+import { FILTERS, profile, range } from "post/viewer/page/model.js";
 import { functionCell, numberCell, row, shareCell } from "post/viewer/page/rows.js";
 import { choice, linkTo } from "post/viewer/page/state.js";
 
 const TOP_FUNCTIONS = 12;
+const MOST_MARKS = 50;
 
 /**
  * @param {string} id
@@ -38,6 +46,31 @@ function hottest() {
         ),
       ),
   );
+}
+
+function counters() {
+  const { from, to } = range();
+  const lines = data.counters.map(({ name, unit, points }) => {
+    const isInside = (/** @type {number} */ at) => at >= from && at <= to;
+    const values = points.filter((_, i) => i % 3 && isInside(points[i - (i % 3)]));
+    const ends = values.length ? [Math.min(...values), Math.max(...values)] : [];
+    return row("", name, ...ends.map((value) => numberCell(formatCounter(value, unit))));
+  });
+  return (
+    lines.length > 0 &&
+    card("counters", "Counters", row("muted", "", numberCell("Least"), numberCell("Most")), lines)
+  );
+}
+
+function marks() {
+  const { from, to } = range();
+  const all = data.moments.filter(({ kind, at }) => kind === "mark" && at >= from && at <= to);
+  const lines = all
+    .slice(0, MOST_MARKS)
+    .map(({ at, text }) => row("", numberCell(formatPlace(at)), text));
+  const rest =
+    all.length > lines.length && el("div", { class: "muted" }, `${all.length - lines.length} more`);
+  return lines.length > 0 && card("marks", "Marks", lines, rest);
 }
 
 export class SummaryView {
@@ -84,7 +117,13 @@ export class SummaryView {
           ),
         ),
       ),
-      data.tree.parents.length > 1 && hottest(),
+      el(
+        "div",
+        { class: "column" },
+        data.tree.parents.length > 1 && hottest(),
+        counters(),
+        marks(),
+      ),
     );
   }
 }

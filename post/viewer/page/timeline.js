@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 // A lane for each thread and counter. Dragging chooses the range that every view shows.
 import { el, isTyping } from "web/dom.js";
-import { formatBytes, formatColor, formatCount, formatPercent } from "web/format.js";
+import { formatColor, formatPercent } from "web/format.js";
 import { themeValue } from "web/theme.js";
 import { AXIS_HEIGHT, LABEL_WIDTH, MARGIN, drawAxis, zoomed } from "post/viewer/page/axis.js";
 import { KIND_COLORS, legend } from "post/viewer/page/colors.js";
-import { data, describeWeight, formatPlace, threadLabel } from "post/viewer/page/data.js";
+import {
+  data,
+  describeWeight,
+  formatCounter,
+  formatPlace,
+  threadLabel,
+} from "post/viewer/page/data.js";
 import { clamp, isThreadShown, range } from "post/viewer/page/model.js";
 import { choice, choose, numberChoice } from "post/viewer/page/state.js";
 import { Surface } from "post/viewer/page/surface.js";
@@ -71,14 +77,6 @@ function meanDepth(lane, slice) {
   return lane.depths[slice] / sliceWeights(lane, slice).reduce((a, b) => a + b);
 }
 
-/**
- * @param {number} value
- * @param {string} unit
- */
-function formatCounter(value, unit) {
-  return unit.startsWith("B") ? formatBytes(value) + unit.slice(1) : formatCount(value) + unit;
-}
-
 /** @param {Moment} moment */
 function momentColor({ kind, color }) {
   if (kind === "mark") return color ? formatColor(color) : themeValue("text");
@@ -99,7 +97,8 @@ function chooseSlices(first, end) {
 export class Timeline {
   constructor() {
     const threads = threadLanes();
-    /** @type {(ThreadLane | Counter)[]} The counters must not drown among many threads. */
+    // The counters must not drown among many threads.
+    /** @type {(ThreadLane | Counter)[]} */
     this.lanes = [
       ...threads.slice(0, FIRST_THREADS),
       ...data.counters,
@@ -117,7 +116,8 @@ export class Timeline {
       (x, y) => this.describe(x, y),
     );
     const lanesInView = data.tracks.length ? LANES_IN_VIEW : 2 * LANES_IN_VIEW;
-    this.surface.root.style.height = `${AXIS_HEIGHT + Math.min(this.lanes.length, lanesInView) * LANE_HEIGHT + 2}px`;
+    const height = AXIS_HEIGHT + Math.min(this.lanes.length, lanesInView) * LANE_HEIGHT + 2;
+    this.surface.root.style.height = `${height}px`;
     this.root = el("section", { id: "timeline" }, this.surface.root);
     this.legend = legend(
       KINDS.filter((_, kind) =>
@@ -335,6 +335,10 @@ export class Timeline {
     context.strokeStyle = themeValue("good");
     context.lineWidth = 1.5;
     context.stroke();
+    context.lineTo(this.xOf(points[points.length - 3]) + 2, yOf(0));
+    context.lineTo(this.xOf(points[0]), yOf(0));
+    context.fillStyle = `${themeValue("good")}30`;
+    context.fill();
   }
 
   update() {

@@ -72,7 +72,7 @@ TRACED static int stack_table(const uint8_t *secret)
 
 TRACED static int copy_length(const uint8_t *secret)
 {
-	uint8_t local[256], *to = local;
+	uint8_t local[256] = { 0 }, *to = local;
 	size_t length = secret[0];
 	const uint8_t *from = sbox;
 

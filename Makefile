@@ -2,7 +2,7 @@
 # Each folder's module.mk, and each file in mk/, adds to the lists below.
 
 VERSION := 1.0.0
-BUILD ?= build
+BUILD := build
 CFLAGS ?= -O2 -g
 PYTHON ?= /usr/bin/python3
 PKG_CONFIG ?= pkg-config

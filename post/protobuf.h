@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
-/* The two wire types of protocol buffers that the exports use. */
+/* The two wire types of protocol buffers that pprof's format uses. */
 #ifndef POST_PROTOBUF_H
 #define POST_PROTOBUF_H
 

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -perfetto: calls over time, in the JSON trace event format that Perfetto opens. */
 #include <inttypes.h>
-#include <jansson.h>
 
 #include "post/callstack.h"
+#include "post/json.h"
 #include "post/profile/sample_walk.h"
 #include "post/profile/table.h"
 
@@ -36,19 +36,12 @@ struct export
 	uint64_t least, short_calls;
 };
 
-static json_t *text(const char *bytes)
-{
-	g_autofree char *valid = g_utf8_make_valid(bytes, -1);
-
-	return json_string(valid);
-}
-
 /* Takes `extra`, an object with the members that depend on the phase. */
 static void put_event(struct export *export, const struct nrm_task *task, const char *phase,
 		      const char *name, uint64_t nanoseconds, json_t *extra)
 {
 	json_auto_t *event =
-		json_pack("{s:s,s:o,s:i,s:i,s:f}", "ph", phase, "name", text(name), "pid",
+		json_pack("{s:s,s:o,s:i,s:i,s:f}", "ph", phase, "name", json_text(name), "pid",
 			  task->pid, "tid", task->tid, "ts", (double)nanoseconds / 1e3);
 
 	json_object_update_new(event, extra);
@@ -65,15 +58,15 @@ static void put_slice(struct export *export, const struct nrm_task *task, uint32
 
 	put_event(export, task, "X", named->bare_name, start,
 		  json_pack("{s:f,s:o}", "dur", (double)(end - start) / 1e3, "cat",
-			    text(named->module_name)));
+			    json_text(named->module_name)));
 }
 
 static void put_names(struct export *export, const struct nrm_task *task)
 {
 	put_event(export, task, "M", "process_name", 0,
-		  json_pack("{s:{s:o}}", "args", "name", text(task->process_name)));
+		  json_pack("{s:{s:o}}", "args", "name", json_text(task->process_name)));
 	put_event(export, task, "M", "thread_name", 0,
-		  json_pack("{s:{s:o}}", "args", "name", text(task->thread_name)));
+		  json_pack("{s:{s:o}}", "args", "name", json_text(task->thread_name)));
 }
 
 static void put_annotation(struct export *export, const struct nrm_event *event, uint64_t time)

@@ -41,12 +41,12 @@ def inside(root, script):
                timeout=None).stdout
 
 
-@pytest.fixture
-def root(tmp_path):
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
     sources = run("apt-get", "indextargets", "--format", "$(RELEASE) $(REPO_URI)",
                   "Origin: Debian", "Identifier: Packages").stdout.splitlines()
     release, mirror = min(line.split() for line in sources)
-    folder = tmp_path / "root"
+    folder = tmp_path_factory.mktemp("base")
     run("debootstrap", "--variant=minbase", release, folder, mirror, timeout=None)
     for setting in filter(os.path.exists, SETTINGS):
         run("cp", "-RL", "--parents", setting, folder)
@@ -56,6 +56,13 @@ def root(tmp_path):
     inside(folder, "apt-get update -qq")
     yield folder
     shutil.rmtree(folder)
+
+
+@pytest.fixture
+def root(base, tmp_path):
+    run("cp", "-a", base, tmp_path / "root")
+    yield tmp_path / "root"
+    shutil.rmtree(tmp_path / "root")
 
 
 def install(packages):

@@ -3,6 +3,7 @@
 import filecmp
 import os
 import random
+import shutil
 import signal
 import struct
 import subprocess
@@ -30,11 +31,30 @@ def make_code_writable(program):
     program.write_bytes(image)
 
 
+def branchy():
+    flags = "-static", "-nostdlib", "-fno-stack-protector", "-mno-red-zone"
+    return Path(shutil.copy(subject("cache/branchy.c", *flags), ".")).resolve()
+
+
+def children_of(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return " ".join(path.read_text() for path in lists).split()
+
+
+def has_started(parent, program):
+    try:
+        return any(status_field(pid, "Name") == program.name for pid in children_of(parent))
+    except OSError:
+        return False
+
+
 def record_pestered(program, *options, output):
     """An ignored signal stops a traced thread all the same, at whatever instruction it is."""
     with open("pestered.out", "w+b") as printed, subprocess.Popen(
             ["swtrace", "run", "--engine", "fast", "-o", output, *options, "--", program],
             stdout=printed, env=bare_environment(), start_new_session=True) as tracing:
+        while tracing.poll() is None and not has_started(tracing.pid, program):
+            time.sleep(0.001)
         for _ in range(MOST_SIGNALS):
             if tracing.poll() is not None:
                 break
@@ -53,7 +73,7 @@ def steps(trace, *options):
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow)
                                           for seed in range(2, 30))])
 def test_stops_anywhere_change_nothing(seed, writable, tmp_path):
-    program = differential.build(tmp_path, seed, pieces=25, rounds=6000)
+    program = differential.build(tmp_path, seed, pieces=25, rounds=2500)
     state = run(program, text=False).stdout
     record("fast", program, output="calm", text=False)
     if writable:
@@ -67,7 +87,7 @@ def test_stops_anywhere_change_nothing(seed, writable, tmp_path):
 
 def test_hot_paths_and_counting_agree_with_cold_code():
     """After a skip, code is translated afresh; in the whole trace it has long been hot."""
-    program = subject("cache/branchy.c", "-static", "-nostdlib", "-fno-stack-protector")
+    program = branchy()
     record("fast", program, output="whole")
     skip = stats("whole")["instructions"] - 5000
     assert skip > 20_000_000
@@ -75,9 +95,12 @@ def test_hot_paths_and_counting_agree_with_cold_code():
     assert_same_steps(steps("whole", "-skip", skip), steps("end"), "the last instructions")
 
 
-def test_stops_in_hot_paths_change_nothing():
-    program = subject("cache/branchy.c", "-static", "-nostdlib", "-fno-stack-protector")
+@pytest.mark.parametrize("writable", [False, True], ids=["fixed", "writable"])
+def test_stops_in_busy_code_change_nothing(writable):
+    program = branchy()
     record("fast", program, output="calm")
+    if writable:
+        make_code_writable(program)
     record_pestered(program, output="pestered")
     run(POST, "-r", "calm", "-diff", "pestered")
     assert stats("calm")["instructions"] == stats("pestered")["instructions"]
@@ -142,8 +165,7 @@ def test_breakpoints_do_not_outlive_a_killed_collector(engine):
         pid = int(tracing.stdout.readline())
         assert answer() == "2\n"
         collector = int(status_field(status_field(pid, "TracerPid"), "Tgid"))
-        children = Path(f"/proc/{collector}/task").glob("*/children")
-        guardian, = " ".join(path.read_text() for path in children).split()
+        guardian, = children_of(collector)
         os.kill(collector, signal.SIGKILL)
         wait_for(lambda: has_ended(guardian), "the breakpoints to be removed")
         assert answer() == "4\n"

@@ -196,6 +196,7 @@ void call_returned(struct thread *thread)
 	bool failed = result < 0 && result >= -MAX_ERRNO;
 
 	thread->run = RUN_IDLE;
+	thread->space->epoch++;
 	if (thread->call_shortened) {
 		cpu_set_call_argument(&thread->cpu, EPOLL_TIMEOUT_ARGUMENT,
 				      thread->call.args[EPOLL_TIMEOUT_ARGUMENT]);

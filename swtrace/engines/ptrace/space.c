@@ -2,6 +2,7 @@
 /* The memory of a traced process. */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "swtrace/engines/ptrace/tracer.h"
@@ -13,6 +14,7 @@ struct space *space_new(struct tracer *tracer, pid_t tid)
 
 	space->tracer = tracer;
 	space->images_key = tid;
+	space->epoch = 1;
 	space->memory = open(path, O_RDWR | O_CLOEXEC);
 	space->decoded = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	space->breakpoints = breakpoints_new();
@@ -84,6 +86,15 @@ bool space_region(const struct space *space, uint64_t address, struct image_regi
 	return images_region(space->tracer->images, space->images_key, address, ret);
 }
 
+/* Writes to a file show through a private mapping too, and scratch files are there to be written.
+ */
+bool space_region_is_open(const struct image_region *region)
+{
+	return region->protection & PROT_WRITE || region->shared ||
+	       g_str_has_prefix(region->path, "/memfd:") ||
+	       g_str_has_prefix(region->path, "/dev/shm/");
+}
+
 uint32_t space_mapping(const struct space *space, uint64_t address)
 {
 	return images_mapping(space->tracer->images, space->images_key, address);
@@ -143,6 +154,7 @@ void space_refresh(struct thread *thread)
 		space->images_key = thread->tid;
 	}
 	images_refresh(images, space->images_key, mapping_changed, thread);
+	space->epoch++;
 	space->regions = 0;
 	images_list(images, space->images_key, count_region, space);
 }

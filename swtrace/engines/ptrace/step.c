@@ -8,24 +8,46 @@
 #define MAX_DECODED 100000
 #define MAX_UNFINISHED 8
 
+struct decoded {
+	struct insn insn;
+	uint64_t trusted_in; /* The epoch in which its bytes need not be read again, or 0. */
+};
+
+/* Whether it takes a system call that the tracer sees to change the code. */
+static bool holds_still(const struct space *space, const struct insn *insn)
+{
+	struct image_region region;
+
+	if (insn->kind == INSN_UNKNOWN ||
+	    (space->tracer->options->function && space->threads->next))
+		return false;
+	return space_region(space, insn->address, &region) &&
+	       insn->address + insn->length <= region.end && !space_region_is_open(&region);
+}
+
 const struct insn *step_decode(struct space *space, uint64_t address)
 {
-	struct insn *insn = g_hash_table_lookup(space->decoded, GSIZE_TO_POINTER(address));
+	struct decoded *decoded = g_hash_table_lookup(space->decoded, GSIZE_TO_POINTER(address));
 	uint8_t bytes[NRM_MAX_INSN_BYTES];
-	size_t size = space_read_code(space, address, bytes, sizeof(bytes));
+	struct insn *insn;
+	size_t size;
 
-	if (insn && insn->kind != INSN_UNKNOWN) {
-		if (size >= insn->length && memcmp(insn->bytes, bytes, insn->length) == 0)
-			return insn;
-		space->generation++;
-	}
-	if (!insn) {
+	if (decoded && decoded->trusted_in == space->epoch)
+		return &decoded->insn;
+	if (!decoded) {
 		if (g_hash_table_size(space->decoded) >= MAX_DECODED)
 			g_hash_table_remove_all(space->decoded);
-		insn = g_new(struct insn, 1);
-		g_hash_table_insert(space->decoded, GSIZE_TO_POINTER(address), insn);
+		decoded = g_new0(struct decoded, 1);
+		g_hash_table_insert(space->decoded, GSIZE_TO_POINTER(address), decoded);
 	}
-	insn_decode(bytes, size, address, insn);
+	insn = &decoded->insn;
+	size = space_read_code(space, address, bytes, sizeof(bytes));
+	if (insn->kind == INSN_UNKNOWN || size < insn->length ||
+	    memcmp(insn->bytes, bytes, insn->length) != 0) {
+		space->generation += insn->kind != INSN_UNKNOWN;
+		insn_decode(bytes, size, address, insn);
+	}
+	decoded->trusted_in = holds_still(space, insn) ? space->epoch : 0;
 	return insn;
 }
 

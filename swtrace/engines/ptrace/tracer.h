@@ -64,6 +64,7 @@ struct space {
 	pid_t images_key;
 	int memory; /* /proc/PID/mem */
 	uint32_t generation;
+	uint64_t epoch; /* From 1; it ends with any system call or change of mappings. */
 	unsigned int regions; /* At the last refresh. */
 	uint64_t heap_end;
 	uint64_t syscall_address; /* Of some system call instruction, once one is known. */
@@ -225,6 +226,8 @@ bool space_write(const struct space *space, uint64_t address, const void *data, 
 /* Reads as much as is mapped, as it is without the tracer's breakpoints. */
 size_t space_read_code(const struct space *space, uint64_t address, uint8_t *out, size_t size);
 bool space_region(const struct space *space, uint64_t address, struct image_region *ret);
+/* Whether its contents can change while it stays mapped as it is. */
+bool space_region_is_open(const struct image_region *region);
 uint32_t space_mapping(const struct space *space, uint64_t address);
 /* Rereads the mappings, and writes the changes to the thread's track. */
 void space_refresh(struct thread *thread);

@@ -3,6 +3,7 @@
 #include <stdint.h>
 
 #define CELLS 256
+#define ARITHMETIC_FLAGS 0x8d5
 #define STEP static __attribute__((noipa)) uint64_t
 
 static uint64_t cells[CELLS];
@@ -18,10 +19,14 @@ STEP load(uint64_t value)
 	return mix(value) + cells[value >> 56];
 }
 
+/* The flags live across stores, where a fragment of writable code ends. */
 STEP store(uint64_t value)
 {
-	cells[value >> 40 & (CELLS - 1)] ^= value;
-	return mix(value);
+	uint64_t flags;
+
+	__asm__("add %1, %1; mov %1, %2; mov %1, %2; mov %1, %2; pushf; pop %0"
+		: "=r"(flags), "+r"(value), "=m"(cells[value >> 40 & (CELLS - 1)]));
+	return mix(value + (flags & ARITHMETIC_FLAGS));
 }
 
 STEP scan(uint64_t value)

@@ -149,8 +149,8 @@ int main(int argc, char **argv)
 	else if (!strcmp(what, "dispatch"))
 		dispatch_calls();
 	else if (!strcmp(what, "quit"))
-in_threads(6, UINTPTR_MAX, quit_soon);
-else
-return 2;
+		in_threads(6, UINTPTR_MAX, quit_soon);
+	else
+		return 2;
 	return 0;
 }

@@ -63,13 +63,9 @@ static bool page_is_unsteady(const struct cache *cache, uint64_t pc)
 static bool may_change(const struct cache *cache, const struct image_region *region, uint64_t pc)
 {
 	bool calls_unseen = cache->space->tracer->options->function;
-	/* Writes to a file show through a private mapping too, and these files are there to be
-	 * written. */
-	bool scratch_file = g_str_has_prefix(region->path, "/memfd:") ||
-			    g_str_has_prefix(region->path, "/dev/shm/");
 
-	return region->protection & PROT_WRITE || region->shared || scratch_file ||
-	       (calls_unseen && !region->inode) || page_is_unsteady(cache, pc);
+	return space_region_is_open(region) || (calls_unseen && !region->inode) ||
+	       page_is_unsteady(cache, pc);
 }
 
 /* The constant that an instruction puts somewhere, or 0. */

@@ -130,7 +130,7 @@ def test_many_mappings_are_followed():
     maps = record("fast", subject("cache/crowding.c", "-static"), "mappings").stdout
     real, traced = {}, {}
     for line in maps.splitlines():
-        if "pitrace" not in line and "[stack]" not in line:
+        if "/memfd:" not in line and "[stack]" not in line:
             mark(real, line.split()[0], line.split()[1][:3])
     trace = Trace()
     for event in trace.lines:

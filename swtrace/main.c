@@ -50,6 +50,31 @@ static void print_command_help(const struct command *command)
 		options_print(stdout, command->options[i], "--");
 }
 
+static int by_name(const void *a, const void *b)
+{
+	return strcmp((*(const struct command *const *)a)->name, (*(const struct command *const *)b)->name);
+}
+
+static void print_group(enum command_group group, bool with_options)
+{
+	g_autoptr(GPtrArray) commands = g_ptr_array_new();
+
+	REGISTRY_FOR_EACH(swtrace_commands, entry)
+		if ((*entry)->group == group)
+			g_ptr_array_add(commands, (void *)*entry);
+	g_ptr_array_sort(commands, by_name);
+	for (unsigned int i = 0; i < commands->len; i++) {
+		const struct command *command = commands->pdata[i];
+
+		if (with_options) {
+			putchar('\n');
+			print_command_help(command);
+		} else {
+			printf("  %-12s %s\n", command->name, command->summary);
+		}
+	}
+}
+
 static void print_help(bool with_options)
 {
 	static const char *const headings[COMMAND_GROUPS] = {
@@ -63,17 +88,10 @@ static void print_help(bool with_options)
 	     "Records what programs execute, for post(1) to decode.");
 	for (unsigned int group = 0; group < COMMAND_GROUPS; group++) {
 		printf("\n%s:\n", headings[group]);
-		REGISTRY_FOR_EACH(swtrace_commands, entry)
-			if ((*entry)->group == group)
-				printf("  %-12s %s\n", (*entry)->name, (*entry)->summary);
+		print_group(group, with_options);
 	}
-	puts("\n'swtrace COMMAND --help' lists a command's options, and 'swtrace -?\?' all of them.");
 	if (!with_options)
-		return;
-	REGISTRY_FOR_EACH(swtrace_commands, entry) {
-		putchar('\n');
-		print_command_help(*entry);
-	}
+		puts("\n'swtrace COMMAND --help' lists a command's options, and 'swtrace -?\?' all.");
 }
 
 static struct nrm_error *run_help(char **words, int *status G_GNUC_UNUSED)

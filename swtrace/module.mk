@@ -16,3 +16,5 @@ ALL += $(COLLECTOR_SCRIPTS)
 
 $(COLLECTOR_SCRIPTS): $(BUILD)/bin/%: scripts/%
 	install -D $< $@
+
+$(BUILD)/tests/unit/test_message: $(BUILD)/obj/swtrace/collector/message.o

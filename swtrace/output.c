@@ -57,16 +57,23 @@ static struct nrm_error *cannot_write(int code, const char *name)
 			: "choose a file in a directory that exists and is writable");
 }
 
-/* Follows symbolic links, so that a link to a trace stays one. */
+/* Follows symbolic links, so that a link to a trace stays one. NULL sets errno. */
 static char *absolute_path(const char *name, const char *directory)
 {
-	char resolved[PATH_MAX];
-	const char *here = realpath(directory ? directory : ".", resolved);
-	g_autofree char *joined = g_path_is_absolute(name) || !here
-					  ? g_strdup(name)
-					  : g_build_filename(here, name, NULL);
+	char resolved[PATH_MAX] = "";
+	g_autofree char *joined = NULL;
 
+	if (!g_path_is_absolute(name) && !realpath(directory ? directory : ".", resolved))
+		return NULL;
+	joined = g_build_filename(resolved, name, NULL);
 	return g_strdup(realpath(joined, resolved) ? resolved : joined);
+}
+
+static bool is_special(const char *path)
+{
+	struct stat file;
+
+	return !stat(path, &file) && !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode);
 }
 
 static int open_destination(struct output *output)
@@ -93,7 +100,13 @@ struct nrm_error *output_open(const char *name, const char *directory, struct ou
 
 	output->name = g_strdup(name);
 	output->path = absolute_path(name, directory);
-	output->fd = open_destination(output);
+	/* Another process's /dev/stdout is not ours, and its pipe could hold us up for ever. */
+	if (directory && output->path && is_special(output->path)) {
+		output->fd = -1;
+		output_free(output);
+		return nrm_error_coded(EINVAL, "the collector cannot write to %s, a pipe or a device; name a file", name);
+	}
+	output->fd = output->path ? open_destination(output) : -1;
 	if (output->fd < 0) {
 		int code = errno;
 

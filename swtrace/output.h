@@ -21,7 +21,7 @@ struct output {
 
 /* Replaces %p with the pid, %r with the MPI rank and %% with %. Free *ret with g_free(). */
 NRM_MUST_CHECK struct nrm_error *output_expand(const char *pattern, pid_t pid, char **ret);
-/* A relative name is taken from `directory`, or from ours when that is NULL. */
+/* `directory` is NULL, or the working directory of another process on whose behalf we write. */
 NRM_MUST_CHECK struct nrm_error *output_open(const char *name, const char *directory,
 					     struct output **ret);
 /* Moves the contents of a file into the output. After a failure that file is as it was. */

@@ -31,6 +31,8 @@ struct session {
 	int signals;
 	int status;
 	int interruption; /* A signal. */
+	gint64 interrupted_at;
+	bool insisted; /* Another came later. */
 	bool from_terminal; /* The terminal sent it, so the command has it too. */
 	bool progress_shown;
 };
@@ -191,32 +193,14 @@ static void take_signal(struct session *session)
 		reap_command(session, WNOHANG);
 		return;
 	}
+	/* timeout(1) sends its signal twice, at once. */
+	if (session->interruption)
+		session->insisted = g_get_monotonic_time() - session->interrupted_at > G_TIME_SPAN_SECOND;
+	else
+		session->interrupted_at = g_get_monotonic_time();
 	session->interruption = info.ssi_signo;
 	session->from_terminal = info.ssi_code == SI_KERNEL;
 	shutdown(session->server.link, SHUT_WR);
-}
-
-/* Waits for a report other than progress. False when the collector has died. */
-static bool await_report(struct session *session, struct server_report *ret)
-{
-	struct pollfd watched[] = { { session->signals, POLLIN, 0 },
-				    { session->server.link, POLLIN, 0 } };
-	bool alive = true;
-
-	for (ret->kind = SERVER_PROGRESS; alive && ret->kind == SERVER_PROGRESS;) {
-		if (poll(watched, G_N_ELEMENTS(watched), -1) < 0)
-			continue;
-		if (watched[0].revents)
-			take_signal(session);
-		if (!watched[1].revents)
-			continue;
-		alive = server_receive(&session->server, ret);
-		if (alive && ret->kind == SERVER_PROGRESS)
-			show_progress(session, ret->text);
-	}
-	if (session->progress_shown)
-		fputs("\033[K", stderr);
-	return alive;
 }
 
 static struct nrm_error *mourn_collector(struct session *session)
@@ -271,17 +255,55 @@ static void outlast_command(struct session *session)
 	}
 }
 
+static void clear_progress(struct session *session)
+{
+	if (session->progress_shown)
+		fputs("\033[K", stderr);
+	session->progress_shown = false;
+}
+
+/* Passes the collector's reports on, until its last. */
+static struct nrm_error *follow_collector(struct session *session)
+{
+	struct pollfd watched[] = { { session->signals, POLLIN, 0 }, { session->server.link, POLLIN, 0 } };
+	struct server_report report = { .kind = SERVER_READY };
+
+	while (report.kind != SERVER_SAVED) {
+		bool alive;
+
+		if (poll(watched, G_N_ELEMENTS(watched), -1) < 0)
+			continue;
+		if (watched[0].revents)
+			take_signal(session);
+		if (session->insisted)
+			return nrm_error_new("interrupted again; the collector (pid %d) saves %s when it has detached",
+					     session->server.pid, session->config.output->name);
+		if (!watched[1].revents)
+			continue;
+		alive = server_receive(&session->server, &report);
+		clear_progress(session);
+		if (!alive)
+			return mourn_collector(session);
+		if (report.kind == SERVER_FAILED)
+			return nrm_error_new("%s", report.text);
+		if (report.kind == SERVER_PROGRESS)
+			show_progress(session, report.text);
+		else if (report.noteworthy || !session->plan->quiet)
+			command_say("%s", report.text);
+	}
+	return NULL;
+}
+
 static struct nrm_error *record(struct session *session)
 {
-	struct server_report report;
-	struct nrm_error *error = NULL;
+	struct nrm_error *error = follow_collector(session);
 
-	if (!await_report(session, &report))
-		error = mourn_collector(session);
-	else if (report.kind == SERVER_FAILED)
-		error = nrm_error_new("%s", report.text);
-	else if (report.noteworthy || !session->plan->quiet)
-		command_say("%s", report.text);
+	if (session->insisted) {
+		/* The directory and the file are the collector's to finish. */
+		session->server.pid = 0;
+		g_free(g_steal_pointer(&session->directory));
+		return error;
+	}
 	reap_command(session, WNOHANG);
 	/* The command may run for hours yet, and its user should know now. */
 	if (error && session->launch.pid && !session->interruption)

@@ -17,6 +17,7 @@ NAMES |= {f"r{n}": (f"r{n}d", f"r{n}w", f"r{n}b") for n in range(8, 16)}
 SUFFIXES = {8: "q", 4: "l", 2: "w", 1: "b"}
 CONDITIONS = "o no b ae e ne be a s ns p np l ge le g".split()
 DATA_BYTES = 16384
+STORM_SIGNALS = 1500
 
 
 def sized(register, size):
@@ -24,7 +25,8 @@ def sized(register, size):
 
 
 class Generator:
-    def __init__(self, seed, portable):
+    def __init__(self, seed, portable, calls):
+        self.calls = calls
         self.random = random.Random(seed)
         self.pick = self.random.choice
         self.low = seed % 2 == 0
@@ -210,7 +212,9 @@ class Generator:
                  f"fildl {place}; fistpl 4+{place}", f"stmxcsr {place}", "mfence; pause",
                  f"xor %edx, %edx; orl $1, {place}; divl {place}",
                  f"movabs {self.place()}, %rax", f"movabs %al, {self.place()}", f"btsl $9, {place}",
-                 f"mov %ah, {place}", "mov $110, %eax; syscall; xor %eax, %eax; mov %eax, %r11d"]
+                 f"mov %ah, {place}"]
+        if self.calls:
+            forms += ["mov $110, %eax; syscall; xor %eax, %eax; mov %eax, %r11d"]
         if not self.portable:
             forms += [f"pushfq; pop %{a}", f"and $0x8d5, %{a}; push %{a}; popfq", "lahf", "sahf",
                       f"lea {place}, %rbx; xlat", "stc; cmc",
@@ -218,10 +222,11 @@ class Generator:
                       f"movsbq {sized(a, 1)}, %{a}; lea {place}, %{b}; btc %{a}, (%{b})",
                       f"movsbl {sized(a, 1)}, {sized(a, 4)}; bt {sized(a, 4)}, {place}",
                       "lea spare(%rip), %rdi; fxsave (%rdi); fxrstor (%rdi)", "enter $16, $1; leave",
-                      f"lea {place}, %rdi; maskmovdqu %xmm1, %xmm2",
-                      f"mov $158, %eax; mov ${self.pick([0x1001, 0x1002])}, %edi;"
+                      f"lea {place}, %rdi; maskmovdqu %xmm1, %xmm2"]
+        if self.calls and not self.portable:
+            forms += [f"mov $158, %eax; mov ${self.pick([0x1001, 0x1002])}, %edi;"
                       f"lea {place}, %rsi; syscall"]
-        if "fsgsbase" in self.features:
+        if self.calls and "fsgsbase" in self.features:
             forms += [f"lea {place}, %{a}; wr{self.pick('fg')}sbase %{a}", f"rdgsbase %{a}"]
         if {"bmi2", "movbe"} <= self.features:
             forms += [f"mulx {place}, %{a}, %{b}", f"rorx $5, {place}, %{a}", f"movbe %{a}, {place}"]
@@ -240,10 +245,27 @@ class Generator:
             self.emit(f"kmovq %k{i}, state+{192 + 8 * i}(%rip)")
         self.emit("mov $1, %eax; mov $1, %edi; lea data(%rip), %rsi; mov $end-data, %edx; syscall")
 
-    def program(self, pieces, rounds):
+    def storm(self):
+        """Given an argument, it takes timer signals, whose handler sets the timer again."""
+        self.emit("mov $131, %eax; lea other_stack(%rip), %rdi; xor %esi, %esi; syscall")
+        self.emit("mov $13, %eax; mov $14, %edi; lea action(%rip), %rsi; xor %edx, %edx")
+        self.emit("mov $8, %r10d; syscall; mov (%rsp), %rax; dec %eax; imul $200, %eax")
+        self.emit("mov %rax, timer+24(%rip); lea stack+2048(%rip), %rsp; call handler")
+        self.emit('.pushsection .text.handler, "ax"; .type handler, @function; handler:')
+        self.emit(f"incq signals(%rip); cmpq ${STORM_SIGNALS}, signals(%rip); ja 1f")
+        self.emit("mov $38, %eax; xor %edi, %edi; lea timer(%rip), %rsi; xor %edx, %edx; syscall")
+        self.emit("1: ret; restorer: mov $15, %eax; syscall; .size handler, . - handler; .popsection")
+        self.emit(".pushsection .data; signals: .quad 0; timer: .zero 32")
+        self.emit("action: .quad handler, 0x1c000000, restorer, 0; other_stack: .quad 2f, 0, 32768")
+        self.emit("2: .zero 32768; .popsection")
+
+    def program(self, pieces, rounds, storm):
         kinds = [getattr(self, name) for name in sorted(dir(self)) if name.startswith("piece_")]
         kinds += [self.piece_arithmetic, self.piece_vector, self.piece_rare, self.piece_branch]
-        self.emit(".globl _start; .type _start, @function; _start: lea stack+2048(%rip), %rsp")
+        self.emit(".globl _start; .type _start, @function; _start:")
+        if storm:
+            self.storm()
+        self.emit("lea stack+2048(%rip), %rsp")
         for code in (0x1001, 0x1002):
             self.emit(f"mov $158, %eax; mov ${code}, %edi; lea {self.place()}(%rip), %rsi; syscall")
         for name in NAMES:
@@ -263,10 +285,11 @@ class Generator:
         return "\n".join(self.lines) + "\n"
 
 
-def build(folder, seed, portable=False, pieces=200, rounds=8):
-    generator = Generator(seed, portable)
+def build(folder, seed, portable=False, pieces=200, rounds=8, storm=False):
+    # A system call in the loop would slow a long run down.
+    generator = Generator(seed, portable, calls=rounds < 100)
     program = Path(folder).resolve() / f"generated{seed}"
-    program.with_suffix(".s").write_text(generator.program(pieces, rounds))
+    program.with_suffix(".s").write_text(generator.program(pieces, rounds, storm))
     run("gcc", "-static", "-nostdlib", "-no-pie", program.with_suffix(".s"), "-o", program,
         *([] if generator.low else ["-Wl,-Ttext-segment=0x555500000000"]))
     return program

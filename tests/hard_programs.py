@@ -284,6 +284,17 @@ def function_in_children_and_after_exec(trace):
     assert per_thread(trace.user) == [21, 41, 61, 81]
 
 
+@alike("family crowd", "--function count_down")
+def function_in_a_hundred_threads(trace):
+    assert per_thread(trace.user) == [21] * 100
+
+
+@alike("family leaps", "--function leap")
+def function_left_by_longjmp(trace):
+    assert len(trace.calls("leap")) == 2 and len(trace.within("count_down")) == 22
+    assert not trace.within("add_locked")
+
+
 @alike("narrow", name="program_of_32_bits")
 @alike("family narrow", needs="narrow")
 def exec_into_32_bits(trace):
@@ -300,7 +311,7 @@ def three_versions(trace):
     return moves
 
 
-for way in ("reprotect", "remap", "alias", "read", "poke", "next"):
+for way in ("reprotect", "remap", "alias", "read", "poke", "next", "edge", "revert"):
     alike(f"jit {way}", name=f"code_changed_by_{way}")(three_versions)
 
 
@@ -377,11 +388,25 @@ def own_addresses_and_no_stack(trace):
 
 
 @alike("intrusive descriptors", name="all_descriptors_closed")
+@alike("intrusive debug", name="program_that_uses_ptrace")
 @alike("intrusive sandbox", name="seccomp_filter")
 def carried_on(trace):
     assert len(trace.within("count_down")) == 202
 
 
+@alike("intrusive claim")
+def foreign_mappings_are_taken_over(trace):
+    assert len(trace.within("count_down")) == 404
+
+
+@alike("intrusive antique")
+def int80_far_returns_and_segment_loads(trace):
+    assert mnemonics(trace.within("old_system_call")) == "mov int ret"
+    assert len(trace.within("far_return")) == 21 or trace.events("gap", "unsteppable")
+
+
+@alike("intrusive confine", name="privileges_are_given_up")
+@alike("intrusive clone", name="memory_shared_without_a_thread")
 @alike("intrusive limits")
 def tight_resource_limits(trace):
     assert per_thread(trace.within("count_down")) == [202, 202]
@@ -482,6 +507,18 @@ touch stop
 wait $target""")
 def repeated_attach_to_busy_threads(trace):
     assert trace.stats["instructions"] == 4002 and output(trace) == "untraced\n"
+
+
+@scripted("endless", """
+endless restless >traced.out &
+target=$!
+await '[ -e pid ]'
+for time in 1 2 3 5 8 13 21 34 55 89; do (trace --pid $target --duration ${time}ms -o $time); done
+(trace --pid $target --count 5000)
+touch stop
+wait $target""")
+def repeated_attach_amid_forks_threads_and_signals(trace):
+    assert trace.stats["instructions"] == 5000 and output(trace) == "untraced\n"
 
 
 @scripted("endless", """

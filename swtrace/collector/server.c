@@ -38,7 +38,8 @@ struct loop {
 	uint64_t next_look;
 	uint64_t next_progress;
 	uint64_t deadline; /* 0 for none. */
-	bool command_ended;
+	uint64_t command_ended; /* When, or 0. */
+	bool wait_explained;
 	bool stopping;
 	bool cancelled;
 };
@@ -115,7 +116,7 @@ static void take_order(struct loop *loop)
 	if (recv(loop->link, &order, sizeof(order), 0) != sizeof(order))
 		loop->stopping = true;
 	else if (order == SERVER_COMMAND_ENDED)
-		loop->command_ended = true;
+		loop->command_ended = nrm_now();
 	else if (order == SERVER_CANCEL)
 		loop->stopping = loop->cancelled = true;
 }
@@ -157,8 +158,6 @@ static void report_progress(const struct loop *loop)
 {
 	g_autoptr(GString) line = g_string_new(NULL);
 
-	if (loop->command_ended)
-		g_string_append(line, "children run on (Ctrl-C detaches): ");
 	status_progress(&loop->collector, line);
 	report(loop, SERVER_PROGRESS, false, line->str);
 }
@@ -176,6 +175,10 @@ static void do_periodic_work(struct loop *loop)
 	if (config->progress && now >= loop->next_progress) {
 		loop->next_progress = now + PROGRESS_INTERVAL;
 		report_progress(loop);
+	}
+	if (loop->command_ended && !loop->wait_explained && now - loop->command_ended > 2 * SECOND) {
+		loop->wait_explained = true;
+		report(loop, SERVER_NOTE, false, "the command has ended, and its children are still traced; Ctrl-C detaches and saves");
 	}
 	loop->stopping |= loop->deadline && now >= loop->deadline;
 }

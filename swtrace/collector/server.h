@@ -43,6 +43,7 @@ enum server_order {
 enum server_report_kind {
 	SERVER_READY,
 	SERVER_PROGRESS,
+	SERVER_NOTE,
 	SERVER_SAVED, /* The last: `text` is the summary. */
 	SERVER_FAILED, /* The last: `text` is the cause and the remedy. */
 };

@@ -63,6 +63,7 @@ def test_on_off_mark_get_and_info(engine):
         assert info().items() >= {"engine": engine, "tracing": "on", "attached": "1",
                                   "pids": str(target.pid)}.items()
         await_instructions(1000)
+        assert "name a file" in refusal("swtrace", "get", "/dev/stdout")
         run("swtrace", "get", "early")
         run("swtrace", "off")
         run("swtrace", "off")

@@ -4,7 +4,8 @@ import pytest
 
 import differential
 import lackey
-from harness import run
+from collecting import started
+from harness import run, stats
 from tracing import ENGINES, Trace, assert_same_steps, record
 
 
@@ -37,3 +38,30 @@ def test_hot_generated_program_keeps_its_state(seed, options, tmp_path):
     program = differential.build(tmp_path, seed, pieces=60, rounds=20000)
     traced = record("fast", program, options=options, text=False).stdout
     assert traced == run(program, text=False).stdout
+
+
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow)
+                                          for seed in range(2, 30))])
+def test_signals_at_any_instruction_change_nothing(seed, tmp_path):
+    def digest(trace):
+        return run("sh", "-c", f"post -r {trace} -list -skip 20 | cut -s -f 4,7,9 | grep -v handler+ | cksum")
+
+    program = differential.build(tmp_path, seed, pieces=100, rounds=3000, storm=True)
+    state = run(program, text=False).stdout
+    assert record("fast", program, output="calm", text=False).stdout == state
+    assert record("fast", program, "storm", output="storm", text=False).stdout == state
+    assert stats("storm")["signals"] > 0 == stats("calm")["signals"]
+    assert digest("storm").stdout == digest("calm").stdout
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("seed", [2, *(pytest.param(seed, marks=pytest.mark.slow)
+                                       for seed in range(3, 20))])
+def test_attach_and_detach_at_any_instruction_change_nothing(engine, seed, tmp_path):
+    program = differential.build(tmp_path, seed, pieces=100, rounds=600000)
+    state = run(program, text=False).stdout
+    with started(program, text=False) as target:
+        for visit in range(10):
+            run("swtrace", "run", "--engine", engine, "--duration", f"{1 + visit}ms", "-o",
+                "/dev/null", "--pid", target.pid, status=0 if visit == 0 else None)
+        assert target.communicate(timeout=120)[0] == state and target.returncode == 0

@@ -78,6 +78,13 @@ def test_rust():
     assert any(name.startswith("workers::collatz") for name in totals["functions"])
 
 
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_sanitized_program(sanitizer):
+    """Sanitizers want their own layout of memory, and the leak checker uses ptrace."""
+    run("gcc", f"-fsanitize={sanitizer}", ROOT / "examples/search.c", "-o", "search")
+    assert "search" in traced("./search")["functions"]
+
+
 def test_engines_agree_on_a_dynamic_program():
     """From the loader's first instruction on, with the layout of memory fixed."""
     def steps(engine):

@@ -163,6 +163,14 @@ def test_terminal_shows_progress_and_ctrl_c_saves():
     assert stats("swtrace.nrm2")["complete"] and not leftovers()
 
 
+def test_waiting_for_children_is_explained():
+    with started("swtrace", "run", "--engine", "fast", "sh", "-c", "sleep 600 & exit 3") as tracer:
+        assert "children are still traced" in tracer.stderr.readline()
+        tracer.send_signal(signal.SIGINT)
+        assert tracer.wait(60) == 3
+    assert stats("swtrace.nrm2")["processes"] == 2
+
+
 def test_start_off_waits_for_swtrace_on():
     script = f"{build('endless')} paced; true"
     with started("swtrace", "run", "--start-off", "sh", "-c", script) as tracer:
@@ -205,6 +213,19 @@ def test_program_outlives_a_killed_collector():
     assert (output, tracer.returncode) == ("untraced\n", 2)
     assert "the collector died (Killed)" in message and "readable in swtrace.nrm2" in message
     assert stats("swtrace.nrm2", status=3)["instructions"] > 0 and not leftovers()
+
+
+@pytest.mark.parametrize("mode", ["busy", "paced", "threads", "restless"])
+@pytest.mark.parametrize("moments", [3, pytest.param(40, marks=pytest.mark.slow)])
+def test_collector_may_be_killed_at_any_moment(mode, moments):
+    for moment in range(moments):
+        with endless(mode) as target, started("swtrace", "run", "--engine", "fast", "--pid",
+                                              target.pid) as tracer:
+            await_instructions(moment * 1000)
+            kill_collector()
+            assert tracer.wait(60) == 2
+            # It may be traced again.
+            run("swtrace", "run", "--engine", "fast", "--count", 5000, "--pid", target.pid)
 
 
 def test_doctor_tries_each_engine():

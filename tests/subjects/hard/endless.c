@@ -61,4 +61,36 @@ static void two_threads(void)
 	conclude();
 }
 
-MODES({ "busy", busy }, { "paced", paced }, { "threads", two_threads })
+static void add_up(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)), void *context __attribute__((unused)))
+{
+	REQUIRE(sum_to(10, 0, 0) == 55);
+}
+
+static void *add_up_often(void *unused)
+{
+	for (int i = 0; i < 200; i++)
+		REQUIRE(sum_to(BATCH, 0, 0) == BATCH * (BATCH + 1) / 2);
+	return unused;
+}
+
+/* Threads, children and signals all the time. */
+static void restless(void)
+{
+	handle(SIGALRM, add_up, SA_RESTART);
+	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 20000 }, { 0, 20000 } }, NULL);
+	announce();
+	while (access("stop", F_OK)) {
+		pid_t child = fork();
+		pthread_t thread;
+
+		if (!child)
+			_exit(add_up_often(NULL) != NULL);
+		REQUIRE(!pthread_create(&thread, NULL, add_up_often, NULL));
+		add_up_often(NULL);
+		pthread_join(thread, NULL);
+		REQUIRE(wait_status(child) == 0);
+	}
+	conclude();
+}
+
+MODES({ "restless", restless }, { "busy", busy }, { "paced", paced }, { "threads", two_threads })

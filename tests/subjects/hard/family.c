@@ -2,6 +2,7 @@
 /* Every way to start and end processes and threads. */
 #include "hard.h"
 
+#include <setjmp.h>
 #include <spawn.h>
 
 #define THREADS 4
@@ -114,11 +115,52 @@ static void threads(void)
 	printf("%ld\n", total);
 }
 
+#define CROWD 100
+
+static pthread_barrier_t everyone;
+
+static void *join_crowd(void *unused)
+{
+	pthread_barrier_wait(&everyone);
+	count_down(10, 0, 0);
+	pthread_barrier_wait(&everyone);
+	return unused;
+}
+
+static NOT_INLINED void crowd(void)
+{
+	pthread_t members[CROWD];
+
+	pthread_barrier_init(&everyone, NULL, CROWD);
+	for (int i = 0; i < CROWD; i++)
+		REQUIRE(!pthread_create(&members[i], NULL, join_crowd, NULL));
+	for (int i = 0; i < CROWD; i++)
+		pthread_join(members[i], NULL);
+}
+
+static jmp_buf escape;
+
+static NOT_INLINED void leap(int really)
+{
+	count_down(5, 0, 0);
+	if (really)
+		longjmp(escape, 1);
+}
+
+static void leaps(void)
+{
+	if (!setjmp(escape))
+		leap(1);
+	add_locked((long)&total, 500, 0);
+	leap(0);
+	add_locked((long)&total, 500, 0);
+}
+
 static void exec_32_bits(void)
 {
 	execlp("narrow", "narrow", NULL);
 }
 
-MODES({ "leaf", leaf }, { "children", children }, { "exec", exec_in_thread },
+MODES({ "crowd", crowd }, { "leaps", leaps }, { "leaf", leaf }, { "children", children }, { "exec", exec_in_thread },
       { "exit", exit_in_thread }, { "leader", leader_leaves }, { "orphan", orphan },
       { "threads", threads }, { "narrow", exec_32_bits })

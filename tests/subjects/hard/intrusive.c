@@ -5,7 +5,9 @@
 #include <asm/prctl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 
 long cells[4] = { 10, 11, 12, 13 };
@@ -136,6 +138,79 @@ static void vanish(void)
 	after_deletion();
 }
 
-MODES({ "segment", segment }, { "introspect", introspect }, { "descriptors", descriptors },
+/* Takes over every mapping that is not its own, as a loader or a checkpointer may. */
+static void claim(void)
+{
+	static char maps[16384];
+	char *rest = maps;
+
+	carry_on();
+	REQUIRE(read(open("/proc/self/maps", O_RDONLY), maps, sizeof(maps) - 1) > 0);
+	for (char *line; (line = strsep(&rest, "\n")) && *line;) {
+		uintptr_t start = strtoul(line, &line, 16), end = strtoul(line + 1, &line, 16);
+
+		if (start > UINT32_MAX && !strchr(line, '['))
+			REQUIRE(mmap((void *)start, end - start, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == (void *)start);
+	}
+	printf("%ld\n", count_down(100, 0, 0));
+}
+
+/* As a daemon does that gives up what it can. The calls that need root may fail. */
+static void confine(void)
+{
+	pid_t child;
+
+	printf("%d\n", prctl(PR_SET_DUMPABLE, 0) + !chroot(".") + !setuid(65534));
+	child = fork();
+	if (!child)
+		_exit(count_down(100, 0, 0));
+	printf("%d\n", wait_status(child));
+	carry_on();
+}
+
+static int share_memory(void *unused __attribute__((unused)))
+{
+	return count_down(100, 0, 0);
+}
+
+static void raw_clone(void)
+{
+	char *stack = map_pages(16, PROT_READ | PROT_WRITE);
+	pid_t child = clone(share_memory, stack + 16 * PAGE, CLONE_VM | SIGCHLD, NULL);
+
+	count_down(100, 0, 0);
+	printf("%d\n", wait_status(child));
+}
+
+/* As a debugger does, or a leak checker. */
+static void debug_child(void)
+{
+	pid_t child = fork();
+
+	if (!child) {
+		REQUIRE(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+		raise(SIGUSR1);
+		_exit(5);
+	}
+	printf("%x\n", wait_status(child));
+	ptrace(PTRACE_CONT, child, NULL, NULL);
+	printf("%x\n", wait_status(child));
+	carry_on();
+}
+
+ASSEMBLY(old_system_call, "mov $20, %eax; int $0x80; ret");
+ASSEMBLY(far_return, "mov %cs, %eax; push %rax; lea 1f(%rip), %rax; push %rax; lretq;"
+		     "1: mov %rsp, %rdx; mov %ss, %eax; push %rax; push %rdx; pushfq; mov %cs, %eax;"
+		     "push %rax; lea 2f(%rip), %rax; push %rax; iretq;"
+		     "2: mov %ss, %eax; mov %eax, %ss; nop; xor %eax, %eax; mov %eax, %gs; ret");
+
+static void antique(void)
+{
+	printf("%d %ld\n", old_system_call(0, 0, 0) == getpid(), far_return(0, 0, 0));
+	carry_on();
+}
+
+MODES({ "claim", claim }, { "confine", confine }, { "clone", raw_clone }, { "debug", debug_child },
+      { "antique", antique }, { "segment", segment }, { "introspect", introspect }, { "descriptors", descriptors },
       { "limits", limits }, { "sandbox", sandbox }, { "deaf", deaf }, { "coroutines", coroutines },
       { "vanish", vanish })

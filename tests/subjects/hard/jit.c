@@ -115,5 +115,37 @@ static void next_instruction(void)
 		call(code);
 }
 
-MODES({ "overwrite", overwrite }, { "reprotect", reprotect }, { "remap", remap },
+/* Nothing can be read after the last instruction, nor, with protection keys, the code itself. */
+static void page_end(void)
+{
+	unsigned char *pages = map_pages(2, PROT_NONE), *code = pages + PAGE - 6;
+
+	for (int version = 1; version <= VERSIONS; version++) {
+		mprotect(pages, PAGE, PROT_READ | PROT_WRITE);
+		emit(code, version);
+		mprotect(pages, PAGE, PROT_EXEC);
+		call(code);
+	}
+}
+
+/* A private page of a file goes back to what the file holds. */
+static void revert(void)
+{
+	int fd = memfd_create("code", 0);
+	unsigned char *code, bytes[6];
+
+	REQUIRE(!ftruncate(fd, PAGE));
+	code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+	emit(code, 1);
+	mprotect(code, PAGE, PROT_READ | PROT_EXEC);
+	call(code);
+	for (int version = 2; version <= VERSIONS; version++) {
+		emit(bytes, version);
+		REQUIRE(pwrite(fd, bytes, 6, 0) == 6);
+		madvise(code, PAGE, MADV_DONTNEED);
+		call(code);
+	}
+}
+
+MODES({ "edge", page_end }, { "revert", revert }, { "overwrite", overwrite }, { "reprotect", reprotect }, { "remap", remap },
       { "alias", alias }, { "read", read_in }, { "poke", poke }, { "next", next_instruction })

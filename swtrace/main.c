@@ -52,7 +52,8 @@ static void print_command_help(const struct command *command)
 
 static int by_name(const void *a, const void *b)
 {
-	return strcmp((*(const struct command *const *)a)->name, (*(const struct command *const *)b)->name);
+	return strcmp((*(const struct command *const *)a)->name,
+		      (*(const struct command *const *)b)->name);
 }
 
 static void print_group(enum command_group group, bool with_options)

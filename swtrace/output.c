@@ -104,7 +104,9 @@ struct nrm_error *output_open(const char *name, const char *directory, struct ou
 	if (directory && output->path && is_special(output->path)) {
 		output->fd = -1;
 		output_free(output);
-		return nrm_error_coded(EINVAL, "the collector cannot write to %s, a pipe or a device; name a file", name);
+		return nrm_error_coded(
+			EINVAL, "the collector cannot write to %s, a pipe or a device; name a file",
+			name);
 	}
 	output->fd = output->path ? open_destination(output) : -1;
 	if (output->fd < 0) {

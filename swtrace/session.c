@@ -195,7 +195,8 @@ static void take_signal(struct session *session)
 	}
 	/* timeout(1) sends its signal twice, at once. */
 	if (session->interruption)
-		session->insisted = g_get_monotonic_time() - session->interrupted_at > G_TIME_SPAN_SECOND;
+		session->insisted =
+			g_get_monotonic_time() - session->interrupted_at > G_TIME_SPAN_SECOND;
 	else
 		session->interrupted_at = g_get_monotonic_time();
 	session->interruption = info.ssi_signo;
@@ -265,7 +266,8 @@ static void clear_progress(struct session *session)
 /* Passes the collector's reports on, until its last. */
 static struct nrm_error *follow_collector(struct session *session)
 {
-	struct pollfd watched[] = { { session->signals, POLLIN, 0 }, { session->server.link, POLLIN, 0 } };
+	struct pollfd watched[] = { { session->signals, POLLIN, 0 },
+				    { session->server.link, POLLIN, 0 } };
 	struct server_report report = { .kind = SERVER_READY };
 
 	while (report.kind != SERVER_SAVED) {
@@ -276,8 +278,9 @@ static struct nrm_error *follow_collector(struct session *session)
 		if (watched[0].revents)
 			take_signal(session);
 		if (session->insisted)
-			return nrm_error_new("interrupted again; the collector (pid %d) saves %s when it has detached",
-					     session->server.pid, session->config.output->name);
+			return nrm_error_new(
+				"interrupted again; the collector (pid %d) saves %s when it has detached",
+				session->server.pid, session->config.output->name);
 		if (!watched[1].revents)
 			continue;
 		alive = server_receive(&session->server, &report);

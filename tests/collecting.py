@@ -6,6 +6,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from hard_programs import build
 from harness import BUILD, run, subject, wait_for
 from tracing import bare_environment
@@ -84,3 +86,11 @@ def refusal(*command, **options):
     message = run(*command, status=2, **options).stderr
     assert message.startswith("swtrace: ") and "; " in message, message
     return message
+
+
+def run_confined(script, **options):
+    """Runs a script in a PID namespace of its own, so that nothing outlives it or is in reach."""
+    confined = ("unshare", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc")
+    if run(*confined, "true", status=None).returncode:
+        pytest.skip("user namespaces are not available")
+    return run(*confined, "sh", "-ec", script, **options)

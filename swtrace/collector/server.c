@@ -176,9 +176,11 @@ static void do_periodic_work(struct loop *loop)
 		loop->next_progress = now + PROGRESS_INTERVAL;
 		report_progress(loop);
 	}
-	if (loop->command_ended && !loop->wait_explained && now - loop->command_ended > 2 * SECOND) {
+	if (loop->command_ended && !loop->wait_explained &&
+	    now - loop->command_ended > 2 * SECOND) {
 		loop->wait_explained = true;
-		report(loop, SERVER_NOTE, false, "the command has ended, and its children are still traced; Ctrl-C detaches and saves");
+		report(loop, SERVER_NOTE, false,
+		       "the command has ended, and its children are still traced; Ctrl-C detaches and saves");
 	}
 	loop->stopping |= loop->deadline && now >= loop->deadline;
 }

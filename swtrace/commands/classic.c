@@ -55,7 +55,8 @@ static struct nrm_error *init_request(struct client_request *request)
 	request->value = init.megabytes * (1 << 20) * sysconf(_SC_NPROCESSORS_ONLN);
 	request->text = init.file;
 	if (request->extra == COLLECTOR_BUFFER_CONTINUOUS) {
-		/* The size is then that of the driver's rings, which it otherwise chooses itself. */
+		/* The size is then that of the driver's rings, which it otherwise chooses itself.
+		 */
 		if (!init.size_given)
 			request->value = 0;
 		if (init.mode && !init.file)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from collecting import (PERFUTIL, await_instructions, calls, calls_program, collector, endless,
-                        info, started)
+                        info, run_confined, started)
 from harness import BUILD, ROOT, run, stats, subject, wait_for
 from tracing import ENGINES, Trace
 
@@ -123,12 +123,7 @@ def test_major_codes():
                                             ("ITraceEnableGreater=me ITraceOn", [3]),
                                             ("ITrace_On_GTPID=me", [])])
 def test_ranges_of_pids(choice, traced):
-    """In a PID namespace, where a range cannot reach a process that is not the test's."""
-    confined = ("unshare", "--map-root-user", "--pid", "--fork", "--kill-child", "--mount-proc")
-    if run(*confined, "true", status=None).returncode:
-        pytest.skip("PID namespaces are not available")
-    run(*confined, "sh", "-ec",
-        f"it_setup; {calls_program()} {choice} work=3 ITrace_Off; it_teardown")
+    run_confined(f"it_setup; {calls_program()} {choice} work=3 ITrace_Off; it_teardown")
     assert rounds() == traced
 
 

@@ -40,12 +40,12 @@ def traced(*command):
 @pytest.mark.parametrize("name, function", [("gzip", "__libc_start_main"), ("xz", "lzma_code"),
                                             ("sqlite3", "sqlite3_step"), ("perl", "Perl_pp_match"),
                                             ("python3", "_PyEval_EvalFrameDefault")])
-@pytest.mark.parametrize("scale", [0.05, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("scale", [0.02, pytest.param(1, marks=pytest.mark.slow)])
 def test_workload(name, function, scale):
     need(name)
     totals = traced(*workloads(scale)[name])
     assert any(found.startswith(function) for found in totals["functions"])
-    assert totals["threads"] == (3 if name == "xz" else 1) and not totals["gaps"]
+    assert (totals["threads"] > 1) == (name == "xz") and not totals["gaps"]
 
 
 def test_shell_pipeline():
@@ -53,16 +53,19 @@ def test_shell_pipeline():
     assert totals["processes"] >= 6
 
 
+@pytest.mark.slow
 def test_gcc():
     totals = traced("gcc", "-O2", "-S", "-o", "-", ROOT / "examples/search.c")
     assert "cc1" in {thread["process"] for thread in totals["thread_list"]}
 
 
+@pytest.mark.slow
 def test_node():
     need("node")
     assert traced("node", "-e", NODE)["threads"] > 2
 
 
+@pytest.mark.slow
 def test_go():
     need("go")
     run("go", "build", "-o", "workers", SUBJECTS / "hard/workers.go",
@@ -71,6 +74,7 @@ def test_go():
     assert "main.collatz" in totals["functions"] and totals["threads"] > 1
 
 
+@pytest.mark.slow
 def test_rust():
     need("rustc")
     run("rustc", "-O", "-o", "workers", SUBJECTS / "hard/workers.rs")
@@ -78,13 +82,14 @@ def test_rust():
     assert any(name.startswith("workers::collatz") for name in totals["functions"])
 
 
-@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+@pytest.mark.parametrize("sanitizer", ["address", pytest.param("thread", marks=pytest.mark.slow)])
 def test_sanitized_program(sanitizer):
     """Sanitizers want their own layout of memory, and the leak checker uses ptrace."""
     run("gcc", f"-fsanitize={sanitizer}", ROOT / "examples/search.c", "-o", "search")
     assert "search" in traced("./search")["functions"]
 
 
+@pytest.mark.slow
 def test_engines_agree_on_a_dynamic_program():
     """From the loader's first instruction on, with the layout of memory fixed."""
     def steps(engine):

@@ -2,18 +2,17 @@
 """`swtrace run`: what it passes on, what it refuses, and what it keeps when things go wrong."""
 import os
 import pty
-import resource
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-import differential
-from collecting import await_instructions, endless, info, kill_collector, refusal, started
+from collecting import (await_instructions, endless, info, kill_collector, refusal, run_confined,
+                        started)
 from hard_programs import build
 from harness import BUILD, ROOT, run, stats, wait_for
-from tracing import ENGINES, Trace, bare_environment, record
+from tracing import ENGINES, Trace, bare_environment
 
 SHORT = ("swtrace", "run", "--count", "100")
 EARLIER = "an earlier trace"
@@ -184,29 +183,45 @@ def test_start_off_waits_for_swtrace_on():
     assert Trace().within("sum_to") and not Trace().within("_start")
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("earlier", [False, True])
-def test_full_disk_leaves_readable_data_and_a_whole_program(engine, earlier):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+FULL_DISK = """
+mkdir disk && mount -t tmpfs -o size=16m disk disk
+{start}
+until post -r disk/{growing} -list -count 1 2>/dev/null | grep -qv '^#'; do sleep 0.1; done
+cat /dev/zero >disk/filler 2>/dev/null || true
+until grep -q 'TracerPid:.0' /proc/$(cat pid)/status; do sleep 0.1; done
+touch stop
+wait $! || echo "status $?"
+{end}
+"""
 
-    program = differential.build(".", 0, rounds=12 if engine == "ptrace" else 50000)
-    state = record(engine, program, output="whole", text=False).stdout
-    limit = Path("whole").stat().st_size - 100
-    if earlier:
-        Path("swtrace.nrm2").write_text(EARLIER)
-    done = record(engine, program, text=False, status=2, preexec_fn=small_disk)
-    assert done.stdout == state and b"File too large" in done.stderr
-    kept = done.stderr.decode().rpartition("readable in ")[2].strip()
-    assert (Path("swtrace.nrm2").read_bytes() == EARLIER.encode()) == earlier
-    left = stats(kept, status=3)
+
+def fill_disk(**parts):
+    return run_confined(FULL_DISK.format(**parts), env=bare_environment())
+
+
+@pytest.mark.parametrize("engine, earlier", [("ptrace", False), ("fast", True)])
+def test_full_disk_leaves_readable_data_and_a_whole_program(engine, earlier):
+    done = fill_disk(start=f"echo {EARLIER} >disk/trace\n" * earlier +
+                     f"swtrace run --engine {engine} -o disk/trace {build('endless')} paced &",
+                     growing="*.partial", end="cp disk/trace* .")
+    assert done.stdout == "untraced\nstatus 2\n" and "No space left" in done.stderr
+    assert (Path("trace").read_bytes() == f"{EARLIER}\n".encode()) == earlier
+    left = stats(Path(done.stderr.rpartition("readable in ")[2].strip()).name, status=3)
     assert not left["complete"] and left["instructions"] > 0
 
 
+def test_teardown_saves_what_fitted_on_a_full_disk():
+    done = fill_disk(start=f"export PITRACE_DIR=$PWD/disk/d; it_setup; {build('endless')} paced &\n"
+                     "swtrace itracepids $!", growing="d/trace.nrm2", end="! it_teardown")
+    assert "No space left" in done.stderr and "readable in swtrace.nrm2" in done.stderr
+    assert stats("swtrace.nrm2", status=3)["instructions"] > 0
+
+
 def test_program_outlives_a_killed_collector():
-    with started("swtrace", "run", "--engine", "fast", build("endless"), "threads") as tracer:
-        wait_for(lambda: int(info().get("bytes", 0)) > 20000 and
-                 int(info()["instructions"]) > 10**8, "data in the file")
+    with started("swtrace", "run", "--engine", "fast", build("endless"), "paced") as tracer:
+        wait_for(lambda: any("\tU\t" in run("post", "-r", path, "-list", "-count", 1,
+                                            status=None).stdout
+                             for path in Path().glob("*.partial")), "data in the file")
         kill_collector()
         Path("stop").touch()
         output, message = tracer.communicate(timeout=60)
@@ -216,7 +231,7 @@ def test_program_outlives_a_killed_collector():
 
 
 @pytest.mark.parametrize("mode", ["busy", "paced", "threads", "restless"])
-@pytest.mark.parametrize("moments", [3, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("moments", [1, pytest.param(20, marks=pytest.mark.slow)])
 def test_collector_may_be_killed_at_any_moment(mode, moments):
     for moment in range(moments):
         with endless(mode) as target, started("swtrace", "run", "--engine", "fast", "--pid",

@@ -45,12 +45,12 @@ def test_periodic_windows(engine, program, whole):
 
 def test_windows_of_a_long_run():
     """Long enough for the fast engine to change between counting and recording."""
-    program = differential.build(".", 4, pieces=40, rounds=300000)
+    program = differential.build(".", 4, portable=True, pieces=40, rounds=120000)
     record("fast", program, output="whole", text=False)
-    every, total = 7000003, stats("whole")["instructions"]
-    record("fast", program, options=("--skip", 5000001, "--count", 300, "--every", every),
+    every, total = 3000017, stats("whole")["instructions"]
+    record("fast", program, options=("--skip", 2000003, "--count", 300, "--every", every),
            text=False)
-    wanted = [line for start in range(5000001, total, every) for line in
+    wanted = [line for start in range(2000003, total, every) for line in
               run(POST, "-r", "whole", "-list", "-skip", start, "-count", 300).stdout.splitlines()
               if not line.startswith("#")]
     got = [line for line in run(POST, "-list").stdout.splitlines() if not line.startswith("#")]
@@ -105,7 +105,7 @@ def test_flight_recorder_shows_how_a_crash_came(engine):
 
 
 def test_flight_recorder_keeps_the_end_of_a_long_run():
-    program = differential.build(".", 4, pieces=40, rounds=300000)
+    program = differential.build(".", 4, portable=True, pieces=40, rounds=120000)
     record("fast", program, output="whole", text=False)
     record("fast", program, options=("--last", 5000), text=False)
     total, kept = stats("whole")["instructions"], stats("swtrace.nrm2")

@@ -10,11 +10,13 @@ static const struct {
 	const char *complaint; /* NULL when it is well formed. */
 } requests[] = {
 	{ "bare", COLLECTOR_MAGIC, 0, 0, 0, 0, 0, NULL },
-	{ "largest", COLLECTOR_MAGIC, COLLECTOR_MAX_PIDS, 7, COLLECTOR_MAX_PIDS, COLLECTOR_MAX_TEXT - 1, 0, NULL },
+	{ "largest", COLLECTOR_MAGIC, COLLECTOR_MAX_PIDS, 7, COLLECTOR_MAX_PIDS,
+	  COLLECTOR_MAX_TEXT - 1, 0, NULL },
 	{ "cut header", COLLECTOR_MAGIC, 0, 0, 0, 0, 1, "cut short" },
 	{ "other protocol", 0x20544547, 0, 0, 0, 0, 0, "protocol" },
 	{ "cut pids", COLLECTOR_MAGIC, 2, 7, 2, 0, 1, "number of pids" },
-	{ "too many pids", COLLECTOR_MAGIC, COLLECTOR_MAX_PIDS + 1, 7, COLLECTOR_MAX_PIDS + 1, 0, 0, "number of pids" },
+	{ "too many pids", COLLECTOR_MAGIC, COLLECTOR_MAX_PIDS + 1, 7, COLLECTOR_MAX_PIDS + 1, 0, 0,
+	  "number of pids" },
 	{ "count that wraps", COLLECTOR_MAGIC, 1U << 30, 7, 1, 0, 0, "number of pids" },
 	{ "pid 0, which engines take for all", COLLECTOR_MAGIC, 1, 0, 1, 0, 0, "not positive" },
 	{ "negative pid", COLLECTOR_MAGIC, 1, -1, 1, 0, 0, "not positive" },
@@ -24,7 +26,8 @@ static const struct {
 
 START_TEST(request_is_checked)
 {
-	const struct collector_request header = { .magic = requests[_i].magic, .pid_count = requests[_i].pid_count };
+	const struct collector_request header = { .magic = requests[_i].magic,
+						  .pid_count = requests[_i].pid_count };
 	g_autoptr(GString) bytes = g_string_new_len((const char *)&header, sizeof(header));
 	struct nrm_error *error;
 	struct message message;

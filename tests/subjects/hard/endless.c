@@ -61,7 +61,8 @@ static void two_threads(void)
 	conclude();
 }
 
-static void add_up(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)), void *context __attribute__((unused)))
+static void add_up(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)),
+		   void *context __attribute__((unused)))
 {
 	REQUIRE(sum_to(10, 0, 0) == 55);
 }

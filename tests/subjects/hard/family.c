@@ -161,6 +161,6 @@ static void exec_32_bits(void)
 	execlp("narrow", "narrow", NULL);
 }
 
-MODES({ "crowd", crowd }, { "leaps", leaps }, { "leaf", leaf }, { "children", children }, { "exec", exec_in_thread },
-      { "exit", exit_in_thread }, { "leader", leader_leaves }, { "orphan", orphan },
-      { "threads", threads }, { "narrow", exec_32_bits })
+MODES({ "crowd", crowd }, { "leaps", leaps }, { "leaf", leaf }, { "children", children },
+      { "exec", exec_in_thread }, { "exit", exit_in_thread }, { "leader", leader_leaves },
+      { "orphan", orphan }, { "threads", threads }, { "narrow", exec_32_bits })

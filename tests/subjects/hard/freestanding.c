@@ -76,5 +76,8 @@ void work(void)
 	}
 	for (const struct node *node = &nodes[7]; node; node = node->next)
 		hash += (uint64_t)node->weight;
-	__asm__ volatile("syscall" : "+a"(call) : "D"(1), "S"(&hash), "d"(sizeof(hash)) : "rcx", "r11", "memory");
+	__asm__ volatile("syscall"
+			 : "+a"(call)
+			 : "D"(1), "S"(&hash), "d"(sizeof(hash))
+			 : "rcx", "r11", "memory");
 }

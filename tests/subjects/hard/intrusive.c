@@ -150,7 +150,9 @@ static void claim(void)
 		uintptr_t start = strtoul(line, &line, 16), end = strtoul(line + 1, &line, 16);
 
 		if (start > UINT32_MAX && !strchr(line, '['))
-			REQUIRE(mmap((void *)start, end - start, PROT_NONE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == (void *)start);
+			REQUIRE(mmap((void *)start, end - start, PROT_NONE,
+				     MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
+				     0) == (void *)start);
 	}
 	printf("%ld\n", count_down(100, 0, 0));
 }
@@ -199,10 +201,11 @@ static void debug_child(void)
 }
 
 ASSEMBLY(old_system_call, "mov $20, %eax; int $0x80; ret");
-ASSEMBLY(far_return, "mov %cs, %eax; push %rax; lea 1f(%rip), %rax; push %rax; lretq;"
-		     "1: mov %rsp, %rdx; mov %ss, %eax; push %rax; push %rdx; pushfq; mov %cs, %eax;"
-		     "push %rax; lea 2f(%rip), %rax; push %rax; iretq;"
-		     "2: mov %ss, %eax; mov %eax, %ss; nop; xor %eax, %eax; mov %eax, %gs; ret");
+ASSEMBLY(far_return,
+	 "mov %cs, %eax; push %rax; lea 1f(%rip), %rax; push %rax; lretq;"
+	 "1: mov %rsp, %rdx; mov %ss, %eax; push %rax; push %rdx; pushfq; mov %cs, %eax;"
+	 "push %rax; lea 2f(%rip), %rax; push %rax; iretq;"
+	 "2: mov %ss, %eax; mov %eax, %ss; nop; xor %eax, %eax; mov %eax, %gs; ret");
 
 static void antique(void)
 {
@@ -211,6 +214,6 @@ static void antique(void)
 }
 
 MODES({ "claim", claim }, { "confine", confine }, { "clone", raw_clone }, { "debug", debug_child },
-      { "antique", antique }, { "segment", segment }, { "introspect", introspect }, { "descriptors", descriptors },
-      { "limits", limits }, { "sandbox", sandbox }, { "deaf", deaf }, { "coroutines", coroutines },
-      { "vanish", vanish })
+      { "antique", antique }, { "segment", segment }, { "introspect", introspect },
+      { "descriptors", descriptors }, { "limits", limits }, { "sandbox", sandbox },
+      { "deaf", deaf }, { "coroutines", coroutines }, { "vanish", vanish })

@@ -147,5 +147,6 @@ static void revert(void)
 	}
 }
 
-MODES({ "edge", page_end }, { "revert", revert }, { "overwrite", overwrite }, { "reprotect", reprotect }, { "remap", remap },
-      { "alias", alias }, { "read", read_in }, { "poke", poke }, { "next", next_instruction })
+MODES({ "edge", page_end }, { "revert", revert }, { "overwrite", overwrite },
+      { "reprotect", reprotect }, { "remap", remap }, { "alias", alias }, { "read", read_in },
+      { "poke", poke }, { "next", next_instruction })

@@ -110,7 +110,7 @@ static void asynchronous(void)
 	REQUIRE(!sigaltstack(&(stack_t){ .ss_sp = alternate, .ss_size = sizeof(alternate) }, NULL));
 	handle(SIGALRM, on_tick, SA_ONSTACK);
 	for (int i = 1; i <= 20; i++) {
-		arm(i * 15);
+		arm(i % 10 ? i : 200);
 		changed |= spin((long)&ticks, i, 0);
 	}
 	printf("ticks %d, changed %ld, foreign addresses %d, off the stack %d\n", ticks, changed,

@@ -14,11 +14,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define ENTRY(function) { #function, function }
-#define CALL_FROM(table, ...)                                         \
+#define ENTRY(function)             \
+	{                           \
+#function, function \
+	}
+#define CALL_FROM(table, ...)                                           \
 	for (size_t i = 0; i < sizeof(table) / sizeof((table)[0]); i++) \
 		if (!strcmp((table)[i].name, name))                     \
-			return (table)[i].call(__VA_ARGS__)
+	return (table)[i].call(__VA_ARGS__)
 
 void count_down(long rounds) __asm__("count_down");
 __asm__(".text; .type count_down, @function; count_down: dec %rdi; jnz count_down; ret;"
@@ -54,20 +57,22 @@ static const struct {
 	const char *name;
 	int (*call)(void);
 } plain[] = {
-	ENTRY(ITrace_On_CurPID), ENTRY(ITrace_Off), ENTRY(ITraceOn), ENTRY(ITraceOff),
-	ENTRY(ITraceEnableCurrent), ENTRY(ITraceEnableAll), ENTRY(ITraceDisable), ENTRY(ITraceTerminate),
-	ENTRY(TraceOn), ENTRY(TraceOff), ENTRY(TraceSuspend), ENTRY(TraceResume), ENTRY(TraceDiscard),
-	ENTRY(TraceTerminate), ENTRY(IsTraceOn), ENTRY(IsTraceActive), ENTRY(IsItraceSupported),
-	ENTRY(IsDeviceDriverInstalled),
+	ENTRY(ITrace_On_CurPID), ENTRY(ITrace_Off),	     ENTRY(ITraceOn),
+	ENTRY(ITraceOff),	 ENTRY(ITraceEnableCurrent), ENTRY(ITraceEnableAll),
+	ENTRY(ITraceDisable),	 ENTRY(ITraceTerminate),     ENTRY(TraceOn),
+	ENTRY(TraceOff),	 ENTRY(TraceSuspend),	     ENTRY(TraceResume),
+	ENTRY(TraceDiscard),	 ENTRY(TraceTerminate),	     ENTRY(IsTraceOn),
+	ENTRY(IsTraceActive),	 ENTRY(IsItraceSupported),   ENTRY(IsDeviceDriverInstalled),
 };
 
 static const struct {
 	const char *name;
 	int (*call)(uint32_t);
 } numeric[] = {
-	ENTRY(ITraceEnablePid), ENTRY(ITrace_On_GTPID), ENTRY(ITraceEnableGreater), ENTRY(ITraceInit),
-	ENTRY(ITrace_Set_Skip_Count), ENTRY(ITraceSetSkipCount), ENTRY(TraceInit), ENTRY(SetProfilerRate),
-	ENTRY(work), ENTRY(work_in_child),
+	ENTRY(ITraceEnablePid), ENTRY(ITrace_On_GTPID),	      ENTRY(ITraceEnableGreater),
+	ENTRY(ITraceInit),	ENTRY(ITrace_Set_Skip_Count), ENTRY(ITraceSetSkipCount),
+	ENTRY(TraceInit),	ENTRY(SetProfilerRate),	      ENTRY(work),
+	ENTRY(work_in_child),
 };
 
 static const struct {
@@ -115,7 +120,8 @@ int main(int argc, char **argv)
 		errno = EDOM;
 		results[i] = call(name, argument);
 		sigprocmask(SIG_BLOCK, NULL, &blocked);
-		if (errno != EDOM || sigismember(&blocked, SIGPIPE) || sigismember(&blocked, SIGTRAP))
+		if (errno != EDOM || sigismember(&blocked, SIGPIPE) ||
+		    sigismember(&blocked, SIGTRAP))
 			abort();
 	}
 	for (int i = 1; i < argc && i < 256; i++)

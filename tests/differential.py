@@ -25,8 +25,8 @@ def sized(register, size):
 
 
 class Generator:
-    def __init__(self, seed, portable, calls):
-        self.calls = calls
+    def __init__(self, seed, portable, short):
+        self.short = short
         self.random = random.Random(seed)
         self.pick = self.random.choice
         self.low = seed % 2 == 0
@@ -58,8 +58,8 @@ class Generator:
         """Sets registers up for a memory operand of a random form, and returns it."""
         base, index = self.registers(2, avoid)
         scale, near = self.pick((1, 2, 4, 8)), self.random.randrange(-200, 200)
-        form = self.pick(["base", "indexed", "indexed", "rip", "segment", "stack", "chased", "moved"]
-                         + ["absolute", "index", "narrow"] * self.low)
+        form = self.pick(["base", "indexed", "indexed", "rip", "segment", "stack", "chased"] +
+                         ["moved"] + ["absolute", "index", "narrow"] * self.low)
         if form in ("base", "indexed", "moved", "narrow"):
             self.emit(f"lea {self.place()}(%rip), %{base}")
         if form in ("indexed", "segment", "index", "narrow", "moved"):
@@ -77,7 +77,8 @@ class Generator:
             self.emit(f"ror $32, %{base}; not {sized(base, 2)}; ror $32, %{base}")
         return {"indexed": f"{near}(%{base}, %{index}, {scale})",
                 "rip": f"{self.place()}+{near}(%rip)",
-                "segment": f"%{self.pick('fg')}s:" + self.pick([f"{near}", f"{near}(%{index})"]),
+                "segment": self.pick(["%fs:", "%gs:" if self.short else "%fs:"]) +
+                self.pick([f"{near}", f"{near}(%{index})"]),
                 "stack": f"{self.random.randrange(-128, 0)}(%rsp)",
                 "absolute": f"{self.place()}+{near}",
                 "index": f"{self.place()}(, %{index}, {scale})",
@@ -105,7 +106,8 @@ class Generator:
 
     def piece_stir(self):
         a, b = self.registers(2)
-        self.emit(f"add rounds(%rip), %{a}; imul $1234567, %{a}, %{a}; ror $17, %{a}; xor %{a}, %{b}")
+        self.emit(f"add rounds(%rip), %{a}; imul $1234567, %{a}, %{a}")
+        self.emit(f"ror $17, %{a}; xor %{a}, %{b}")
 
     def piece_atomic(self):
         base, value = self.registers(2, ("rax", "rdx"))
@@ -178,8 +180,8 @@ class Generator:
         if "avx2" in self.features:
             forms += [f"vpaddd {memory}, {y}, {self.vector('y')}", f"vmovdqu {y}, {memory}",
                       f"vpbroadcastw {memory}, {y}", f"vextracti128 $1, {y}, {memory}",
-                      f"vpmaskmovd {memory}, {y}, {self.vector('y')}", f"vmaskmovpd {y}, {y}, {memory}",
-                      f"vpblendd $5, {memory}, {y}, {y}"]
+                      f"vpmaskmovd {memory}, {y}, {self.vector('y')}",
+                      f"vmaskmovpd {y}, {y}, {memory}", f"vpblendd $5, {memory}, {y}, {y}"]
         if {"avx512bw", "avx512vl"} <= self.features:
             z, k = self.vector(self.pick("xyzz"), 32), f"%k{self.random.randrange(1, 8)}"
             self.emit(f"kmovq %{self.pick(list(NAMES))}, {k}")
@@ -213,23 +215,23 @@ class Generator:
                  f"xor %edx, %edx; orl $1, {place}; divl {place}",
                  f"movabs {self.place()}, %rax", f"movabs %al, {self.place()}", f"btsl $9, {place}",
                  f"mov %ah, {place}"]
-        if self.calls:
+        if self.short:
             forms += ["mov $110, %eax; syscall; xor %eax, %eax; mov %eax, %r11d"]
-        if not self.portable:
+        if self.short and not self.portable:
             forms += [f"pushfq; pop %{a}", f"and $0x8d5, %{a}; push %{a}; popfq", "lahf", "sahf",
-                      f"lea {place}, %rbx; xlat", "stc; cmc",
-                      f"prefetcht0 (%{a})", f"clflush {place}", f"shld %cl, %{a}, {place}",
+                      f"lea {place}, %rbx; xlat", "stc; cmc", f"prefetcht0 (%{a})",
+                      f"clflush {place}", f"shld %cl, %{a}, {place}",
                       f"movsbq {sized(a, 1)}, %{a}; lea {place}, %{b}; btc %{a}, (%{b})",
                       f"movsbl {sized(a, 1)}, {sized(a, 4)}; bt {sized(a, 4)}, {place}",
                       "lea spare(%rip), %rdi; fxsave (%rdi); fxrstor (%rdi)", "enter $16, $1; leave",
-                      f"lea {place}, %rdi; maskmovdqu %xmm1, %xmm2"]
-        if self.calls and not self.portable:
-            forms += [f"mov $158, %eax; mov ${self.pick([0x1001, 0x1002])}, %edi;"
+                      f"lea {place}, %rdi; maskmovdqu %xmm1, %xmm2",
+                      f"mov $158, %eax; mov ${self.pick([0x1001, 0x1002])}, %edi;"
                       f"lea {place}, %rsi; syscall"]
-        if self.calls and "fsgsbase" in self.features:
+        if self.short and "fsgsbase" in self.features:
             forms += [f"lea {place}, %{a}; wr{self.pick('fg')}sbase %{a}", f"rdgsbase %{a}"]
         if {"bmi2", "movbe"} <= self.features:
-            forms += [f"mulx {place}, %{a}, %{b}", f"rorx $5, {place}, %{a}", f"movbe %{a}, {place}"]
+            forms += [f"mulx {place}, %{a}, %{b}", f"rorx $5, {place}, %{a}",
+                      f"movbe %{a}, {place}"]
         self.emit(self.pick(forms))
 
     def dump(self):
@@ -238,7 +240,8 @@ class Generator:
         if not self.portable:
             self.emit("pushfq; popq state+128(%rip)")
         move, width, count = (("vmovdqu64", "z", 32) if "avx512bw" in self.features else
-                              ("vmovdqu", "y", 16) if "avx2" in self.features else ("movdqu", "x", 16))
+                              ("vmovdqu", "y", 16) if "avx2" in self.features else
+                              ("movdqu", "x", 16))
         for i in range(count):
             self.emit(f"{move} %{width}mm{i}, state+{256 + 64 * i}(%rip)")
         for i in range(8 if "avx512bw" in self.features else 0):
@@ -254,7 +257,8 @@ class Generator:
         self.emit('.pushsection .text.handler, "ax"; .type handler, @function; handler:')
         self.emit(f"incq signals(%rip); cmpq ${STORM_SIGNALS}, signals(%rip); ja 1f")
         self.emit("mov $38, %eax; xor %edi, %edi; lea timer(%rip), %rsi; xor %edx, %edx; syscall")
-        self.emit("1: ret; restorer: mov $15, %eax; syscall; .size handler, . - handler; .popsection")
+        self.emit("1: ret; restorer: mov $15, %eax; syscall")
+        self.emit(".size handler, . - handler; .popsection")
         self.emit(".pushsection .data; signals: .quad 0; timer: .zero 32")
         self.emit("action: .quad handler, 0x1c000000, restorer, 0; other_stack: .quad 2f, 0, 32768")
         self.emit("2: .zero 32768; .popsection")
@@ -286,8 +290,8 @@ class Generator:
 
 
 def build(folder, seed, portable=False, pieces=200, rounds=8, storm=False):
-    # A system call in the loop would slow a long run down.
-    generator = Generator(seed, portable, calls=rounds < 100)
+    # A long run leaves out system calls, and the instructions that the fast engine steps.
+    generator = Generator(seed, portable, short=rounds < 100)
     program = Path(folder).resolve() / f"generated{seed}"
     program.with_suffix(".s").write_text(generator.program(pieces, rounds, storm))
     run("gcc", "-static", "-nostdlib", "-no-pie", program.with_suffix(".s"), "-o", program,

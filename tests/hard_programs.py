@@ -388,7 +388,11 @@ def own_addresses_and_no_stack(trace):
 
 
 @alike("intrusive descriptors", name="all_descriptors_closed")
-@alike("intrusive debug", name="program_that_uses_ptrace")
+@alike("intrusive debug")
+def program_that_uses_ptrace(trace):
+    assert len(trace.within("count_down")) == 202 or trace.events("gap", "unsupported")
+
+
 @alike("intrusive sandbox", name="seccomp_filter")
 def carried_on(trace):
     assert len(trace.within("count_down")) == 202

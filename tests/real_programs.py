@@ -17,7 +17,10 @@ print(len(json.dumps(sorted(words.items()))), sum(i % 7 for i in range({rounds})
 """
 PERL = """
 my %seen;
-for my $i (1 .. {rounds}) {{ my $word = "w" . $i * $i % 5003; $seen{{$1}}++ if $word =~ /(\\d\\d)$/ }}
+for my $i (1 .. {rounds}) {{
+    my $word = "w" . $i * $i % 5003;
+    $seen{{$1}}++ if $word =~ /(\\d\\d)$/;
+}}
 print join(",", map {{ "$_=$seen{{$_}}" }} sort keys %seen), "\\n";
 """
 

@@ -207,7 +207,7 @@ def test_classic_controls_from_init_to_free():
     run("swtrace", "disable", "0x31", "32")
     assert majors() == {33} and "no effect" in run("swtrace", "disable", "18").stderr
     assert "no meaning" in refusal("swtrace", "enable", "5")
-    assert "interrupts" in refusal("swtrace", "it_install", "-intr") or Path("/dev/pitrace").exists()
+    assert Path("/dev/pitrace").exists() or "no engine" in refusal("swtrace", "it_install", "-intr")
     calls(*REGION)
     assert "once recording has begun" in refusal("swtrace", "enable", "49")
     run("swtrace", "it_remove")

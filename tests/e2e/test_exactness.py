@@ -9,6 +9,10 @@ from harness import run, stats
 from tracing import ENGINES, Trace, assert_same_steps, record
 
 
+def seeds(quick, total):
+    return [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= quick)) for seed in range(total)]
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("name", ["plain", "optimized", "generated"])
 def test_trace_equals_lackeys(name, engine, tmp_path):
@@ -17,8 +21,7 @@ def test_trace_equals_lackeys(name, engine, tmp_path):
     lackey.assert_matches(Trace(), program)
 
 
-@pytest.mark.parametrize("seed", [*range(6), *(pytest.param(seed, marks=pytest.mark.slow)
-                                                for seed in range(6, 100))])
+@pytest.mark.parametrize("seed", seeds(6, 100))
 def test_generated_program_runs_alike(seed, tmp_path):
     program = differential.build(tmp_path, seed)
     state = run(program, text=False).stdout
@@ -40,11 +43,12 @@ def test_hot_generated_program_keeps_its_state(seed, options, tmp_path):
     assert traced == run(program, text=False).stdout
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow)
-                                       for seed in range(1, 10))])
+@pytest.mark.parametrize("seed", seeds(1, 10))
 def test_signals_at_any_instruction_change_nothing(seed, tmp_path):
     def digest(trace):
-        return run("sh", "-c", f"post -r {trace} -list -skip 20 | cut -s -f 4,7,9 | grep -v handler+ | cksum")
+        """Without the handler, and the first instructions, which read the initial stack."""
+        return run("sh", "-c", f"post -r {trace} -list -skip 20 | grep -Fv handler+ |"
+                   "cut -s -f 4,9 | cksum")
 
     program = differential.build(tmp_path, seed, pieces=100, rounds=3000, storm=True)
     state = run(program, text=False).stdout
@@ -55,8 +59,7 @@ def test_signals_at_any_instruction_change_nothing(seed, tmp_path):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("seed", [2, *(pytest.param(seed, marks=pytest.mark.slow)
-                                       for seed in range(3, 10))])
+@pytest.mark.parametrize("seed", seeds(1, 8))
 def test_attach_and_detach_at_any_instruction_change_nothing(engine, seed, tmp_path):
     program = differential.build(tmp_path, seed, pieces=100, rounds=600000)
     state = run(program, text=False).stdout

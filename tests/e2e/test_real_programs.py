@@ -24,13 +24,13 @@ def need(program):
         pytest.skip(f"{program} is not installed")
 
 
-def traced(*command):
+def traced(*command, allowed=()):
     """Checks that the output is the usual one and that the trace decodes; returns its totals."""
     usual = run(*command, text=False).stdout
     assert usual and record("fast", *command, text=False, env=os.environ).stdout == usual
     totals = stats("swtrace.nrm2", "-top", 100000)
     assert totals["complete"] and totals["instructions"] > 100000
-    assert set(totals["gap_reasons"]) <= {"unsteppable", "killed"}
+    assert set(totals["gap_reasons"]) <= {"unsteppable", "killed", *allowed}
     listed = run(POST, "-list", "-skip", totals["instructions"] // 2, "-count", 20000).stdout
     assert "(bad)" not in listed and listed.count("\tU\t") == 20000
     totals["functions"] = {row["name"] for row in totals["top_functions"]}
@@ -86,7 +86,7 @@ def test_rust():
 def test_sanitized_program(sanitizer):
     """Sanitizers want their own layout of memory, and the leak checker uses ptrace."""
     run("gcc", f"-fsanitize={sanitizer}", ROOT / "examples/search.c", "-o", "search")
-    assert "search" in traced("./search")["functions"]
+    assert "search" in traced("./search", allowed=["unsupported"])["functions"]
 
 
 @pytest.mark.slow

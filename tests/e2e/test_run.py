@@ -122,8 +122,8 @@ def test_interrupt_detaches_and_keeps_the_trace(engine):
     with endless() as target, started("swtrace", "run", "--engine", engine, "--pid",
                                       f" {target.pid}\r\n") as tracer:
         await_instructions(1000)
-        assert "already trace" in refusal("swtrace", "run", "--engine", engine, "-o", "second",
-                                              "--pid", target.pid)
+        second = refusal("swtrace", "run", "--engine", engine, "-o", "second", "--pid", target.pid)
+        assert "already trace" in second
         tracer.send_signal(signal.SIGINT)
         assert tracer.wait(60) == 0 and "recorded" in tracer.stderr.read()
     assert stats("swtrace.nrm2")["complete"] and Trace().within("sum_to")

@@ -55,7 +55,8 @@ def test_windows_of_a_long_run():
               if not line.startswith("#")]
     got = [line for line in run(POST, "-list").stdout.splitlines() if not line.startswith("#")]
     assert len(wanted) >= 900
-    assert_same_steps(*([line.split("\t")[3:] for line in lines] for lines in (got, wanted)), "fast")
+    got, wanted = ([line.split("\t")[3:] for line in lines] for lines in (got, wanted))
+    assert_same_steps(got, wanted, "fast")
 
 
 @each_engine

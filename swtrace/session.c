@@ -143,10 +143,12 @@ static struct nrm_error *prepare(struct session *session)
 {
 	const struct session_plan *plan = session->plan;
 	struct collector_config *config = &session->config;
+	const struct engine_ops *engine;
 
 	NRM_TRY(find_targets(session));
-	NRM_TRY(engine_choose(plan->engine, &config->options, has_command(plan), &config->engine));
-	if (config->engine->wrap_command && !has_command(plan))
+	NRM_TRY(engine_choose(plan->engine, &config->options, has_command(plan), &engine));
+	config->engine = engine;
+	if (!has_command(plan) && config->engine->wrap_command)
 		return nrm_error_new("the %s engine cannot attach to a running process; give it a "
 				     "command after --",
 				     config->engine->name);

@@ -223,8 +223,8 @@ class Generator:
                       f"clflush {place}", f"shld %cl, %{a}, {place}",
                       f"movsbq {sized(a, 1)}, %{a}; lea {place}, %{b}; btc %{a}, (%{b})",
                       f"movsbl {sized(a, 1)}, {sized(a, 4)}; bt {sized(a, 4)}, {place}",
-                      "lea spare(%rip), %rdi; fxsave (%rdi); fxrstor (%rdi)", "enter $16, $1; leave",
-                      f"lea {place}, %rdi; maskmovdqu %xmm1, %xmm2",
+                      "lea spare(%rip), %rdi; fxsave (%rdi); fxrstor (%rdi)",
+                      "enter $16, $1; leave", f"lea {place}, %rdi; maskmovdqu %xmm1, %xmm2",
                       f"mov $158, %eax; mov ${self.pick([0x1001, 0x1002])}, %edi;"
                       f"lea {place}, %rsi; syscall"]
         if self.short and "fsgsbase" in self.features:

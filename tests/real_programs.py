@@ -42,7 +42,7 @@ def workloads(scale=1):
     return {
         "gzip": ["gzip", "-9", "-c", text],
         "sqlite3": ["sqlite3", ":memory:", SQL.format(rows=int(scale * 200_000))],
-        "python3": ["/usr/bin/python3", "-I", "-c", PYTHON.format(rounds=int(scale * 1_000_000))],
+        "python3": ["/usr/bin/python3", "-IS", "-c", PYTHON.format(rounds=int(scale * 1_000_000))],
         "perl": ["perl", "-e", PERL.format(rounds=int(scale * 500_000))],
         "xz": ["xz", "-3", "-T2", f"--block-size={int(scale * 2**20)}", "-c", text],
     }

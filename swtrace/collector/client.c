@@ -93,9 +93,10 @@ struct nrm_error *client_exchange(const char *directory, const struct client_req
 	return NULL;
 }
 
-static struct nrm_error *find_collector(char **ret)
+/* Replaces the user's directory when the collector to ask is in another. */
+static struct nrm_error *find_collector(char **directory)
 {
-	g_autofree char *base = directory_path();
+	const char *base = *directory;
 	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GDir) folder = client_reaches(base) ? NULL : g_dir_open(base, 0, NULL);
 	const char *name;
@@ -111,13 +112,16 @@ static struct nrm_error *find_collector(char **ret)
 			"%u swtrace commands are recording; choose one by setting " COLLECTOR_DIRECTORY_VARIABLE
 			" to its directory, such as %s",
 			found->len, (char *)found->pdata[0]);
-	*ret = g_strdup(found->len ? found->pdata[0] : base);
+	if (found->len) {
+		g_free(*directory);
+		*directory = g_strdup(found->pdata[0]);
+	}
 	return NULL;
 }
 
 struct nrm_error *client_ask(const struct client_request *request, struct client_reply *ret)
 {
-	g_autofree char *directory = NULL;
+	g_autofree char *directory = directory_path();
 
 	NRM_TRY(find_collector(&directory));
 	NRM_TRY(client_exchange(directory, request, ret));

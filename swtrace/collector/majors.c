@@ -8,20 +8,20 @@
 
 static const struct {
 	unsigned int code;
-	const char *name;
 	bool fixed; /* Always recorded. */
+	const char *name;
 } majors[] = {
-	{ TRACE_MAJOR_INTERRUPTS, "interrupts", false },
-	{ TRACE_MAJOR_SAMPLES, "samples (tprof)", false },
-	{ 0x11, "system information", true },
-	{ 0x12, "dispatches", true },
-	{ 0x19, "module and process maps", true },
-	{ TRACE_MAJOR_KERNEL, "kernel instructions", false },
-	{ TRACE_MAJOR_USER, "user instructions", false },
-	{ 0x2c, "task switches", true },
-	{ 0x2e, "trace on", true },
-	{ 0x2f, "trace off", true },
-	{ TRACE_MAJOR_DATA, "data addresses", false },
+	{ TRACE_MAJOR_INTERRUPTS, false, "interrupts" },
+	{ TRACE_MAJOR_SAMPLES, false, "samples (tprof)" },
+	{ 0x11, true, "system information" },
+	{ 0x12, true, "dispatches" },
+	{ 0x19, true, "module and process maps" },
+	{ TRACE_MAJOR_KERNEL, false, "kernel instructions" },
+	{ TRACE_MAJOR_USER, false, "user instructions" },
+	{ 0x2c, true, "task switches" },
+	{ 0x2e, true, "trace on" },
+	{ 0x2f, true, "trace off" },
+	{ TRACE_MAJOR_DATA, false, "data addresses" },
 };
 
 static bool sees_kernel(const struct collector *collector)

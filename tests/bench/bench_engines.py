@@ -46,7 +46,7 @@ def tracing(command, *options, engine="fast", output="scratch.nrm2", repeat=3):
 
 @cache
 def native(name):
-    return cost(*programs()[name], repeat=5).wall
+    return cost(*programs()[name], repeat=5)
 
 
 @cache
@@ -72,18 +72,20 @@ def speed():
         spent, count = recorded(name)
         size = os.path.getsize(f"{name}.nrm2")
         report(f"{name}: instructions", count / 1e6, "M")
-        report("  native", native(name), "s")
+        report("  native", native(name).wall, "s")
         for mode, options in MODES.items():
-            wall = tracing(command, *options).wall if options else spent.wall
-            report(f"  fast, {mode}", wall / native(name), "times native",
+            ours = tracing(command, *options) if options else spent
+            report(f"  fast, {mode}", ours.wall / native(name).wall, "times native",
                    at_most=TARGETS[mode].get(name))
+            report("    in CPU time, with the collector's", ours.cpu / native(name).cpu, "times")
         report("  speed with data", count / spent.wall / 1e6, "M/s")
         report("  size", size / count, "bytes each")
         report("  memory", spent.megabytes, "MB", at_most=256)
         if os.environ.get("DRRUN"):
             theirs, folder = drmemtrace(command, repeat=2)
             raw = sum(path.stat().st_size for path in folder.glob("raw/*.lz4"))
-            report("  drmemtrace", theirs.wall / native(name), "times native")
+            report("  drmemtrace", theirs.wall / native(name).wall, "times native")
+            report("    in CPU time", theirs.cpu / native(name).cpu, "times")
             report("  our speed against it", theirs.wall / spent.wall, "times", at_least=3)
             report("  our size against its raw lz4", size / raw, "times", at_most=0.2)
 

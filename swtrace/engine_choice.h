@@ -13,7 +13,8 @@ NRM_MUST_CHECK struct nrm_error *engine_check(const struct engine_ops *engine,
 					      const struct trace_options *options);
 /* `name` is NULL or "auto" for the best that works. `launching`: we start the target ourselves. */
 NRM_MUST_CHECK struct nrm_error *engine_choose(const char *name,
-					       const struct trace_options *options, bool launching, const struct engine_ops **ret);
+					       const struct trace_options *options, bool launching,
+					       const struct engine_ops **ret);
 /* What a trace made with these options holds. */
 unsigned int engine_recorded_capabilities(const struct engine_ops *engine,
 					  const struct trace_options *options);

@@ -75,7 +75,7 @@ struct nrm_error *engine_check(const struct engine_ops *engine, const struct tra
 }
 
 static struct nrm_error *choose_named(const GPtrArray *engines, const char *name,
-				      const struct trace_options *options,
+				      const struct trace_options *options, bool launching,
 				      const struct engine_ops **ret)
 {
 	g_autofree char *able = NULL;
@@ -88,6 +88,11 @@ static struct nrm_error *choose_named(const GPtrArray *engines, const char *name
 		if (!strcmp(engine->name, name) && (!*ret || does_kind(engine, options)))
 			*ret = engine;
 	}
+	if (*ret && (*ret)->wrap_command && !launching)
+		return nrm_error_coded(
+			ENOTSUP,
+			"the %s engine cannot attach to a running process; start the program with 'swtrace run -- COMMAND'",
+			name);
 	if (*ret)
 		return engine_check(*ret, options);
 	able = names_of_engines(options);
@@ -109,7 +114,7 @@ struct nrm_error *engine_choose(const char *name, const struct trace_options *op
 	g_autoptr(GString) reasons = g_string_new(NULL);
 
 	if (name && strcmp(name, "auto") != 0)
-		return choose_named(engines, name, options, ret);
+		return choose_named(engines, name, options, launching, ret);
 	if (options->user_only)
 		g_ptr_array_sort(engines, kernel_tracers_last);
 	for (unsigned int i = 0; i < engines->len; i++) {

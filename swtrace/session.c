@@ -112,9 +112,12 @@ static struct nrm_error *open_output(struct session *session)
 	pid_t pid =
 		session->pids->len ? g_array_index(session->pids, pid_t, 0) : session->launch.pid;
 	g_autofree char *name = NULL;
+	struct output *output;
 
 	NRM_TRY(output_expand(pattern, pid ? pid : getpid(), &name));
-	return output_open(name, NULL, &session->config.output);
+	NRM_TRY(output_open(name, NULL, &output));
+	session->config.output = output;
+	return NULL;
 }
 
 /* Called once the command has its copy of our signal state. */
@@ -148,10 +151,6 @@ static struct nrm_error *prepare(struct session *session)
 	NRM_TRY(find_targets(session));
 	NRM_TRY(engine_choose(plan->engine, &config->options, has_command(plan), &engine));
 	config->engine = engine;
-	if (!has_command(plan) && config->engine->wrap_command)
-		return nrm_error_new("the %s engine cannot attach to a running process; give it a "
-				     "command after --",
-				     config->engine->name);
 	NRM_TRY(directory_make_private(&session->directory));
 	config->directory = session->directory;
 	config->command_line = session->command_line;

@@ -35,6 +35,7 @@ def test_death_by_signal_passes_through():
     run(*SHORT, "sh", "-c", "kill -USR1 $$", status=-signal.SIGUSR1)
 
 
+@pytest.mark.plain_build
 def test_command_inherits_nothing_of_ours():
     def prepare():
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -68,11 +69,12 @@ def test_output_may_be_a_link_or_a_pipe():
 
 @pytest.mark.parametrize("words, cause", [
     ("", "nothing to record"),
-    ("--pid 1 true", "--pid excludes a command"),
+    ("--pid {me} true", "--pid excludes a command"),
     ("--pid 2147483647", "pid 2147483647 is not running"),
     ("--pid 12x", "'12x' is not a pid"),
     ("--engine slow true", "no engine named 'slow'"),
     ("--engine ptrace --kernel-function vfs_read true", "cannot trace a kernel function"),
+    ("--engine qemu --pid {me}", "cannot attach"),
     ("--count many true", "--count"),
     ("--count 0 true", "record nothing"),
     ("--every 10 true", "add --count"),
@@ -94,7 +96,7 @@ def test_failed_run_names_the_cause_and_keeps_the_old_trace(words, cause):
     Path("swtrace.nrm2").write_text(EARLIER)
     Path("orphaned").write_text("#!/missing\n")
     Path("orphaned").chmod(0o755)
-    assert cause in refusal("swtrace", "run", *words.split())
+    assert cause in refusal("swtrace", "run", *words.format(me=os.getpid()).split())
     assert Path("swtrace.nrm2").read_text() == EARLIER
     assert not leftovers() and not Path("ran").exists()
 

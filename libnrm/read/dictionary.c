@@ -165,7 +165,8 @@ static bool load_symbol(struct nrm_dictionary *dictionary, struct nrm_cursor *in
 
 static bool load_frame(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 {
-	struct nrm_frame frame = { .caller = take_id(dictionary, in, NRM_DEFINE_FRAME) };
+	uint32_t previous = nrm_dictionary_count(dictionary, NRM_DEFINE_FRAME);
+	struct nrm_frame frame = { .caller = previous - nrm_cursor_number(in, previous) };
 
 	frame.mapping = take_id(dictionary, in, NRM_DEFINE_MAPPING);
 	frame.flags = take_u32(in);

@@ -60,12 +60,11 @@ static void put_numbers(struct nrm_bytes *out, const uint64_t *numbers, size_t c
 }
 
 /* Every definition but a block is some numbers, then some texts. Returns its id. */
-static uint32_t define(struct nrm_writer *writer, enum nrm_definition_kind kind,
-		       const uint64_t *numbers, size_t number_count, const char *const *texts,
-		       size_t text_count)
+static uint32_t define_locked(struct nrm_writer *writer, enum nrm_definition_kind kind,
+			      const uint64_t *numbers, size_t number_count,
+			      const char *const *texts, size_t text_count)
 {
 	struct nrm_definitions *all = &writer->definitions;
-	NRM_LOCKED(&all->lock);
 
 	put_numbers(&all->record, numbers, number_count);
 	for (size_t i = 0; i < text_count; i++)
@@ -74,6 +73,15 @@ static uint32_t define(struct nrm_writer *writer, enum nrm_definition_kind kind,
 
 	commit(writer, kind);
 	return id;
+}
+
+static uint32_t define(struct nrm_writer *writer, enum nrm_definition_kind kind,
+		       const uint64_t *numbers, size_t number_count, const char *const *texts,
+		       size_t text_count)
+{
+	NRM_LOCKED(&writer->definitions.lock);
+
+	return define_locked(writer, kind, numbers, number_count, texts, text_count);
 }
 
 void nrm_define_info(struct nrm_writer *writer, const struct nrm_info *info)
@@ -131,8 +139,12 @@ uint32_t nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *s
 
 uint32_t nrm_define_frame(struct nrm_writer *writer, const struct nrm_frame *frame)
 {
-	return define(writer, NRM_DEFINE_FRAME,
-		      NUMBERS(frame->caller, frame->mapping, frame->flags, frame->address), NONE);
+	NRM_LOCKED(&writer->definitions.lock);
+	/* The caller is mostly the frame just before, so this distance compresses well. */
+	uint32_t back = writer->definitions.last_ids[NRM_DEFINE_FRAME] - frame->caller;
+
+	return define_locked(writer, NRM_DEFINE_FRAME,
+			     NUMBERS(back, frame->mapping, frame->flags, frame->address), NONE);
 }
 
 static void put_operand(struct nrm_bytes *out, const struct nrm_operand *operand)

@@ -38,7 +38,7 @@ def one_round(program):
     done = len(program.output().split())
     program.child.stdin.write(b"\n")
     time.sleep(0.3)
-    return float(wait_for(lambda: program.output().split()[done:], "a round")[0])
+    return [float(word) for word in wait_for(lambda: program.output().split()[done:], "a round")]
 
 
 def overhead(load):
@@ -50,8 +50,10 @@ def overhead(load):
         # Every round spans several samples, so the fastest still pays for them.
         with_samples, without = zip(*((one_round(watched), one_round(plain))
                                       for _ in range(ROUNDS)))
-        report(f"slowdown at 10 samples a second (best of {ROUNDS} each)",
-               100 * (min(with_samples) / min(without) - 1), "%", at_most=1)
+        for column, clock in enumerate(["wall", "CPU"]):
+            best = [min(times[column] for times in rounds) for rounds in (with_samples, without)]
+            report(f"{clock} time added at 10 samples a second (best of {ROUNDS})",
+                   100 * (best[0] / best[1] - 1), "%", at_most=1)
         report("CPU of the swtrace beside it",
                100 * (cpu_seconds(monitor) - used) / (time.monotonic() - start), "% of a core",
                at_most=1)

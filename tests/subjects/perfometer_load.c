@@ -18,18 +18,19 @@ static double seconds(clockid_t clock)
 	return now.tv_sec + now.tv_nsec / 1e9;
 }
 
-/* Prints the seconds that each line's work took. */
+/* Prints the wall and CPU seconds that each line's work took. */
 static void compute(void)
 {
 	while (getchar() != EOF) {
-		double start = seconds(CLOCK_MONOTONIC);
+		double start = seconds(CLOCK_MONOTONIC), used = seconds(CLOCK_THREAD_CPUTIME_ID);
 		unsigned long state = 1;
 
 		for (long i = 0; i < 300000000; i++) {
 			state = state * 6364136223846793005UL + 1;
 			__asm__ volatile("" : "+r"(state));
 		}
-		printf("%f\n", seconds(CLOCK_MONOTONIC) - start);
+		printf("%f %f\n", seconds(CLOCK_MONOTONIC) - start,
+		       seconds(CLOCK_THREAD_CPUTIME_ID) - used);
 		fflush(stdout);
 	}
 }

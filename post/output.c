@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/links.h"
 #include "post/compress.h"
 #include "post/text.h"
 
@@ -109,12 +110,11 @@ bool output_is_stream(const char *path)
 
 static int open_draft(struct output_file *file, const char *path)
 {
-	g_autofree char *resolved = realpath(path, NULL);
 	struct stat old = { .st_mode = 0666 };
 
-	if (resolved && (stat(resolved, &old) || access(resolved, W_OK)))
+	file->final_path = links_follow(path);
+	if (!file->final_path || (!stat(file->final_path, &old) && access(file->final_path, W_OK)))
 		return -1;
-	file->final_path = g_strdup(resolved ? resolved : path);
 
 	g_autofree char *folder = g_path_get_dirname(file->final_path);
 	char *draft = g_build_filename(folder, ".post-XXXXXX", NULL);

@@ -109,6 +109,20 @@ def test_a_link_and_a_mode_survive():
     assert os.stat("real").st_mode & 0o777 == 0o600
 
 
+def test_a_link_that_the_kernel_would_not_follow_is_refused():
+    """nosymfollow stands in for fs.protected_symlinks, which is the whole machine's setting."""
+    Path("real").write_text("precious")
+    os.mkdir("guarded")
+    inside = ["unshare", "-rm", "sh", "-c",
+              'mount -t tmpfs -o nosymfollow none guarded && ln -s ../real guarded/link && "$@"',
+              "sh"]
+    if subprocess.run([*inside, "true"], capture_output=True).returncode:
+        pytest.skip("cannot mount in a namespace of its own")
+    done = run(*inside, POST, "-r", system_call_script().write(), "-list", "-o", "guarded/link",
+               status=2)
+    assert "cannot write guarded/link" in done.stderr and Path("real").read_text() == "precious"
+
+
 def test_a_closed_pipe_ends_it_quietly(long_trace):
     done = run("sh", "-c", '"$0" -r "$1" -list | head -n 1', POST, long_trace)
     assert done.stderr == "" and done.stdout.count("\n") == 1

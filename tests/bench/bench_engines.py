@@ -108,11 +108,12 @@ def peers():
 
 def stepping():
     command = workloads(SMALL)["gzip"]
-    bare = cost(subject("hard/step_loop.c"), STEPS, *command).wall
-    ours = tracing(command, "--count", STEPS, engine="ptrace").wall
-    report("bare single-step loop", STEPS / bare / 1e3, "K/s")
-    report("ptrace engine", STEPS / ours / 1e3, "K/s")
-    report("  against the loop", bare / ours, "times", at_least=0.85)
+    bare = cost(subject("hard/step_loop.c"), STEPS, *command)
+    ours = tracing(command, "--count", STEPS, engine="ptrace")
+    report("bare single-step loop", STEPS / bare.wall / 1e3, "K/s")
+    report("ptrace engine", STEPS / ours.wall / 1e3, "K/s")
+    report("  against the loop", bare.wall / ours.wall, "times", at_least=0.85)
+    report("    in CPU time", bare.cpu / ours.cpu, "times")
 
 
 def converter_rate(command, count):
@@ -146,7 +147,7 @@ def reading():
 def scaling():
     """The longer run has ten times the input; times are scaled to ten times the instructions."""
     runs = []
-    for scale in (0.5, 5):
+    for scale in (0.25, 2.5):
         spent = tracing(workloads(scale)["gzip"], repeat=2)
         runs.append((stats("scratch.nrm2")["instructions"], spent,
                      cost(POST, "-r", "scratch.nrm2", "-stats", repeat=2)))
@@ -155,6 +156,7 @@ def scaling():
     for i, tool in ((1, "swtrace"), (2, "post -stats")):
         report(f"  {tool}: time for ten times the instructions",
                runs[1][i].wall / runs[0][i].wall * 10 / growth, "times", at_most=11)
+        report("    in CPU time", runs[1][i].cpu / runs[0][i].cpu * 10 / growth, "times")
         report("    memory, shorter run", runs[0][i].megabytes, "MB")
         report("    memory, longer run", runs[1][i].megabytes, "MB", at_most=256)
 

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -111,7 +112,8 @@ static inline const char *collector_directory(char fallback[static 32])
 static inline struct sockaddr_un collector_address(int directory_fd)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	char *end = collector_put_number(stpcpy(address.sun_path, "/proc/self/fd/"), directory_fd);
+	char *end = collector_put_number(stpcpy(address.sun_path, "/proc/thread-self/fd/"),
+					 directory_fd);
 
 	memcpy(end, "/" COLLECTOR_SOCKET, sizeof("/" COLLECTOR_SOCKET));
 	return address;
@@ -121,8 +123,13 @@ static inline int collector_dial(int fd, int directory_fd, pid_t *collector)
 {
 	struct sockaddr_un address = collector_address(directory_fd);
 	socklen_t size = sizeof(struct ucred);
+	struct stat folder;
 	struct ucred peer;
 
+	/* A socket that a stranger put there could keep us waiting for ever. */
+	if (fstat(directory_fd, &folder) || (folder.st_uid != geteuid() && folder.st_uid != 0) ||
+	    (folder.st_mode & S_IWOTH))
+		return -EACCES;
 	if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) ||
 	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size))
 		return -errno;

@@ -10,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/links.h"
+
 #define PRIVATE_MODE 0600
 /* Leaves room for our suffix in a file name. */
 #define MAX_STEM 200
@@ -66,7 +68,7 @@ static char *absolute_path(const char *name, const char *directory)
 	if (!g_path_is_absolute(name) && !realpath(directory ? directory : ".", resolved))
 		return NULL;
 	joined = g_build_filename(resolved, name, NULL);
-	return g_strdup(realpath(joined, resolved) ? resolved : joined);
+	return links_follow(joined);
 }
 
 static bool is_special(const char *path)
@@ -84,7 +86,9 @@ static int open_destination(struct output *output)
 
 	if (!stat(output->path, &existing)) {
 		if (!S_ISREG(existing.st_mode))
-			return open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+			/* O_CREAT has the kernel refuse a pipe that a stranger planted. */
+			return open(output->path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY,
+				    PRIVATE_MODE);
 		if (access(output->path, W_OK))
 			return -1;
 	} else if (errno != ENOENT) {

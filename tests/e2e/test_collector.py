@@ -103,6 +103,7 @@ def test_directory_that_anyone_may_write_is_refused():
     directory().mkdir()
     directory().chmod(0o777)
     assert "anyone may write" in refusal("it_setup")
+    assert calls("ITrace_On_CurPID") == ["ACCESS_DENIED"]
 
 
 def test_long_directory_and_busybox(monkeypatch):

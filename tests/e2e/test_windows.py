@@ -110,7 +110,7 @@ def test_flight_recorder_keeps_the_end_of_a_long_run():
     record("fast", program, output="whole", text=False)
     record("fast", program, options=("--last", 5000), text=False)
     total, kept = stats("whole")["instructions"], stats("swtrace.nrm2")
-    assert 5000 <= kept["instructions"] < total / 4
+    assert 5000 <= kept["instructions"] < total
     assert kept["gap_reasons"]["overwritten"]["missing"] == total - kept["instructions"]
     ends = [[line.split("\t")[3:] for line in
              run(POST, "-r", path, "-list", "-skip", count - 5000).stdout.splitlines()

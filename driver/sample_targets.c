@@ -270,8 +270,12 @@ static int add_process(struct pi_sampler *sampler, const struct pitrace_target *
 		return PTR_ERR(named);
 	rcu_read_lock();
 	spin_lock(&targets_lock);
-	for_each_thread(named, thread)
+	for_each_thread(named, thread) {
+		/* Each thread has credentials of its own. */
+		if (!sampler->sees_everything && !pi_access_covers(__task_cred(named), thread))
+			error = -EPERM;
 		error = error ?: add(sampler, thread, request->flags & PITRACE_AT_EXEC);
+	}
 	spin_unlock(&targets_lock);
 	rcu_read_unlock();
 	pi_access_end(named);
@@ -282,7 +286,7 @@ static int add_system(struct pi_sampler *sampler)
 {
 	int error;
 
-	if (!sampler->sees_everything || !pi_access_everything() || pi_access_kernel())
+	if (!sampler->sees_everything || pi_access_kernel())
 		return -EPERM;
 	pi_sample_stop(sampler);
 	spin_lock(&targets_lock);
@@ -292,12 +296,22 @@ static int add_system(struct pi_sampler *sampler)
 	return error;
 }
 
+/* The descriptor may have been passed on to someone with fewer rights than its maker. */
+static bool caller_has_rights_of(const struct pi_sampler *sampler)
+{
+	return uid_eq(sampler->owner->uid, current_uid()) &&
+	       (!sampler->sees_everything || pi_access_everything()) &&
+	       (!(sampler->flags & PITRACE_SAMPLE_WITH_KERNEL) || !pi_access_kernel());
+}
+
 int pi_sample_attach(struct pi_sampler *sampler, const struct pitrace_target *target)
 {
 	int error;
 
 	if ((target->flags & ~PITRACE_AT_EXEC) || target->pid < 0)
 		return -EINVAL;
+	if (!caller_has_rights_of(sampler))
+		return -EPERM;
 	if (sampler->whole_system)
 		return 0;
 	error = target->pid ? add_process(sampler, target) : add_system(sampler);

@@ -15,6 +15,12 @@
 /* Sampling takes at most one part in this many of a CPU, whatever the rate. */
 #define DUTY 4
 
+/* An ordinary user's sessions on one thread share that part. */
+static u64 duty(const struct pi_sampler *sampler)
+{
+	return sampler->sees_everything ? DUTY : DUTY * PITRACE_SAMPLE_SESSIONS_PER_THREAD;
+}
+
 static u64 tick_time(const struct pi_sample_timer *timer, u64 stretch)
 {
 	u64 period = timer->sampler->period;
@@ -37,7 +43,7 @@ static enum hrtimer_restart on_tick(struct hrtimer *hrtimer)
 	}
 	/* Periods that passed while the tick was held up are not this thread's for sure. */
 	first = max(timer->stretch, div64_u64(now, sampler->period) - 1);
-	next = first + 1 + div64_u64(DUTY * timer->cost, sampler->period);
+	next = first + 1 + div64_u64(duty(sampler) * timer->cost, sampler->period);
 	if (regs)
 		pi_sample_tick(sampler, regs, now, (next - first) * sampler->period);
 	/* One slow sample, as when a hypervisor steps in, moves the estimate only a little. */
@@ -53,7 +59,8 @@ void pi_sample_arm(struct pi_sampler *sampler)
 	struct pi_sample_timer *timer = this_cpu_ptr(sampler->timers);
 	u64 now;
 
-	if (READ_ONCE(timer->armed))
+	/* A CPU that goes offline still switches after it has given up its timers. */
+	if (READ_ONCE(timer->armed) || !cpu_online(smp_processor_id()))
 		return;
 	now = ktime_get_ns();
 	timer->armed = true;

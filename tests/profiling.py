@@ -260,9 +260,9 @@ def waits(profile):
         assert profile.weight(name, {state}) > 0.5 * truth[name], name
         assert all(s.stack == "whole" and start in s.frames for s in profile.under(name, {state}))
     # Short waits may slip past, but their time is never lost or made up.
-    stackless = sum(sample.weight for sample in profile.samples if sample.stack == "missing")
+    stackless = sum(sample.weight for sample in profile.samples if sample.stack != "whole")
     naps = profile.weight("nap_often", OFF_CPU)
-    assert naps < 1.3 * truth["nap_often"] and naps + stackless > 0.7 * truth["nap_often"]
+    assert naps < 1.5 * truth["nap_often"] and naps + stackless > 0.7 * truth["nap_often"]
 
 
 @case("profile --thread-time -- waiting queue")

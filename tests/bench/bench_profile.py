@@ -7,7 +7,7 @@ from collections import namedtuple
 from pathlib import Path
 
 from harness import POST, SWTRACE, run
-from measure import report
+from measure import cost, report
 from profiling import Profile
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
@@ -35,7 +35,8 @@ PROGRAMS = {
 RECORDERS = {
     "alone": [],
     "swtrace": [SWTRACE, "profile", "--engine", "perf", "--"],
-    "perf": ["perf", "record", "-F", "1000", "--call-graph", "dwarf", "--no-buildid-cache", "--"],
+    "perf": ["perf", "record", "-F", "1000", "--call-graph", "dwarf", "--no-buildid-cache",
+             "-o", "perf.data", "--"],
 }
 
 
@@ -43,16 +44,14 @@ def timed(recorder, command):
     """The program is timed from inside the recording, which leaves out the recorder's start."""
     script = (f"TIMEFORMAT='%R %U %S'; {{ time {shlex.join(command)}; }} 2>timing; "
               "echo $EPOCHREALTIME >>timing")
-    run(*recorder, "bash", "-c", script, env=os.environ | {"LC_ALL": "C"})
+    run(*recorder, "bash", "-c", script, env=os.environ | {"LC_ALL": "C", "CCACHE_DISABLE": "1"})
     saved = time.time()
     wall, user, system, end = map(float, Path("timing").read_text().split()[-4:])
     return Timing(wall, user + system, saved - end)
 
 
 def seconds(*command):
-    start = time.perf_counter()
-    run(*command, timeout=900)
-    return time.perf_counter() - start
+    return cost(*command, repeat=1).wall
 
 
 def compare(name, command):
@@ -77,7 +76,8 @@ def compare(name, command):
            at_least=99)
 
     # Without --no-inline perf would also run addr2line, which makes it far slower.
-    theirs = best["perf"].until_saved + seconds("perf", "report", "--stdio", "--no-inline")
+    theirs = best["perf"].until_saved + seconds("perf", "report", "--stdio", "--no-inline",
+                                                "-i", "perf.data")
     ours = best["swtrace"].until_saved + seconds(POST, "-tree")
     report(f"{name}: from the end to a call tree, perf", theirs, "s")
     report(f"{name}: from the end to a call tree, swtrace", ours, "s")

@@ -17,7 +17,6 @@ START_TEST(thinning_keeps_totals_and_ignores_rhythm)
 	struct thinner thinner = { 0 };
 	long kept[2] = { 0 };
 
-	g_random_set_seed(1);
 	for (int i = 0; i < 100000; i++)
 		kept[i % 2] += thinner_take(&thinner, 10, 20);
 	ck_assert_int_le(labs(kept[0] + kept[1] - 1000000), 20);

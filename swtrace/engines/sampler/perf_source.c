@@ -217,6 +217,8 @@ static struct nrm_error *perf_probe(const struct trace_options *options)
 				       "%s happens only in the kernel; leave out --user-only",
 				       sampling->event);
 	code = event_try(&event, event.class == EVENT_IN_KERNEL);
+	if (code && sampling && sampling->whole_system && !is_missing(code))
+		return event_refusal(code, "the whole system", 0);
 	if (code && !(event.class == EVENT_HARDWARE && is_missing(code)))
 		return event_refusal(code,
 				     sampling && sampling->event ? sampling->event : "programs",

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -92,6 +93,8 @@ static void *run(void *data)
 	struct reader *reader = data;
 	struct pollfd fds[] = { { reader->stop_fd, POLLIN, 0 },
 				{ reader->source->poll_fd, POLLIN, 0 } };
+	/* GLib's generator would first wait for the kernel's entropy, which a new machine lacks. */
+	unsigned short scatter[3] = { 1, 2, 3 };
 	uint64_t next_look = reader->watcher ? 0 : UINT64_MAX;
 
 	while (!fds[0].revents) {
@@ -100,7 +103,7 @@ static void *run(void *data)
 
 		/* Uneven steps cannot fall into the rhythm of a program's own timer. */
 		if (look)
-			next_look = now + reader->look_interval * g_random_double_range(0.5, 1.5);
+			next_look = now + reader->look_interval * (0.5 + erand48(scatter));
 		wait = MIN(wait, next_look - MIN(next_look, now));
 		ppoll(fds, G_N_ELEMENTS(fds), &(struct timespec){ .tv_nsec = wait }, NULL);
 	}

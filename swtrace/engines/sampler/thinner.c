@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/engines/sampler/thinner.h"
 
-#include <glib.h>
+#include <stdlib.h>
 
 static void next_stretch(struct thinner *thinner)
 {
-	uint64_t point = g_random_double() * thinner->quantum;
+	uint64_t point = drand48() * thinner->quantum;
 
 	thinner->until_point = thinner->after_point + point;
 	thinner->after_point = thinner->quantum - point;

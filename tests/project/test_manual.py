@@ -32,7 +32,10 @@ def test_these_are_all_the_commands():
 
 
 def test_pages_are_clean():
-    assert run("mandoc", "-Tlint", *PAGES, status=None).stdout == ""
+    report = run("mandoc", "-Tlint", *PAGES, status=None, cwd=ROOT / "man").stdout
+    # Which of the system's own pages are installed is not this project's affair.
+    elsewhere = r"manual not found: (?!(Xr )?(swtrace|post|perf_s|perfo|it_|pi_|lib|I?Tr))"
+    assert [line for line in report.splitlines() if not re.search(elsewhere, line)] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from harness import BIN
+from harness import BIN, ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -20,8 +20,9 @@ def sanitizer_reports(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("reports")
     folder.chmod(0o777)
     monkeypatch.setenv("G_SLICE", "always-malloc")
-    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
-        monkeypatch.setenv(name, f"log_path={folder}/report:print_stacktrace=1")
+    for name, option in (("ASAN", "detect_leaks=1"), ("UBSAN", "print_stacktrace=1"),
+                         ("TSAN", f"suppressions={ROOT}/tests/tsan.supp")):
+        monkeypatch.setenv(f"{name}_OPTIONS", f"log_path={folder}/report:{option}")
     yield
     reports = "".join(path.read_text(errors="replace") for path in folder.iterdir())
     assert "SUMMARY:" not in reports and "runtime error" not in reports, reports[:6000]

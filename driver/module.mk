@@ -30,7 +30,7 @@ $(DRIVER_BUILD)/dkms.conf: driver/dkms.conf Makefile
 	@mkdir -p $(@D)
 	@sed 's/@VERSION@/$(VERSION)/' $< >$@
 
-.PHONY: driver driver-sources install-dkms lint-driver guest-demo
+.PHONY: driver driver-sources kernel-patch install-dkms lint-driver guest-demo
 driver-sources: $(DRIVER_COPIES)
 
 # Variables given on our command line are not for kbuild.
@@ -39,6 +39,16 @@ driver: driver-sources
 	@test -e $(KDIR)/Makefile || { echo "no kernel headers in $(KDIR);" \
 		"install linux-headers-$$(uname -r), or set KDIR" >&2; exit 2; }
 	+$(KBUILD) modules
+
+# Adds the driver to a kernel tree, with `patch -p1`.
+kernel-patch: $(BUILD)/pitrace-builtin.patch
+
+$(BUILD)/pitrace-builtin.patch: patches/hook-into-drivers-misc.patch $(DRIVER_COPIES)
+	cp $< $@
+	@for file in $(sort $(filter-out dkms.conf,$(DRIVER_COPIES:$(DRIVER_BUILD)/%=%))); do \
+		diff -u --label /dev/null --label b/drivers/misc/pitrace/$$file \
+			/dev/null $(DRIVER_BUILD)/$$file || test $$? -eq 1; \
+	done >>$@
 
 # Puts the sources where `dkms install pitrace/$(VERSION)` looks for them.
 install-dkms: driver-sources

@@ -9,6 +9,7 @@
 
 #include <linux/llist.h>
 #include <linux/sched.h>
+#include <linux/sched/task_stack.h>
 
 #include "arch_task.h"
 #include "session.h"

@@ -88,6 +88,9 @@ class Guest:
         self.kernel = kernel or debian_kernel()
         self.cpus = cpus
         self.megabytes = megabytes
+        # With a thread for each CPU, QEMU 7.2 can run a stale translation of code that the
+        # kernel is patching, as it does for a tracepoint, and the guest dies of an int3.
+        self.threads = "single"
         self.qemu_options = []
         self.kernel_options = []
         self.console = ""
@@ -149,6 +152,10 @@ class Guest:
                 self.file(found[0], path)
                 self.foreign_libraries(found[0])
 
+    def count_instructions(self):
+        """Makes the guest's clock count instructions, so that the host's load changes nothing."""
+        self.qemu_options += ["-icount", "shift=0,sleep=off"]
+
     def script(self, name, text, user=False, timeout=300):
         assert re.fullmatch(r"[\w-]+", name) and name not in self.plan, name
         self.write(f"/scripts/{name}", text + "\n")
@@ -158,9 +165,9 @@ class Guest:
         machine = self.kernel.machine
         options = [f"console={machine.console}", "loglevel=5", "panic=-1", "oops=panic",
                    "no_timer_check", "cryptomgr.notests", *self.kernel_options]
-        return [*machine.qemu, "-accel", "tcg", "-smp", self.cpus, "-m", self.megabytes,
-                "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
-                "-serial", "file:console.log", "-kernel", self.kernel.image,
+        return [*machine.qemu, "-accel", f"tcg,thread={self.threads}", "-smp", self.cpus,
+                "-m", self.megabytes, "-nic", "none", "-nodefaults", "-display", "none",
+                "-no-reboot", "-serial", "file:console.log", "-kernel", self.kernel.image,
                 "-initrd", folder / "initramfs.cpio", "-append", " ".join(options),
                 "-drive", "file=results.tar,format=raw,if=virtio,cache=unsafe", *self.qemu_options]
 

@@ -43,8 +43,11 @@ struct pi_arch_task {
 	unsigned long hidden_until; /* Where the driver's own code returns to. */
 	unsigned long function, function_stack;
 	struct pi_budget budget;
+	bool wants_grace;
+	bool owes_switch; /* A request to reschedule has been put off. */
+	u64 grace_until;
 	u32 interrupted_at; /* task->steps when the last stepped interrupt ended. */
-	u32 ticks;
+	u32 ticks_to_skip;
 	bool in_interrupt;
 
 	struct perf_event *breakpoints[PI_BREAKPOINTS];

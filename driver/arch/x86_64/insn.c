@@ -15,9 +15,21 @@
 
 struct vector_area {
 	u8 bytes[VECTOR_AREA_BYTES];
-};
+} __aligned(64);
 
-static DEFINE_PER_CPU_ALIGNED(struct vector_area, vector_area);
+/* Too large for the little room that modules have for static per-CPU data. */
+static struct vector_area __percpu *vector_area;
+
+int pi_insn_init(void)
+{
+	vector_area = alloc_percpu(struct vector_area);
+	return vector_area ? 0 : -ENOMEM;
+}
+
+void pi_insn_exit(void)
+{
+	free_percpu(vector_area);
+}
 
 static unsigned int operand_bytes(const u8 *modrm)
 {
@@ -32,19 +44,24 @@ static unsigned int operand_bytes(const u8 *modrm)
 	return mode == 2 || base == 5 ? bytes + 4 : bytes;
 }
 
-/* Descriptor tables, CR0, and the entries to virtual machines, enclaves and firmware. */
+/*
+ * Descriptor tables (suspend reads them first, and resumes without any), CR0, registers that a trap
+ * overwrites, and the entries to virtual machines, enclaves and firmware.
+ */
 static bool is_unsafe(u8 opcode, u8 modrm)
 {
 	unsigned int operation = modrm >> 3 & 7;
 
 	if (opcode == 0x00)
-		return operation == 3; /* ltr */
+		return operation == 1 || operation == 3; /* str, ltr */
 	if (opcode == 0x22)
-		return operation == 0;
+		return operation == 0 || operation == 2; /* to CR0, CR2 */
+	if (opcode == 0x23)
+		return operation == 6; /* to DR6 */
 	if (opcode != 0x01)
 		return opcode == 0x37 || opcode == 0xaa; /* getsec, rsm */
 	if (modrm < 0xc0)
-		return operation == 2 || operation == 3; /* lgdt, lidt */
+		return operation <= 3; /* sgdt, sidt, lgdt, lidt */
 	switch (modrm) {
 	case 0xc2: /* vmlaunch */
 	case 0xc3: /* vmresume */
@@ -211,7 +228,7 @@ void pi_insn_read_kernel(struct pi_insn *insn, unsigned long address)
 
 static void record_vectors(struct pi_task *task, u8 flags)
 {
-	struct vector_area *area = this_cpu_ptr(&vector_area);
+	struct vector_area *area = this_cpu_ptr(vector_area);
 	size_t size = boot_cpu_has(X86_FEATURE_AVX512F) ? VECTOR_AREA_BYTES : AVX_AREA_BYTES;
 
 	if (!boot_cpu_has(X86_FEATURE_OSXSAVE))

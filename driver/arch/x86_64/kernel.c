@@ -7,6 +7,9 @@
 #include "compat.h"
 #include "x86.h"
 
+/* After a preemption the next one is put off for this many steps, or this long. */
+#define GRACE_STEPS (2 * PI_MIN_STEPS_PER_SLICE)
+#define MAX_GRACE_NS (NSEC_PER_SEC / 2)
 /* The thread gets this far between two stepped interrupts. */
 #define MIN_STEPS_PER_INTERRUPT 256
 #define MAX_KPROBE_STEPS 128
@@ -55,10 +58,39 @@ static void end_interrupt(struct pi_task *task)
 	task->arch.in_interrupt = false;
 }
 
+static void end_grace(struct pi_arch_task *arch)
+{
+	if (arch->owes_switch) {
+		set_tsk_need_resched(current);
+		set_preempt_need_resched();
+	}
+	arch->owes_switch = false;
+	arch->grace_until = 0;
+}
+
+/*
+ * Where traps are slow, stepping through the scheduler takes longer than a time slice, and the
+ * thread would never get out of it. To the kernel this looks like a stretch without preemption.
+ */
+static void put_off_preemption(struct pi_arch_task *arch)
+{
+	u32 steps = arch->budget.steps - arch->budget.preempted_at;
+
+	if (steps >= GRACE_STEPS || (steps % PI_STEPS_PER_BUDGET_CHECK == 0 &&
+				     ktime_get_mono_fast_ns() > arch->grace_until)) {
+		end_grace(arch);
+	} else if (need_resched()) {
+		clear_tsk_need_resched(current);
+		clear_preempt_need_resched();
+		arch->owes_switch = true;
+	}
+}
+
 static void stop(struct pi_task *task)
 {
 	struct pi_arch_task *arch = &task->arch;
 
+	end_grace(arch);
 	arch->stepping = false;
 	arch->kernel_pending = false;
 	arch->hidden_until = 0;
@@ -93,6 +125,13 @@ static void stop_here(struct pi_task *task, struct pt_regs *regs, enum pitrace_g
 	end_pending(task, regs);
 	pi_arch_stop_kernel(task, reason);
 	regs->flags &= ~X86_EFLAGS_TF;
+}
+
+static bool over_budget(struct pi_arch_task *arch, const struct pt_regs *regs)
+{
+	if (arch->grace_until)
+		put_off_preemption(arch);
+	return pi_budget_spent(&arch->budget, (regs->flags & X86_EFLAGS_IF) && !arch->owes_switch);
 }
 
 /* The driver's own code, and the way from a kprobe back to its function, are left out. */
@@ -162,7 +201,7 @@ void pi_kernel_trap(struct pi_task *task, struct pt_regs *regs)
 		return;
 	if (traits & PI_POPS_FLAGS)
 		regs->flags |= X86_EFLAGS_TF;
-	if (pi_budget_spent(&arch->budget, regs->flags & X86_EFLAGS_IF)) {
+	if (over_budget(arch, regs)) {
 		stop_here(task, regs, PITRACE_GAP_BUDGET);
 		return;
 	}
@@ -188,6 +227,8 @@ bool pi_arch_switch_out(struct pi_task *task, bool stepped, bool preempted)
 	struct pi_arch_task *arch = &task->arch;
 
 	arch->budget.yielded_at = 0;
+	arch->owes_switch = false;
+	arch->grace_until = 0;
 	if (!arch->stepping)
 		return arch->flag_in_frame || arch->stepped_frames;
 	if (!stepped) {
@@ -195,6 +236,7 @@ bool pi_arch_switch_out(struct pi_task *task, bool stepped, bool preempted)
 	} else if (preempted && pi_budget_preempted(&arch->budget)) {
 		pi_arch_stop_kernel(task, PITRACE_GAP_PREEMPTED);
 	} else {
+		arch->wants_grace = preempted;
 		arch->hidden_until = 0;
 		arch->resume_at_switch = true;
 	}
@@ -206,6 +248,8 @@ bool pi_arch_switch_in(struct pi_task *task)
 	if (!task->arch.resume_at_switch)
 		return false;
 	task->arch.resume_at_switch = false;
+	if (task->arch.wants_grace)
+		task->arch.grace_until = ktime_get_mono_fast_ns() + MAX_GRACE_NS;
 	pi_record_gap(task, PITRACE_GAP_SWITCH, DIVERTED);
 	return true;
 }
@@ -246,8 +290,10 @@ static bool may_step_interrupt(struct pi_task *task, bool tick)
 {
 	struct pi_arch_task *arch = &task->arch;
 
-	if (tick && ++arch->ticks < task->session->tick_divisor)
+	if (tick && arch->ticks_to_skip) {
+		arch->ticks_to_skip--;
 		return false;
+	}
 	if (arch->in_interrupt || in_serving_softirq() ||
 	    task->steps - arch->interrupted_at < MIN_STEPS_PER_INTERRUPT)
 		return false;
@@ -267,7 +313,7 @@ void pi_kernel_interrupt(struct pi_probe *probe, int vector, bool tick)
 		pi_record(task, PITRACE_INTERRUPT, DIVERTED, vector, 0);
 		task->arch.in_interrupt = probe->step = pi_arch_start_kernel(task);
 		if (tick)
-			task->arch.ticks = 0;
+			task->arch.ticks_to_skip = task->session->tick_divisor - 1;
 	} else {
 		pi_record(task, PITRACE_INTERRUPT, PITRACE_IN_KERNEL, vector, 0);
 		pi_record_gap(task, PITRACE_GAP_INTERRUPT, PITRACE_IN_KERNEL);

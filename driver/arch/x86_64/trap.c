@@ -167,19 +167,21 @@ static struct pi_hook hooks[] = {
 
 int pi_arch_install(void)
 {
-	int error = register_die_notifier(&exception_notifier);
+	int error = pi_insn_init();
 
 	if (error)
 		return error;
 	pi_mark_own(on_user_return);
-	error = pi_hooks_install(hooks);
+	error = register_die_notifier(&exception_notifier) ?: pi_hooks_install(hooks);
 	if (error)
-		unregister_die_notifier(&exception_notifier);
+		pi_arch_remove();
 	return error;
 }
 
+/* No thread is traced by now. */
 void pi_arch_remove(void)
 {
 	pi_hooks_remove(hooks);
 	unregister_die_notifier(&exception_notifier);
+	pi_insn_exit();
 }

@@ -18,7 +18,10 @@ enum pi_trait {
 	PI_UNSAFE = 1 << 7, /* A trap near it could find the processor in no state to take it. */
 };
 
-/* insn.c. Both read the instruction at `address`, and leave insn->stack alone. */
+/* insn.c */
+int pi_insn_init(void);
+void pi_insn_exit(void);
+/* Both read the instruction at `address`, and leave insn->stack alone. */
 void pi_insn_read_user(struct pi_insn *insn, unsigned long address);
 void pi_insn_read_kernel(struct pi_insn *insn, unsigned long address);
 /* Records the state in `regs`; `insn` is NULL when nothing becomes pending. */

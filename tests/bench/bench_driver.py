@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: MIT
+"""The driver in a QEMU guest: its speed against the ptrace engine, and its cost when idle."""
+from guest.vm import Guest
+from harness import stats, subject
+from measure import report
+
+INSNS_PER_ROUND = 4
+ROUNDS = {"ptrace": 1000, "driver": 50000}
+REPEAT = 3
+CALLS = 300
+
+
+def new_guest(**options):
+    guest = Guest(**options)
+    guest.program(subject("driver/timed.c", "-static"))
+    return guest
+
+
+def fastest(result):
+    return min(map(float, result.check().stdout.split()))
+
+
+def repeated(command):
+    return f"for i in $(seq {REPEAT}); do {command}; done"
+
+
+def speed():
+    guest = new_guest()
+    guest.threads = "multi"
+    guest.script("load", "pi_load.sh")
+    for engine, rounds in ROUNDS.items():
+        guest.script(engine, repeated(f"swtrace run --engine {engine} --user-only "
+                                      f"--function measure -- timed stores {rounds}"))
+    guest.script("kernel", f"swtrace run --engine driver --function measure -- timed calls {CALLS}")
+    results = guest.boot("speed", timeout=900)
+    rate = {engine: INSNS_PER_ROUND * rounds / fastest(results[engine])
+            for engine, rounds in ROUNDS.items()}
+    for engine, steps in rate.items():
+        report(f"{engine} engine, user code, under emulation", steps / 1e3, "K steps/s")
+    report("driver against ptrace", rate["driver"] / rate["ptrace"], "times", at_least=50)
+    insns = stats(results["kernel"].folder / "swtrace.nrm2")["instructions"]
+    report("driver engine, system calls, under emulation",
+           insns / fastest(results["kernel"]) / 1e3, "K steps/s")
+
+
+def idle_cost():
+    """The guest's clock counts instructions here, so the host's noise cannot hide 1%."""
+    guest = new_guest(cpus=1)
+    guest.count_instructions()
+    workload = repeated("timed mixed 2000")
+    guest.script("absent", workload)
+    guest.script("idle", f"pi_load.sh; swtrace run --count 10 -- true; {workload}")
+    guest.script("busy", f"sleep 1000 & it_setup; swtrace itracepids $!; {workload}")
+    results = guest.boot("idle", timeout=900)
+    cost = {name: 100 * (fastest(result) / fastest(results["absent"]) - 1)
+            for name, result in results.items()}
+    report("untraced task, driver loaded and idle", cost["idle"], "% instructions", at_most=1)
+    report("untraced task, while another is attached", cost["busy"], "% instructions")
+
+
+def main():
+    speed()
+    idle_cost()

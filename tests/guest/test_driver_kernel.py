@@ -1,0 +1,234 @@
+# SPDX-License-Identifier: MIT
+"""What the driver sees of the kernel."""
+import re
+
+from guest.suite import Suite
+from harness import BUILD, Insn, listing, stats, subject
+from tracing import Trace, function_of, offset_of, symbols
+
+ORDINARY_GAPS = re.compile(r"gap (off|kernel-entry|preempted|unsteppable the (context|end of the))")
+
+
+def work():
+    return subject("driver/kernel_work.c", "-static")
+
+
+def prepare(guest):
+    guest.count_instructions()
+    guest.program(work())
+    guest.program(subject("driver/classic.c", "-static", BUILD / "lib/libperfutil.a"))
+    if guest.kernel.release.startswith("6.12"):
+        # Stepping has to survive the switch of page tables on the way out.
+        guest.kernel_options.append("pti=on")
+
+
+suite = Suite("kernel", prepare, default=("6.1", "6.12"))
+
+
+def traced(mode, options="--function work"):
+    return f"swtrace run --engine driver {options} -- kernel_work {mode}"
+
+
+def lines_of(result, name="swtrace.nrm2"):
+    return listing(result.folder / name)
+
+
+def kernel_insns(lines):
+    return [line for line in lines if isinstance(line, Insn) and line.mode == "K"]
+
+
+def events(lines):
+    return [line.split(maxsplit=3)[3] for line in lines if isinstance(line, str)]
+
+
+def assert_story(lines, *steps):
+    """Function entries and events that match the patterns come in this order."""
+    story = iter(line.split(maxsplit=3)[3] if isinstance(line, str) else function_of(line)
+                 for line in lines if isinstance(line, str) or offset_of(line) == 0)
+    for step in steps:
+        assert any(re.match(step, seen) for seen in story), f"{step} is missing or out of order"
+
+
+def assert_only_ordinary_gaps(lines):
+    assert [event for event in events(lines)
+            if event.startswith("gap") and not ORDINARY_GAPS.match(event)] == []
+
+
+def was_cut_by_preemption(lines):
+    return any(event.startswith("gap preempted") for event in events(lines))
+
+
+@suite.runs(traced("basics") + "\ngrep -i ' t \\(ksys_write\\|schedule\\)$' /proc/kallsyms")
+def test_calls_sleeps_and_faults(result):
+    lines = lines_of(result)
+    kernel = kernel_insns(lines)
+    assert_story(lines, "get_pid", "syscall 39", "gap kernel-entry", "__task_pid_nr_ns",
+                 "write_pipe", "syscall 1$", "(anon_)?pipe_write",
+                 "sleep_a_while", "syscall 35", "schedule$", "switch-out", "switch-in",
+                 "finish_task_switch", "touch_page", "fault 14", "handle_mm_fault")
+    assert_only_ordinary_gaps(lines)
+    assert len([insn for insn in kernel if insn.text.startswith("iret")]) >= 4
+    # Symbols follow the randomised addresses.
+    for address, _, name in map(str.split, result.stdout.splitlines()):
+        assert {insn.address for insn in kernel if insn.symbol == f"{name}+0x0"} == {
+            int(address, 16)}
+    # The bytes are those that ran, and not the file's: it has a call of __fentry__ here.
+    assert not [insn for insn in kernel if insn.symbol == "ksys_write+0x0" and "call" in insn.text]
+    assert not [insn for insn in kernel if "pitrace" in insn.module or
+                re.match(r"pi_|on_(sys_enter|switch|user_)", insn.symbol)]
+    message = symbols(work())["message"]
+    read = {address for insn in kernel for kind, start, size in insn.accesses
+            if kind == "r" and size <= 64 for address in range(start, start + size)}
+    assert read >= set(range(message, message + 64))
+
+
+@suite.runs(traced("copy"))
+def test_fault_inside_a_kernel_copy(result):
+    lines = lines_of(result)
+    page = int(result.stdout, 16)
+    assert_story(lines, "syscall 0$", "(anon_)?pipe_read", f"fault 14 address={page:x}",
+                 "handle_mm_fault")
+    assert_only_ordinary_gaps(lines)
+    written = [address for insn in kernel_insns(lines) for kind, start, size in insn.accesses
+               if kind == "w" and abs(start - page) < 64 for address in range(start, start + size)]
+    assert sorted(written) == list(range(page - 32, page + 32))
+
+
+@suite.runs(traced("signal"))
+def test_signal_delivery(result):
+    lines = lines_of(result)
+    assert_story(lines, "syscall 62", "get_signal", "signal 10", "copy_fpstate_to_sigframe",
+                 "on_signal", "syscall 15", "restore_sigcontext|fpu__restore_sig", "signal-return")
+    assert_only_ordinary_gaps(lines)
+
+
+@suite.runs(traced("migrate"))
+def test_migration_in_the_middle_of_a_call(result):
+    lines = lines_of(result)
+    assert_story(lines, "syscall 203", "switch-out 0", "switch-in 1", "finish_task_switch")
+    assert was_cut_by_preemption(lines) or kernel_insns(lines)[-1].text.startswith("iret")
+
+
+@suite.runs(traced("fork"))
+def test_child_is_stepped_from_its_birth(result):
+    lines = lines_of(result)
+    child = int(Trace(result.folder / "swtrace.nrm2").events("fork")[0].words[0][6:])
+    own = [line for line in lines if (line.pid if isinstance(line, Insn)
+                                      else int(line.split()[1])) == child]
+    assert_story(own, "start", "syscall 60", "exit status=7")
+    assert was_cut_by_preemption(lines) or "schedule_tail" in map(function_of, kernel_insns(own))
+
+
+@suite.runs(traced("writes", "--kernel-function vfs_write"))
+def test_kernel_function(result):
+    lines = lines_of(result)
+    calls = re.findall(r"E(.*?)O", "".join(
+        line.mode if isinstance(line, Insn) else "E" if "gap kernel-entry" in line
+        else "O" if "gap off" in line else "" for line in lines))
+    insns = [line for line in lines if isinstance(line, Insn)]
+    assert len(calls) == 3 and set("".join(calls)) <= {"K", "E"}
+    assert len([insn for insn in insns if re.match(r"(anon_)?pipe_write\+0x0", insn.symbol)]) == 3
+    assert function_of(insns[0]) == "vfs_write" and insns[-1].text.startswith("ret")
+    assert "ksys_write" not in map(function_of, insns)
+
+
+@suite.runs("swtrace run --kernel-function cache_type_show -- cat /sys/block/vda/cache_type",
+            kernels=("6.1", "6.12"))
+def test_function_of_a_module(result):
+    first = kernel_insns(lines_of(result))[0]
+    assert (first.module, function_of(first)) == ("[virtio_blk]", "cache_type_show")
+
+
+@suite.runs(f"""fails {traced("identity", "--kernel-function no_such_thing")}
+fails {traced("identity", "--kernel-function exc_debug")}
+fails {traced("identity", "--function no_such_thing")}
+[ ! -e swtrace.nrm2 ]""", kernels=("6.12",))
+def test_unknown_and_unsafe_functions(result):
+    assert "the kernel has no function named 'no_such_thing'; look" in result.stderr
+    assert "cannot set a kprobe on 'exc_debug'" in result.stderr
+    assert "no function named 'no_such_thing' is in the program" in result.stderr
+
+
+@suite.runs(traced("spin", "--function work --interrupts"))
+def test_interrupts_on_request(result):
+    lines = lines_of(result)
+    assert_story(lines, "interrupt 236", "gap kernel-entry", "hrtimer_interrupt|tick_handle")
+    loop = [line for line in lines if isinstance(line, Insn) and function_of(line) == "count_to"]
+    assert len([insn for insn in loop if insn.text.startswith("add")]) == 6000
+
+
+FLOOD = """
+it_setup --engine driver --function work
+swtrace init -t cont -s 1
+mkfifo input
+kernel_work flood-%s <input &
+target=$!
+exec 3>input
+await 'grep -q pipe_read /proc/$target/wchan'
+swtrace itracepids $target
+echo >&3
+await '[ -e ready ] && grep -q pipe_read /proc/$target/wchan'
+collector=$(swtrace info | sed -n 's/^collector: //p')
+sleep 0.5
+kill -STOP $collector
+echo >&3
+await 'grep -q ^State:.S /proc/$target/status && grep -q ^-1 /proc/$target/syscall'
+kill -CONT $collector
+wait $target
+it_teardown --trace-output=full.nrm2"""
+
+
+@suite.runs(FLOOD % "user", kernels=("6.1", "builtin"))
+def test_full_ring_makes_user_code_wait(result):
+    trace = Trace(result.folder / "full.nrm2")
+    assert len([insn for insn in trace.within("count_to") if insn.text.startswith("add")]) == 6000
+    assert not trace.events("gap", "buffer-full")
+
+
+@suite.runs(FLOOD % "kernel", kernels=("6.12", "builtin"))
+def test_kernel_code_that_overflows_the_ring_is_counted(result):
+    trace = Trace(result.folder / "full.nrm2")
+    [gap] = trace.events("gap", "buffer-full")
+    assert int(gap.words[1].removeprefix("count=")) > 100 and "ring overflowed" in result.stderr
+    assert trace.calls("get_pid") and trace.events("syscall", "39")
+
+
+@suite.runs("""
+for n in 1 2 3 4; do kernel_work wait & eval "target$n=$!"; done
+for n in a b; do PITRACE_DIR=/tmp/two-$n it_setup --engine driver --function work; done
+PITRACE_DIR=/tmp/two-a swtrace itracepids $target1 $target2 $target3
+PITRACE_DIR=/tmp/two-b swtrace itracepids $target4
+fails env PITRACE_DIR=/tmp/two-b swtrace itracepids $target1
+touch go
+wait
+for n in a b; do PITRACE_DIR=/tmp/two-$n it_teardown --trace-output=$n.nrm2; done
+echo $target1 $target2 $target3 $target4""", kernels=("6.12", "builtin"))
+def test_two_collectors_and_many_processes(result):
+    pids = [int(word) for word in result.stdout.split()[-4:]]
+    assert "another collector traces process" in result.stderr
+    for name, wanted in (("a", pids[:3]), ("b", pids[3:])):
+        calls = Trace(result.folder / f"{name}.nrm2").calls("get_pid")
+        assert sorted(insn.pid for insn in calls) == wanted
+
+
+@suite.runs("""
+it_setup
+classic
+it_teardown --trace-output=calls.nrm2
+it_setup
+kernel_work wait &
+swtrace itracepids $!
+await '[ "$(swtrace info | sed -n "s/^instructions: //p")" -gt 5000 ]'
+swtrace off
+it_teardown --trace-output=pids.nrm2
+touch go
+wait $!""", kernels=("6.1", "builtin"))
+def test_classic_recipes(result):
+    for name, function in (("calls", "getppid"), ("pids", "faccessat|access|nanosleep")):
+        trace = result.folder / f"{name}.nrm2"
+        totals = stats(trace)
+        assert totals["engine"] == "driver" and totals["complete"]
+        assert totals["user_instructions"] > 0
+        assert any(re.search(function, insn.symbol) for insn in kernel_insns(listing(trace)))
+    calls = Trace(result.folder / "calls.nrm2")
+    assert len(calls.calls("inside")) == 2 and not calls.calls("outside")

@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: MIT
+"""User code under the driver: the programs that trip tracers, Valgrind's record, and gdb."""
+import functools
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import lackey
+from guest.suite import Suite
+from hard_programs import CASES
+from harness import BUILD, run, subject
+from tracing import Trace, assert_same_steps, record
+
+EMULATED_FLAGS = {"avx2"}
+# One of each kind runs by default.
+QUICK = {
+    "rep_is_one_instruction", "rep_faults_halfway", "trap_flag_is_hidden", "own_breakpoints",
+    "own_trap_flag", "handler_moves_the_program_counter", "restartable_sequence",
+    "function_in_children_and_after_exec", "exec_from_a_second_thread", "exec_into_32_bits",
+    "code_changed_by_alias", "gathers_and_masks", "seccomp_filter", "attach_during_epoll",
+}
+# What the trap flag touches on its way through the kernel is checked with kernel stepping too.
+WITH_KERNEL = {
+    "trap_flag_is_hidden", "own_trap_flag", "own_breakpoints", "rep_faults_halfway",
+    "handler_moves_the_program_counter", "faulting_instruction_appears_once", "interrupted_calls",
+    "fork_vfork_and_spawn", "exec_from_a_second_thread", "threads", "seccomp_filter",
+    "exec_into_32_bits", "job_control", "crash", "restartable_sequence", "own_gs_base",
+}
+
+
+@functools.cache
+def exact_subjects():
+    folder = BUILD / "tests/generated"
+    folder.mkdir(parents=True, exist_ok=True)
+    return lackey.subjects(Path(tempfile.mkdtemp(dir=folder)))
+
+
+def prepare(guest):
+    guest.qemu_options += ["-cpu", "max,la57=off"]
+    for case in CASES.values():
+        for name, path in case.programs().items():
+            guest.program(path, f"/bin/{name}")
+    for name, path in exact_subjects().items():
+        guest.program(path, f"/bin/exact_{name}")
+    guest.program(subject("driver/shadows.c", "-static"))
+
+
+suite = Suite("programs", prepare, default=("6.1",))
+
+
+def hard_jobs():
+    for name, case in CASES.items():
+        if not case.cpu <= EMULATED_FLAGS:
+            yield pytest.param(None, name, id=name, marks=pytest.mark.skip(
+                f"QEMU does not emulate {' '.join(sorted(case.cpu))}"))
+            continue
+        jobs = [*suite.jobs(name, case.script("driver", "--user-only"), slow=name not in QUICK,
+                            kernels=("6.1", "6.12"))]
+        if name in WITH_KERNEL:
+            jobs += suite.jobs(f"{name}-kernel", case.script("driver"), slow=True,
+                               kernels=("6.12",))
+        for job in jobs:
+            yield pytest.param(*job.values, name, marks=job.marks, id=job.id)
+
+
+@pytest.mark.parametrize("result, name", hard_jobs(), indirect=["result"])
+def test_hard_program(result, name):
+    CASES[name].check(result.folder)
+
+
+def exact_jobs():
+    for name, options, slow in (("plain", "--user-only", True), ("optimized", "", False),
+                                ("generated", "--user-only", False)):
+        text = f"swtrace run --engine driver {options} -- exact_{name} >output"
+        for job in suite.jobs(f"exact-{name}", text, slow=slow):
+            yield pytest.param(*job.values, name, marks=job.marks, id=job.id)
+
+
+@pytest.mark.parametrize("result, name", exact_jobs(), indirect=["result"])
+def test_trace_equals_lackeys_and_the_fast_engines(result, name):
+    program = exact_subjects()[name]
+    trace = Trace(result.folder / "swtrace.nrm2")
+    assert (result.folder / "output").read_bytes() == run(program, text=False).stdout
+    lackey.assert_matches(trace, program)
+    record("fast", program, text=False)
+    assert_same_steps(trace.steps(), Trace().steps(), name)
+
+
+@suite.runs("swtrace run --engine driver --user-only --regs --function shadowed -- shadows")
+def test_instruction_after_mov_ss_and_registers(result):
+    trace = Trace(result.folder / "swtrace.nrm2")
+    assert result.stdout == "trap flag 0\n"
+    assert [insn.text.split()[0] for insn in trace.user] == [
+        "mov", "mov", "pushf", "pop", "mov", "ret"]
+    assert "rcx=1234" in run("post", "-r", trace.path, "-list", "-regs").stdout
+
+
+def prepare_gdb(guest):
+    guest.program("gdb")
+    guest.program(subject("driver/kernel_work.c", "-static"))
+
+
+debugging = Suite("gdb", prepare_gdb, default=(), kernels=("6.12",))
+
+
+@debugging.runs("""
+kernel_work wait &
+target=$!
+swtrace run --engine driver --user-only --pid $target &
+await 'swtrace info | grep -q "attached: 1"'
+gdb -q -nx -batch -p $target -ex 'p/x $eflags & 0x100' -ex 'break *get_pid' -ex 'shell touch go' \\
+    -ex continue -ex 'stepi 2' -ex 'p/x $eflags & 0x100' -ex 'watch *(long *)($sp - 8)' \\
+    -ex continue -ex delete -ex continue
+wait $target
+wait""")
+def test_gdb_on_a_traced_task(result):
+    assert "$1 = 0x0" in result.stdout and "$2 = 0x0" in result.stdout
+    assert "Breakpoint 1, " in result.stdout and "New value" in result.stdout
+    assert "exited normally" in result.stdout
+    trace = Trace(result.folder / "swtrace.nrm2")
+    assert [insn.text.split()[0] for insn in trace.within("get_pid")][-1] == "ret"
+    assert trace.events("syscall", "39") and trace.events("exit", "status=0")

@@ -1,8 +1,7 @@
 # SPDX-License-Identifier: MIT
 """User code under the driver: the programs that trip tracers, Valgrind's record, and gdb."""
 import functools
-import tempfile
-from pathlib import Path
+import os
 
 import pytest
 
@@ -31,9 +30,9 @@ WITH_KERNEL = {
 
 @functools.cache
 def exact_subjects():
-    folder = BUILD / "tests/generated"
+    folder = BUILD / f"tests/generated/{os.environ.get('PYTEST_XDIST_WORKER', 'main')}"
     folder.mkdir(parents=True, exist_ok=True)
-    return lackey.subjects(Path(tempfile.mkdtemp(dir=folder)))
+    return lackey.subjects(folder)
 
 
 def prepare(guest):
@@ -49,16 +48,21 @@ def prepare(guest):
 suite = Suite("programs", prepare, default=("6.1",))
 
 
+def script(case, options=""):
+    # BusyBox's shell would run its own strings.
+    return 'strings() { /bin/strings "$@"; }' + case.script("driver", options)
+
+
 def hard_jobs():
     for name, case in CASES.items():
         if not case.cpu <= EMULATED_FLAGS:
             yield pytest.param(None, name, id=name, marks=pytest.mark.skip(
                 f"QEMU does not emulate {' '.join(sorted(case.cpu))}"))
             continue
-        jobs = [*suite.jobs(name, case.script("driver", "--user-only"), slow=name not in QUICK,
+        jobs = [*suite.jobs(name, script(case, "--user-only"), slow=name not in QUICK,
                             kernels=("6.1", "6.12"))]
         if name in WITH_KERNEL:
-            jobs += suite.jobs(f"{name}-kernel", case.script("driver"), slow=True,
+            jobs += suite.jobs(f"{name}-kernel", script(case), slow=True,
                                kernels=("6.12",))
         for job in jobs:
             yield pytest.param(*job.values, name, marks=job.marks, id=job.id)

@@ -23,6 +23,7 @@ struct pi_insn {
 	unsigned long stack;
 	u8 code[PITRACE_CODE_BYTES];
 	u8 code_bytes;
+	u8 shadow_bytes; /* Of leading instructions after which the trap may not come. */
 	u16 traits; /* enum pi_trait */
 };
 

@@ -97,6 +97,9 @@ static u16 opcode_traits(const u8 *code, bool rep, unsigned int *shadow)
 	case 0xa4 ... 0xa7:
 	case 0xaa ... 0xaf:
 		return rep ? PI_REPEATS : 0;
+	case 0x90: /* pause, under QEMU */
+		*shadow = rep;
+		return 0;
 	case 0xfb: /* sti */
 		*shadow = 1;
 		return 0;
@@ -122,12 +125,13 @@ static u16 opcode_traits(const u8 *code, bool rep, unsigned int *shadow)
 }
 
 /* `code` is followed by zeros, so that looking a few bytes past its end is harmless. */
-static u16 find_traits(const u8 *code)
+static u16 find_traits(const u8 *code, u8 *shadow_bytes)
 {
 	unsigned int at, shadow;
 	bool rep = false;
 	u16 traits = 0;
 
+	*shadow_bytes = 0;
 	for (at = 0; at < PITRACE_CODE_BYTES; at++) {
 		switch (code[at]) {
 		case 0x64:
@@ -154,6 +158,7 @@ static u16 find_traits(const u8 *code)
 		traits |= opcode_traits(code + at, rep, &shadow);
 		if (!shadow)
 			break;
+		*shadow_bytes = at + shadow;
 		at += shadow - 1;
 		rep = false;
 	}
@@ -178,7 +183,7 @@ static __always_inline void read_insn(struct pi_insn *insn, unsigned long addres
 	memcpy(insn->code, code, sizeof(insn->code));
 	insn->address = address;
 	insn->code_bytes = size;
-	insn->traits = find_traits(code);
+	insn->traits = find_traits(code, &insn->shadow_bytes);
 }
 
 static __always_inline bool try_copy_user(u8 *to, const void __user *from, size_t size)

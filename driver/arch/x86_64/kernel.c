@@ -185,7 +185,7 @@ void pi_kernel_trap(struct pi_task *task, struct pt_regs *regs)
 {
 	struct pi_arch_task *arch = &task->arch;
 	struct pi_insn *insn = &arch->kernel;
-	u16 traits = arch->kernel_pending ? insn->traits : 0;
+	u16 traits = arch->kernel_pending ? pi_insn_traits_run(insn, regs->ip) : 0;
 	u8 flags = PITRACE_IN_KERNEL;
 
 	/* The trap flag travels through the context switch, ahead of its thread. */

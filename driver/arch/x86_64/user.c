@@ -112,20 +112,22 @@ static bool finish_instruction(struct pi_task *task, struct pt_regs *regs)
 {
 	struct pi_arch_task *arch = &task->arch;
 	const struct pi_insn *insn = &arch->user;
+	u16 traits;
 
 	if (unlikely(insn->code_bytes < PITRACE_CODE_BYTES))
 		reread_code(task);
-	if (insn->traits & (PI_POPS_FLAGS | PI_INTERRUPT_RETURN))
+	traits = pi_insn_traits_run(insn, regs->ip);
+	if (traits & (PI_POPS_FLAGS | PI_INTERRUPT_RETURN))
 		arch->armed = false; /* The flags are now the program's own. */
 	take_flag_back(arch, regs);
-	if ((insn->traits & PI_PUSHES_FLAGS) && !arch->own_flag && regs->sp < insn->stack &&
+	if ((traits & PI_PUSHES_FLAGS) && !arch->own_flag && regs->sp < insn->stack &&
 	    !clean_pushed_flags(regs)) {
 		/* The page has just become read-only: run it again, and let that fault. */
 		regs->ip = insn->address;
 		regs->sp = insn->stack;
 		return false;
 	}
-	return !(insn->traits & PI_REPEATS) || regs->ip != insn->address;
+	return !(traits & PI_REPEATS) || regs->ip != insn->address;
 }
 
 bool pi_user_trap(struct pi_task *task, struct pt_regs *regs)

@@ -18,6 +18,12 @@ enum pi_trait {
 	PI_UNSAFE = 1 << 7, /* A trap near it could find the processor in no state to take it. */
 };
 
+/* The traits of what has run, given where the trap came. */
+static inline u16 pi_insn_traits_run(const struct pi_insn *insn, unsigned long next)
+{
+	return next - insn->address - 1 < insn->shadow_bytes ? 0 : insn->traits;
+}
+
 /* insn.c */
 int pi_insn_init(void);
 void pi_insn_exit(void);

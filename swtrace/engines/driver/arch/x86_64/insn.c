@@ -22,7 +22,9 @@ static bool delays_trap(const struct x86_decoded *decoded)
 {
 	const ZydisDecodedOperand *first = &decoded->operands[0];
 
+	/* Processors differ on sti, and QEMU gives no trap after pause. */
 	return decoded->insn.mnemonic == ZYDIS_MNEMONIC_STI ||
+	       decoded->insn.mnemonic == ZYDIS_MNEMONIC_PAUSE ||
 	       (decoded->insn.mnemonic == ZYDIS_MNEMONIC_MOV &&
 		first->type == ZYDIS_OPERAND_TYPE_REGISTER &&
 		first->reg.value == ZYDIS_REGISTER_SS);

@@ -17,11 +17,11 @@ int pi_probes_get(void);
 void pi_probes_put(void);
 
 /* Suspends stepping and interrupts. NULL, with nothing to undo, if no traced thread is running. */
-static __always_inline struct pi_task *pi_probe_enter(struct pi_probe *probe)
+static __always_inline struct pi_task *pi_probe_enter_from_trap(struct pi_probe *probe)
 {
 	struct pi_task *task = this_cpu_read(pi_running);
 
-	if (likely(!task) || in_nmi())
+	if (likely(!task))
 		return NULL;
 	probe->step = probe->stepped = pi_arch_pause();
 	local_irq_save(probe->flags);
@@ -34,6 +34,12 @@ static __always_inline struct pi_task *pi_probe_enter(struct pi_probe *probe)
 	}
 	task->busy = true;
 	return task;
+}
+
+/* The same, and NULL too in anything like an NMI, such as the debug trap. */
+static __always_inline struct pi_task *pi_probe_enter(struct pi_probe *probe)
+{
+	return in_nmi() ? NULL : pi_probe_enter_from_trap(probe);
 }
 
 /* Must be called by the function that the kernel called, whose return address it uses. */

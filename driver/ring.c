@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/cred.h>
+#include <linux/user_namespace.h>
 #include <linux/vmalloc.h>
 
 #include "compat.h"
@@ -19,6 +20,17 @@ static u32 wake_bytes(const struct pi_ring *ring)
 static void wake_readers(struct irq_work *work)
 {
 	wake_up_all(&container_of(work, struct pi_ring, wake)->readers);
+}
+
+/* The many ids of a user namespace all belong to the user who made it. */
+static kuid_t account(void)
+{
+	struct user_namespace *space = current_user_ns();
+	kuid_t user = current_uid();
+
+	for (; space->parent; space = space->parent)
+		user = space->owner;
+	return user;
 }
 
 static int charge(struct pi_ring *ring)
@@ -45,7 +57,7 @@ int pi_ring_init(struct pi_ring *ring, u32 size)
 
 	if (size < PITRACE_MIN_RING_BYTES || size > PITRACE_MAX_RING_BYTES || !is_power_of_2(size))
 		return -EINVAL;
-	*ring = (struct pi_ring){ .size = size, .owner = current_uid() };
+	*ring = (struct pi_ring){ .size = size, .owner = account() };
 	init_waitqueue_head(&ring->readers);
 	init_irq_work(&ring->wake, wake_readers);
 	error = charge(ring);

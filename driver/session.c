@@ -158,6 +158,15 @@ static int add_threads(struct pi_session *session, struct task_struct *checked, 
 	return result < 0 ? result : added;
 }
 
+/* The file may have been passed on, or its holder may have dropped privileges. */
+static bool has_creators_rights(const struct pi_session *session)
+{
+	if ((session->flags & PITRACE_KERNEL) && pi_access_kernel() != PITRACE_OBSTACLE_NONE)
+		return false;
+	return (!session->traces_everything || pi_access_everything()) &&
+	       uid_eq(session->tracer->uid, current_uid());
+}
+
 int pi_session_attach(struct pi_session *session, const struct pitrace_target *target)
 {
 	struct task_struct *thread;
@@ -168,6 +177,8 @@ int pi_session_attach(struct pi_session *session, const struct pitrace_target *t
 		return -EINVAL;
 	if (task_active_pid_ns(current) != session->pids)
 		return -EXDEV;
+	if (!has_creators_rights(session))
+		return -EPERM;
 	thread = pi_access_begin(target->pid);
 	if (IS_ERR(thread))
 		return PTR_ERR(thread);

@@ -60,11 +60,16 @@ int pi_window_set_function(struct pi_task *task, const struct pitrace_function *
 static int on_kernel_function(struct kprobe *kprobe, struct pt_regs *regs)
 {
 	struct pi_probe probe;
-	struct pi_task *task = pi_probe_enter(&probe);
+	struct pi_task *task;
 
+	/* Stepping each interrupt that hits a target could leave the CPU time for nothing else. */
+	if (!pi_arch_kprobe_in_task(regs))
+		return 0;
+	task = pi_probe_enter_from_trap(&probe);
 	if (!task)
 		return 0;
-	if (kprobe == &task->session->kprobe && !task->dormant && !pi_arch_in_kernel_trace(task))
+	if (kprobe == &task->session->kprobe && !task->dormant && !task->held &&
+	    !pi_arch_in_kernel_trace(task))
 		pi_arch_enter_kernel_function(task, regs, (unsigned long)kprobe->addr);
 	pi_probe_leave(&probe);
 	return 0;

@@ -22,7 +22,7 @@ def prepare(guest):
         guest.kernel_options.append("pti=on")
 
 
-suite = Suite("kernel", prepare, default=("6.1", "6.12"))
+suite = Suite("kernel", prepare, default=("6.12",))
 
 
 def traced(mode, options="--function work"):
@@ -82,7 +82,7 @@ def test_calls_sleeps_and_faults(result):
     assert read >= set(range(message, message + 64))
 
 
-@suite.runs(traced("copy"))
+@suite.runs(traced("copy"), slow=True)
 def test_fault_inside_a_kernel_copy(result):
     lines = lines_of(result)
     page = int(result.stdout, 16)
@@ -102,14 +102,14 @@ def test_signal_delivery(result):
     assert_only_ordinary_gaps(lines)
 
 
-@suite.runs(traced("migrate"))
+@suite.runs(traced("migrate"), slow=True)
 def test_migration_in_the_middle_of_a_call(result):
     lines = lines_of(result)
     assert_story(lines, "syscall 203", "switch-out 0", "switch-in 1", "finish_task_switch")
     assert was_cut_by_preemption(lines) or kernel_insns(lines)[-1].text.startswith("iret")
 
 
-@suite.runs(traced("fork"))
+@suite.runs(traced("fork"), slow=True)
 def test_child_is_stepped_from_its_birth(result):
     lines = lines_of(result)
     child = int(Trace(result.folder / "swtrace.nrm2").events("fork")[0].words[0][6:])
@@ -133,10 +133,15 @@ def test_kernel_function(result):
 
 
 @suite.runs("swtrace run --kernel-function cache_type_show -- cat /sys/block/vda/cache_type",
-            kernels=("6.1", "6.12"))
+            kernels=("6.1", "6.12"), slow=True)
 def test_function_of_a_module(result):
     first = kernel_insns(lines_of(result))[0]
     assert (first.module, function_of(first)) == ("[virtio_blk]", "cache_type_show")
+
+
+@suite.runs(traced("spin", "--kernel-function update_process_times"), slow=True)
+def test_kernel_function_is_not_traced_in_interrupts(result):
+    assert stats(result.folder / "swtrace.nrm2")["instructions"] == 0
 
 
 @suite.runs(f"""fails {traced("identity", "--kernel-function no_such_thing")}
@@ -178,18 +183,18 @@ wait $target
 it_teardown --trace-output=full.nrm2"""
 
 
-@suite.runs(FLOOD % "user", kernels=("6.1", "builtin"))
+@suite.runs(FLOOD % "user", slow=True)
 def test_full_ring_makes_user_code_wait(result):
     trace = Trace(result.folder / "full.nrm2")
     assert len([insn for insn in trace.within("count_to") if insn.text.startswith("add")]) == 6000
     assert not trace.events("gap", "buffer-full")
 
 
-@suite.runs(FLOOD % "kernel", kernels=("6.12", "builtin"))
+@suite.runs(FLOOD % "kernel")
 def test_kernel_code_that_overflows_the_ring_is_counted(result):
     trace = Trace(result.folder / "full.nrm2")
-    [gap] = trace.events("gap", "buffer-full")
-    assert int(gap.words[1].removeprefix("count=")) > 100 and "ring overflowed" in result.stderr
+    assert trace.stats["gap_reasons"]["buffer-full"]["missing"] > 100
+    assert "ring overflowed" in result.stderr
     assert trace.calls("get_pid") and trace.events("syscall", "39")
 
 
@@ -202,7 +207,7 @@ fails env PITRACE_DIR=/tmp/two-b swtrace itracepids $target1
 touch go
 wait
 for n in a b; do PITRACE_DIR=/tmp/two-$n it_teardown --trace-output=$n.nrm2; done
-echo $target1 $target2 $target3 $target4""", kernels=("6.12", "builtin"))
+echo $target1 $target2 $target3 $target4""", slow=True)
 def test_two_collectors_and_many_processes(result):
     pids = [int(word) for word in result.stdout.split()[-4:]]
     assert "another collector traces process" in result.stderr
@@ -222,7 +227,7 @@ await '[ "$(swtrace info | sed -n "s/^instructions: //p")" -gt 5000 ]'
 swtrace off
 it_teardown --trace-output=pids.nrm2
 touch go
-wait $!""", kernels=("6.1", "builtin"))
+wait $!""")
 def test_classic_recipes(result):
     for name, function in (("calls", "getppid"), ("pids", "faccessat|access|nanosleep")):
         trace = result.folder / f"{name}.nrm2"

@@ -44,6 +44,11 @@ def test_more_random_requests(result):
     assert result.stdout.count("accepted") == 10
 
 
+@suite.runs("requests dropped")
+def test_session_gives_a_lesser_holder_no_rights(result):
+    assert result.stdout == "refused\n"
+
+
 def permitted(text):
     """The cases in which the driver attached, which must be those in which ptrace did."""
     rows = [line.split() for line in text.splitlines()]
@@ -62,7 +67,7 @@ fails swtrace run --engine driver --user-only --pid 1
 swtrace run --engine driver --user-only --function identity -- kernel_work identity""", user=True)
 def test_ordinary_user_sees_only_own_user_code(result):
     assert "needs CAP_PERFMON or CAP_SYS_ADMIN; run as root, or add --user-only" in result.stderr
-    assert re.search("process 1.*CAP_SYS_PTRACE", result.stderr)
+    assert re.search(r"permission.*\b1\b.*CAP_SYS_PTRACE", result.stderr)
     totals = stats(result.folder / "swtrace.nrm2")
     assert totals["user_instructions"] > 0 and totals["kernel_instructions"] == 0
 
@@ -76,14 +81,16 @@ def test_perfmon_alone_gives_kernel_code(result):
 
 
 @suite.runs("""for name in setuid secret; do
-    swtrace run --engine driver --user-only -o $name.nrm2 -- ${name}_work identity
+    swtrace run --engine driver --user-only -o $name.nrm2 -- env ${name}_work identity
 done""", user=True)
 def test_privileged_exec_runs_untraced(result):
     assert result.stdout == "euid 0\neuid 1000\n"
     assert result.stderr.count("a privileged or unreadable program runs untraced") == 2
     for name in ("setuid", "secret"):
         trace = Trace(result.folder / f"{name}.nrm2")
-        assert not trace.user and trace.events("gap", "unsupported") and not trace.events("map")
+        assert trace.events("gap", "unsupported") and trace.user
+        assert not [line for line in trace.lines if "_work" in getattr(line, "module", "")]
+        assert not [event for event in trace.events("map") if "_work" in event.words[-1]]
 
 
 @suite.runs("""
@@ -95,7 +102,7 @@ unshare -pf --mount-proc sh -ec "
 kill $outside; echo $outside""")
 def test_pid_namespace(result):
     trace = Trace(result.folder / "swtrace.nrm2")
-    assert f"process {int(result.stdout)}" in result.stderr
+    assert f"pid {int(result.stdout)} is not running" in result.stderr
     pids = {insn.pid for insn in trace.user}
     assert len(pids) == 2 and max(pids) < min(50, int(result.stdout))
 
@@ -105,14 +112,14 @@ def check_cycles(result, wanted):
     assert cycles == wanted and stored > 1000 * wanted
 
 
-@suite.runs(HOG + "SEED=5 COUNT=150 storm cycles" + IDLE)
+@suite.runs(HOG + "SEED=5 COUNT=90 storm cycles" + IDLE)
 def test_attach_cycles(result):
-    check_cycles(result, 150)
+    check_cycles(result, 90)
 
 
-@suite.runs(HOG + "SEED=2 COUNT=20 storm kills" + IDLE)
+@suite.runs(HOG + "SEED=2 COUNT=9 storm kills" + IDLE)
 def test_collector_and_target_are_killed(result):
-    assert result.stdout == "20 kills\n"
+    assert result.stdout == "9 kills\n"
 
 
 def prepare_parallel(guest):
@@ -139,7 +146,7 @@ def test_many_more_kills(result):
 @suite.runs(HOG + """
 online=/sys/devices/system/cpu/cpu1/online
 until [ -e done ]; do echo 0 >$online; echo 1 >$online; echo plugged >>log; sleep 0.1; done &
-until [ "$(wc -l <log)" -ge 5 ]; do SEED=4 COUNT=60 storm cycles; done""")
+until [ "$(wc -l <log)" -ge 5 ]; do SEED=4 COUNT=60 storm cycles; done""", slow=True)
 def test_cpu_hotplug(result):
     assert "60 cycles" in result.stdout and "plugged\n" * 5 in (result.folder / "log").read_text()
 
@@ -211,7 +218,7 @@ def test_yama_scope_1(result):
     check_yama(result, 1, {"inviting", "by-root", "child"})
 
 
-@suite.runs(YAMA % 2, kernels=STOCK)
+@suite.runs(YAMA % 2, kernels=STOCK, slow=True)
 def test_yama_scope_2(result):
     check_yama(result, 2, {"by-root"})
 

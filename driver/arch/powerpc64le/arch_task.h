@@ -89,4 +89,9 @@ static inline void pi_arch_hide_until(struct pi_arch_task *arch, unsigned long a
 	arch->hidden_until = address;
 }
 
+static inline bool pi_arch_kprobe_in_task(const struct pt_regs *regs)
+{
+	return in_task();
+}
+
 #endif

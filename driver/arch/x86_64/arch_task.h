@@ -3,7 +3,8 @@
 #ifndef PITRACE_ARCH_TASK_H
 #define PITRACE_ARCH_TASK_H
 
-#include <linux/types.h>
+#include <linux/preempt.h>
+#include <linux/ptrace.h>
 
 #include <asm/irqflags.h>
 #include <asm/processor-flags.h>
@@ -66,6 +67,15 @@ static __always_inline bool pi_arch_pause(void)
 static __always_inline void pi_arch_resume(void)
 {
 	asm volatile("pushfq; orq %0, (%%rsp); popfq" : : "i"(X86_EFLAGS_TF) : "memory", "cc");
+}
+
+/*
+ * A kprobe's int3 counts as an NMI, which hides the context that it hit. With interrupts enabled
+ * that was neither an NMI nor a hard interrupt.
+ */
+static inline bool pi_arch_kprobe_in_task(const struct pt_regs *regs)
+{
+	return in_task() || ((regs->flags & X86_EFLAGS_IF) && !in_serving_softirq());
 }
 
 static inline void pi_arch_hide_until(struct pi_arch_task *arch, unsigned long address)

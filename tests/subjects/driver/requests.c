@@ -293,6 +293,20 @@ static void misleading_proc(void)
 	compare("original", USER, permitted);
 }
 
+/* A session keeps what its creator may see, so a lesser holder must not add targets. */
+static void dropped_privileges(void)
+{
+	int user_only = open_session(0), with_kernel = open_session(PITRACE_KERNEL);
+	pid_t child;
+
+	become(USER);
+	child = start_sleeper(NULL);
+	REQUIRE(attach(user_only, child) == EPERM && attach(with_kernel, child) == EPERM);
+	REQUIRE(!attach(open_session(0), child));
+	end_process(child);
+	puts("refused");
+}
+
 static void show_counts(void)
 {
 	struct pitrace_info info;
@@ -302,4 +316,4 @@ static void show_counts(void)
 }
 
 MODES({ "bad", bad_arguments }, { "random", random_requests }, { "compare", compare_with_ptrace },
-      { "proc", misleading_proc }, { "counts", show_counts })
+      { "proc", misleading_proc }, { "dropped", dropped_privileges }, { "counts", show_counts })

@@ -4,6 +4,7 @@
 #include <linux/hashtable.h>
 #include <linux/sched/task.h>
 #include <linux/slab.h>
+#include <linux/stop_machine.h>
 #include <linux/workqueue.h>
 
 #include "task.h"
@@ -69,7 +70,7 @@ static DECLARE_WORK(free_work, free_released);
 
 static void schedule_free(struct irq_work *work)
 {
-	schedule_work(&free_work);
+	queue_work(system_unbound_wq, &free_work);
 }
 
 /* Threads are released under the run queue's lock, where nothing can be woken. */
@@ -185,6 +186,7 @@ int pi_task_add(struct pi_session *session, struct task_struct *thread, struct p
 struct search {
 	struct pi_session *session;
 	cpumask_var_t cpus;
+	bool real_time;
 };
 
 static void note_if_running(void *data)
@@ -192,7 +194,11 @@ static void note_if_running(void *data)
 	struct search *search = data;
 	struct pi_task *task = find(current);
 
-	if (task && task->session == search->session)
+	if (!task || task->session != search->session)
+		return;
+	if (current->prio < MAX_RT_PRIO)
+		WRITE_ONCE(search->real_time, true);
+	else
 		cpumask_set_cpu(smp_processor_id(), search->cpus);
 }
 
@@ -201,9 +207,14 @@ static long do_nothing(void *unused)
 	return 0;
 }
 
+static int stop_for_nothing(void *unused)
+{
+	return 0;
+}
+
 /*
  * A CPU takes up and drops a thread only at a context switch, which keeps its state free of races.
- * Running some work there forces one.
+ * Running some work there forces one; only the stopper thread displaces a real-time thread.
  */
 static void switch_running_threads(struct pi_session *session)
 {
@@ -211,13 +222,15 @@ static void switch_running_threads(struct pi_session *session)
 	bool searched = zalloc_cpumask_var(&search.cpus, GFP_KERNEL);
 	int cpu;
 
-	cpus_read_lock();
-	if (searched)
+	if (searched) {
+		cpus_read_lock();
 		on_each_cpu(note_if_running, &search, true);
-	for_each_online_cpu(cpu)
-		if (!searched || cpumask_test_cpu(cpu, search.cpus))
+		for_each_cpu(cpu, search.cpus)
 			work_on_cpu(cpu, do_nothing, NULL);
-	cpus_read_unlock();
+		cpus_read_unlock();
+	}
+	if (!searched || search.real_time)
+		stop_machine(stop_for_nothing, NULL, NULL);
 	free_cpumask_var(search.cpus);
 }
 

@@ -22,7 +22,8 @@ def prepare(guest):
         guest.program(subject(f"driver/{name}.c", "-static"))
     guest.program(subject("driver/kernel_work.c", "-static"), "/bin/setuid_work", 0o4755)
     guest.program(subject("driver/kernel_work.c", "-static"), "/bin/secret_work", 0o711)
-    guest.program("setpriv", "/usr/bin/setpriv")
+    for name in ("setpriv", "chrt"):
+        guest.program(name, f"/usr/bin/{name}")
 
 
 suite = Suite("safety", prepare, default=("6.12",))
@@ -158,6 +159,19 @@ swtrace run --kernel-function cpu_device_down -- \\
 def test_target_unplugs_a_cpu_while_stepped(result):
     assert result.stdout == "0\n"
     assert stats(result.folder / "swtrace.nrm2")["kernel_instructions"] > 5000
+
+
+@suite.runs("""
+throttle=/proc/sys/kernel/sched_rt_runtime_us
+echo -1 >$throttle
+taskset -p 1 $$
+taskset 2 /usr/bin/chrt -f 1 sh -c 'touch ready; while :; do :; done' &
+await '[ -e ready ]'
+swtrace run --engine driver --user-only --count 2000 --pid $!
+kill $!
+echo 950000 >$throttle""", slow=True, kernels=("6.1",))
+def test_real_time_target_that_never_yields(result):
+    assert stats(result.folder / "swtrace.nrm2")["instructions"] == 2000
 
 
 @suite.runs("""

@@ -25,3 +25,8 @@ $(BUILD)/lib/pitrace/qemu-plugin.so: $(QEMU_PLUGIN_OBJECTS)
 ppc64le:
 	scripts/install-deps.sh build test
 	$(GUEST_PYTHON) -m guest.power
+
+# clang-tidy reads ppc64le code with the cross compiler's headers, and the host's for libraries.
+$(foreach file,$(wildcard swtrace/engines/*/arch/powerpc64le/*.c),$(BUILD)/tidy/$(file).ok): \
+	TIDY_FLAGS += --target=powerpc64le-linux-gnu
+NO_TIDY += tests/subjects/foreign/%

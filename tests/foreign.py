@@ -91,8 +91,8 @@ def expected_start(arch, insn, registers):
 
 def relative_to_stack(insns):
     """Addresses and accesses, with those on the stack counted from the first of them."""
-    top = next(access.address for insn in insns for access in insn.accesses
-               if access.address >> 32)
+    top = next((access.address for insn in insns for access in insn.accesses
+                if access.address >> 32), 0)
     return [(insn.address, insn.bytes,
              [Access(kind, at - top if at >> 32 else at, size) for kind, at, size in insn.accesses])
             for insn in insns]

@@ -9,6 +9,8 @@ import pytest
 
 from harness import BUILD, run
 
+pytestmark = pytest.mark.plain_build  # Python loads the library.
+
 PPC64LE, PPC64, AARCH64 = 2, 3, 4
 LOAD, STORE, TARGET, CONDITIONAL = 1, 2, 4, 8
 NONE, BRANCH_IF, JUMP, JUMP_TO, CALL, CALL_TO, RETURN, SYSCALL = range(8)

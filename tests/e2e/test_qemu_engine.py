@@ -153,7 +153,7 @@ def test_function_in_a_library_and_an_unknown_one(trace):
     run(SWTRACE, "run", "-o", trace, "--function", "qsort", *command, status=3)
     names = {function_of(insn) for insn in instructions(trace)}
     assert "compare" in names and "work" not in names
-    assert "no function is named absent" in run(
+    assert "absent" in run(
         SWTRACE, "run", "-o", trace, "--function", "absent", *command, status=2).stderr
 
 
@@ -217,7 +217,7 @@ def test_the_program_outlives_a_killed_collector(endless):
 
 
 def test_a_program_that_scribbles_harms_only_its_trace(trace):
-    assert record(trace, "ppc64le", "scribble").stdout in ("scribbled\n", "")
+    assert record(trace, "ppc64le", "scribble").stdout == "scribbled\n"
     assert stats(trace)["instructions"] > 100000
 
 

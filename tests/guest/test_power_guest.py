@@ -60,7 +60,6 @@ def results(tmp_path_factory):
         def __missing__(self, name):
             group = name.split("-")[0]
             guest = power_guest()
-            guest.threads = "single"  # With a thread for each CPU, QEMU 7.2 aborts at a stqcx.
             for path in subjects().values():
                 guest.program(path)
             guest.script("load", "pi_load.sh")
@@ -144,8 +143,8 @@ def test_kernel_code_lies_between_the_same_user_instructions(results, tmp_path):
     assert in_program([insn for insn in insns if insn.mode == "U"]) == \
         in_program(emulated("bare", tmp_path))
     names = {function_of(insn) for insn in insns if insn.mode == "K"}
-    assert {"vfs_write", "handle_mm_fault", "do_nanosleep", "finish_task_switch.isra.0",
-            "syscall_exit_prepare"} <= names
+    # On a busy host the budget may end any stay in the kernel early, so these come near its start.
+    assert {"sys_getppid", "syscall_exit_prepare", "___do_page_fault", "_switch"} <= names
     assert not any(insn.module == "[pitrace]" for insn in insns)
     assert any(insn.text.startswith("stwcx.") and insn.accesses for insn in insns)
 

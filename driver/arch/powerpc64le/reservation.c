@@ -18,6 +18,9 @@
 #define CR0_OVERFLOW 0x10000000UL
 #define XER_OVERFLOW 0x80000000UL
 #define QUADWORD 16
+/* clang-format off */
+#define ON_FAULT EX_TABLE(1b, %l[fault])
+/* clang-format on */
 
 enum attempt {
 	STORED,
@@ -50,7 +53,7 @@ static __always_inline enum attempt check_other_loads(const struct pi_reservatio
 		const struct pi_load *load = &reservation->loads[i];
 		u64 now;
 
-		asm goto("1: ld %0,0(%1)\n" EX_TABLE(1b, % l[fault])
+		asm goto("1: ld %0,0(%1)\n" ON_FAULT
 			 : "=r"(now)
 			 : "b"(doubleword_of(load))
 			 : "memory"
@@ -69,7 +72,7 @@ static enum attempt store_doubleword(const struct pi_reservation *reservation,
 	const struct pi_load *reserved = &reservation->loads[0];
 	u64 now;
 
-	asm goto("1: ldarx %0,0,%1\n" EX_TABLE(1b, % l[fault])
+	asm goto("1: ldarx %0,0,%1\n" ON_FAULT
 		 : "=r"(now)
 		 : "r"(doubleword_of(reserved))
 		 : "memory"
@@ -79,7 +82,7 @@ static enum attempt store_doubleword(const struct pi_reservation *reservation,
 	if (replace_part(reserved, now, reserved->values[0]) != now ||
 	    check_other_loads(reservation) == CHANGED)
 		return CHANGED;
-	asm goto("1: stdcx. %0,0,%1; bne- %l[interrupted]\n" EX_TABLE(1b, % l[fault])
+	asm goto("1: stdcx. %0,0,%1; bne- %l[interrupted]\n" ON_FAULT
 		 :
 		 : "r"(replace_part(reserved, now, new[0])), "r"(doubleword_of(reserved))
 		 : "cr0", "memory"
@@ -97,8 +100,7 @@ static enum attempt store_quadword(const struct pi_reservation *reservation,
 	const struct pi_load *reserved = &reservation->loads[0];
 
 	asm goto(
-		"1: lqarx 10,0,%0; cmpd 10,%1; bne %l[changed]; cmpd 11,%2; bne %l[changed]\n" EX_TABLE(
-			1b, % l[fault])
+		"1: lqarx 10,0,%0; cmpd 10,%1; bne %l[changed]; cmpd 11,%2; bne %l[changed]\n" ON_FAULT
 		:
 		: "r"(reserved->address), "r"(reserved->values[0]), "r"(reserved->values[1])
 		: "r10", "r11", "cr0", "memory"
@@ -106,8 +108,7 @@ static enum attempt store_quadword(const struct pi_reservation *reservation,
 	smp_rmb();
 	if (check_other_loads(reservation) == CHANGED)
 		return CHANGED;
-	asm goto("mr 10,%1; mr 11,%2; 1: stqcx. 10,0,%0; bne- %l[interrupted]\n" EX_TABLE(
-			 1b, % l[fault])
+	asm goto("mr 10,%1; mr 11,%2; 1: stqcx. 10,0,%0; bne- %l[interrupted]\n" ON_FAULT
 		 :
 		 : "r"(reserved->address), "r"(new[0]), "r"(new[1])
 		 : "r10", "r11", "cr0", "memory"

@@ -10,6 +10,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
+#include "swtrace/engines/missing_function.h"
 #include "swtrace/engines/qemu/qemu.h"
 #include "swtrace/images/images.h"
 
@@ -171,6 +172,8 @@ static void serve_ring(struct qemu_engine *engine, unsigned int slot, uint32_t s
 	} else if (ring->corrupt) {
 		/* Nobody will empty this ring again, so its writer must not wait for that. */
 		QEMU_STORE(engine->shared->processes[owner].epoch, QEMU_EPOCH_FINISHED);
+		recording_notice(engine->recording,
+				 "process %d wrote over its trace buffer and ran on untraced", process->pid);
 	}
 }
 
@@ -255,10 +258,7 @@ static struct nrm_error *qemu_drain(struct engine *handle)
 	if (!function || !engine->ran || engine->found_function || !engine->last_epoch ||
 	    qemu_targets(handle))
 		return NULL;
-	return nrm_error_coded(ENOENT,
-			       "no function is named %s in the code that ran; check the name "
-			       "with nm, and that the program is not stripped",
-			       function);
+	return engine_missing_function(function);
 }
 
 static int slot_of(const struct qemu_engine *engine, pid_t pid)

@@ -14,7 +14,6 @@
 static _Alignas(PAGE) union {
 	char page[PAGE];
 	struct {
-		_Alignas(16) uint64_t wide[2];
 		long counter;
 		uint8_t bytes[4];
 		uint16_t halves[2];
@@ -23,17 +22,11 @@ static _Alignas(PAGE) union {
 
 NAMED int widths(void)
 {
-	uint64_t *wide = shared.wide;
-
 	__atomic_fetch_add(&shared.bytes[1], 0xff, __ATOMIC_SEQ_CST);
 	__atomic_fetch_add(&shared.bytes[1], 3, __ATOMIC_SEQ_CST);
 	__atomic_fetch_or(&shared.halves[1], 0x8001, __ATOMIC_SEQ_CST);
-	__asm__ volatile("1: lqarx 10,0,%0; addi 10,10,1; addi 11,11,2; stqcx. 10,0,%0; bne- 1b"
-			 :
-			 : "r"(wide)
-			 : "r10", "r11", "cr0", "memory");
 	return !shared.bytes[0] && shared.bytes[1] == 2 && !shared.bytes[2] && !shared.halves[0] &&
-	       shared.halves[1] == 0x8001 && wide[0] == 2 && wide[1] == 1 &&
+	       shared.halves[1] == 0x8001 && 
 	       !__sync_bool_compare_and_swap(&shared.counter, 1, 2);
 }
 

@@ -22,7 +22,8 @@ void _start(void)
 {
 	static const long pause[2] = { 0, 20000000 };
 
-	call(__NR_getppid, 0, 0, 0);
+	for (int i = 0; i < 4; i++)
+		call(__NR_getppid, 0, 0, 0);
 	call(__NR_write, 1, (long)text, 6);
 	*(volatile char *)&fresh[sizeof(fresh) - 1] = 1;
 	call(__NR_nanosleep, (long)pause, 0, 0);

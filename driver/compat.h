@@ -33,4 +33,8 @@
 #define pi_x86_uses_fred() false
 #endif
 
+#if defined(CONFIG_PPC64) && !defined(CONFIG_HAVE_FUNCTION_ARG_ACCESS_API)
+#define regs_get_kernel_argument(regs, index) ((regs)->gpr[3 + (index)])
+#endif
+
 #endif

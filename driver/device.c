@@ -147,6 +147,7 @@ static void __exit pitrace_exit(void)
 	misc_deregister(&device);
 	pi_sample_exit();
 	pi_tasks_flush();
+	pi_arch_unload();
 }
 
 module_init(pitrace_init);

@@ -142,6 +142,7 @@ bool pi_arch_can_step_kernel(void);
 /* Around the time in which there are sessions. */
 int pi_arch_install(void);
 void pi_arch_remove(void);
+void pi_arch_unload(void);
 /* Called when pi_running changes: whether this CPU's returns to user mode matter. */
 void pi_arch_watch_cpu(bool watch);
 /*

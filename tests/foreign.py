@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Programs for other architectures, and what their traces should hold."""
 import fcntl
+import os
 import re
 
-from harness import BUILD, ROOT, Access, run, subject
+from harness import BUILD, ROOT, run, subject
 
 TRIPLETS = {"ppc64le": "powerpc64le-linux-gnu", "ppc64": "powerpc64-linux-gnu",
             "aarch64": "aarch64-linux-gnu"}
@@ -19,8 +20,9 @@ def cross_make(arch, target, *variables):
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        run("make", "-C", ROOT, f"BUILD={folder}", f"CC={TRIPLETS[arch]}-gcc", "SANITIZE=",
-            *variables, folder / target, timeout=900)
+        relative = os.path.relpath(folder, ROOT)
+        run("make", "-C", ROOT, f"BUILD={relative}", f"CC={TRIPLETS[arch]}-gcc", "SANITIZE=",
+            *variables, f"{relative}/{target}", timeout=900)
     return folder / target
 
 
@@ -89,10 +91,14 @@ def expected_start(arch, insn, registers):
     return start and start % 2**64
 
 
-def relative_to_stack(insns):
-    """Addresses and accesses, with those on the stack counted from the first of them."""
-    top = next((access.address for insn in insns for access in insn.accesses
-                if access.address >> 32), 0)
-    return [(insn.address, insn.bytes,
-             [Access(kind, at - top if at >> 32 else at, size) for kind, at, size in insn.accesses])
+def placed_alike(insns):
+    """ppc64le instructions, with stack and thread-local addresses counted from the first of each."""
+    firsts = {}
+
+    def relative(insn, access):
+        area = "stack" if access.address >> 32 else "local" if "(r13)" in insn.text else None
+        return access._replace(
+            address=access.address - (firsts.setdefault(area, access.address) if area else 0))
+
+    return [(insn.address, insn.bytes, [relative(insn, access) for access in insn.accesses])
             for insn in insns]

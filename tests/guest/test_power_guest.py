@@ -2,7 +2,7 @@
 """The ptrace and driver engines on Debian's ppc64el kernel, against the qemu engine."""
 import pytest
 
-from foreign import entries, function_of, program, relative_to_stack
+from foreign import entries, function_of, placed_alike, program
 from guest.power import build, power_guest
 from harness import POST, SWTRACE, Insn, instructions, listing, run, stats
 
@@ -85,16 +85,15 @@ def emulated(name, folder):
     return instructions(folder / "qemu.nrm2")
 
 
-def in_program(insns):
-    """Without the trampoline of a signal handler, which is the kernel's or the emulator's own."""
-    return relative_to_stack([insn for insn in insns if not insn.module.startswith("[")])
-
-
 @both_engines
 @pytest.mark.parametrize("name, status", [("bare", 7), ("accesses", 3), ("fault", 0)])
 def test_it_agrees_with_the_qemu_engine(results, engine, name, status, tmp_path):
     trace = trace_of(results, f"{engine}-{name}", status)
-    assert in_program(instructions(trace)) == in_program(emulated(name, tmp_path))
+    native, foreign = instructions(trace), emulated(name, tmp_path)
+    if name == "fault":  # Its handler makes a system call, with scv only on a real kernel.
+        native, foreign = ([insn for insn in insns if function_of(insn) == "touch"]
+                           for insns in (native, foreign))
+    assert native and placed_alike(native) == placed_alike(foreign)
     summary = stats(trace)
     assert (summary["engine"], summary["arch"]) == (engine, "ppc64le")
     assert summary["signals"] == (name == "fault") and set(summary["gap_reasons"]) <= {"off"}
@@ -140,8 +139,8 @@ def test_kernel_code_lies_between_the_same_user_instructions(results, tmp_path):
     assert results["kernel-bare"].stdout == "hello\n"
     lines = listing(trace_of(results, "kernel-bare", 7))
     insns = [line for line in lines if isinstance(line, Insn)]
-    assert in_program([insn for insn in insns if insn.mode == "U"]) == \
-        in_program(emulated("bare", tmp_path))
+    assert placed_alike([insn for insn in insns if insn.mode == "U"]) == \
+        placed_alike(emulated("bare", tmp_path))
     names = {function_of(insn) for insn in insns if insn.mode == "K"}
     # On a busy host the budget may end any stay in the kernel early, so these come near its start.
     assert {"sys_getppid", "syscall_exit_prepare", "___do_page_fault", "_switch"} <= names

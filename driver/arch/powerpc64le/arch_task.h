@@ -5,7 +5,6 @@
 
 #include <linux/irqflags.h>
 #include <linux/types.h>
-#include <linux/workqueue.h>
 
 #include "budget.h"
 #include "pitrace_abi.h"
@@ -46,8 +45,7 @@ struct pi_arch_task {
 	bool entering_handler;
 	bool user_pending;
 	bool redo; /* The pending stcx. is failing only because its page is not writable yet. */
-	bool unsharing;
-	struct work_struct unshare;
+	struct pi_unshare *unshare;
 
 	struct pi_insn kernel;
 	struct pi_reservation kernel_reservation;

@@ -40,6 +40,11 @@ void pi_user_syscall_exit(struct pi_task *task, struct pt_regs *regs);
 void pi_user_redirect(struct pi_task *task, unsigned long address);
 void pi_user_switch_in(struct pi_task *task);
 
+/* unshare.c. Asks, from a trap, for a page of the running thread to be made writable. */
+void pi_unshare_ask(struct pi_arch_task *arch, unsigned long address);
+void pi_unshare_forget(struct pi_arch_task *arch);
+int pi_unshare_prepare(void);
+
 /* kernel.c */
 void pi_kernel_trap(struct pi_task *task, struct pt_regs *regs);
 void pi_kernel_fault(struct pi_probe *probe, unsigned long address, const struct pt_regs *regs);

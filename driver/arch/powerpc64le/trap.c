@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Where ppc64le enters the driver: trace interrupts, the end of system calls, and page faults. */
-#include <linux/cpu.h>
 #include <linux/kdebug.h>
 #include <linux/perf_event.h>
 
@@ -81,11 +80,9 @@ static void count_faults(void)
 	int cpu;
 
 	pi_mark_own(on_fault);
-	cpus_read_lock();
 	for_each_online_cpu(cpu)
 		per_cpu(fault_counter, cpu) =
 			perf_event_create_kernel_counter(&attributes, cpu, NULL, on_fault, NULL);
-	cpus_read_unlock();
 }
 
 static struct pi_hook hooks[] = {
@@ -96,7 +93,7 @@ static struct pi_hook hooks[] = {
 
 int pi_arch_install(void)
 {
-	int error = register_die_notifier(&exception_notifier);
+	int error = pi_unshare_prepare() ?: register_die_notifier(&exception_notifier);
 
 	if (error)
 		return error;

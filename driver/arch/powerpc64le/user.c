@@ -3,7 +3,6 @@
  * Steps user code. The kernel has no hook on the way back to user mode here, so the stepping bit is
  * set at the end of each trap, system call and context switch, and stays set for a signal handler.
  */
-#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
 #include <asm/syscall.h>
@@ -123,45 +122,6 @@ void pi_arch_leave_user(struct pi_task *task, bool at_syscall)
 	arch->user_pending = false;
 }
 
-/* A failing stcx. takes no fault, so the one that it would have taken untraced is made here. */
-static void unshare_page(struct work_struct *work)
-{
-	struct pi_task *task = container_of(work, struct pi_task, arch.unshare);
-	unsigned long address = READ_ONCE(task->arch.user_reservation.loads[0].address);
-	struct mm_struct *mm = get_task_mm(task->thread);
-	struct kernel_siginfo info;
-	int error = 0;
-
-	if (mm) {
-		mmap_read_lock(mm);
-		error = fixup_user_fault(mm, address, FAULT_FLAG_WRITE | FAULT_FLAG_REMOTE, NULL);
-		mmap_read_unlock(mm);
-		mmput(mm);
-	}
-	if (error == -EFAULT && READ_ONCE(task->arch.redo) && !READ_ONCE(task->detaching)) {
-		clear_siginfo(&info);
-		info.si_signo = SIGSEGV;
-		info.si_code = SEGV_ACCERR;
-		info.si_addr = (void __user *)address;
-		send_sig_info(SIGSEGV, &info, task->thread);
-	}
-	smp_store_release(&task->arch.unsharing, false);
-}
-
-static void ask_to_unshare(struct pi_task *task)
-{
-	struct pi_arch_task *arch = &task->arch;
-
-	WRITE_ONCE(arch->redo, true);
-	set_tsk_need_resched(current);
-	if (smp_load_acquire(&arch->unsharing) || signal_pending(current))
-		return;
-	if (!arch->unshare.func)
-		INIT_WORK(&arch->unshare, unshare_page);
-	arch->unsharing = true;
-	queue_work(system_highpri_wq, &arch->unshare);
-}
-
 static void follow_reservation(struct pi_task *task, struct pt_regs *regs)
 {
 	struct pi_arch_task *arch = &task->arch;
@@ -171,7 +131,8 @@ static void follow_reservation(struct pi_task *task, struct pt_regs *regs)
 		return;
 	outcome = pi_reservation_before(&arch->user_reservation, &arch->user, regs);
 	if (outcome == PI_PAGE_FAULT) {
-		ask_to_unshare(task);
+		arch->redo = true;
+		pi_unshare_ask(arch, arch->user_reservation.loads[0].address);
 	} else if (outcome == PI_EMULATED) {
 		observe(task, regs, PITRACE_COMPLETED);
 		pi_reservation_before(&arch->user_reservation, &arch->user, regs);
@@ -190,7 +151,7 @@ bool pi_user_trap(struct pi_task *task, struct pt_regs *regs)
 	arch->flag_in_frame = false;
 	arch->in_syscall = false;
 	if (arch->redo) {
-		WRITE_ONCE(arch->redo, false);
+		arch->redo = false;
 		regs_set_return_ip(regs, arch->user.address);
 	} else {
 		if (arch->entering_handler)
@@ -225,7 +186,7 @@ static void resume_at(struct pi_task *task, const struct pt_regs *regs, unsigned
 	struct pt_regs resumed = *regs;
 
 	resumed.nip = address;
-	WRITE_ONCE(arch->redo, false);
+	arch->redo = false;
 	arch->entering_handler = false;
 	observe(task, &resumed, 0);
 	pi_reservation_drop(&arch->user_reservation);
@@ -254,7 +215,8 @@ void pi_arch_signal(struct pi_task *task, bool handled)
 	struct pi_arch_task *arch = &task->arch;
 
 	if (handled) {
-		WRITE_ONCE(arch->redo, false);
+		arch->redo = false;
+		pi_unshare_forget(arch);
 		pi_reservation_drop(&arch->user_reservation);
 		arch->entering_handler = true;
 		arch->user_pending = false;
@@ -286,9 +248,8 @@ bool pi_arch_set_breakpoints(struct pi_task *task)
 	return false;
 }
 
-/* This is also the last call for a thread. */
+/* This is also the last call for a thread, once it has been released. */
 void pi_arch_clear_breakpoints(struct pi_task *task)
 {
-	if (task->arch.unshare.func)
-		cancel_work_sync(&task->arch.unshare);
+	pi_unshare_forget(&task->arch);
 }

@@ -185,3 +185,7 @@ void pi_arch_remove(void)
 	unregister_die_notifier(&exception_notifier);
 	pi_insn_exit();
 }
+
+void pi_arch_unload(void)
+{
+}

@@ -92,7 +92,7 @@ def expected_start(arch, insn, registers):
 
 
 def placed_alike(insns):
-    """ppc64le instructions, with stack and thread-local addresses counted from the first of each."""
+    """ppc64le instructions, with stack and thread-local addresses counted from their first."""
     firsts = {}
 
     def relative(insn, access):

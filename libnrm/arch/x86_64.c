@@ -193,7 +193,7 @@ static enum nrm_category category_of(const struct x86_decoded *decoded,
 static unsigned int register_id(ZydisRegister reg)
 {
 	enum x86_reg general = x86_general_register(reg);
-	int number = ZydisRegisterGetId(reg);
+	uint8_t number = ZydisRegisterGetId(reg);
 
 	if (general != X86_NO_REG)
 		return general == X86_RSP ? NRM_REG_STACK : ID_GENERAL + general;

@@ -129,8 +129,8 @@ ARM_NO_RESULT = re.compile(r"st(?!l?x)|f?c?cm[pn]e?$|tst|prf|msr|sys$|dc|ic|at$|
 ARM_UPDATES = re.compile(r"cas|swp|(ld|st)(add|clr|eor|set|[su]m(ax|in))")
 # Memory tags, block copies, scalable vectors and matrices are decoded in part or not at all.
 ARM_LEFT_OUT = re.compile(r"((st|ld)z?2?gm?|addg|subg|irg|gmi|subps?|cmpp|pacga) |cpy|"
-                          r"set(ffr|[gpme])|(ld|st)64b|(sq|uq)?(cnt|inc|dec)[bhwd] |(add|rd)s?[vp]l|"
-                          r"cterm|zero|.* \W?([zp]\d|za)")
+                          r"set(ffr|[gpme])|(ld|st)64b|(sq|uq)?(cnt|inc|dec)[bhwd] |"
+                          r"(add|rd)s?[vp]l|cterm|zero|.* \W?([zp]\d|za)")
 
 
 def arm_registers(operands):

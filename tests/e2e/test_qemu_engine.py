@@ -111,7 +111,7 @@ def test_a_faulting_instruction_appears_once_it_completes(arch, options, trace):
     record(trace, arch, "fault", *options)
     lines = listing(trace)
     touch = [insn for insn in lines if isinstance(insn, Insn) and function_of(insn) == "touch"]
-    assert [insn.address for insn in touch] == list(range(touch[0].address, touch[-1].address + 4, 4))
+    assert [insn.address - touch[0].address for insn in touch] == [*range(0, 4 * len(touch), 4)]
     [delivery] = events(lines, "signal")
     after = next(insn for insn in touch if lines.index(insn) > lines.index(delivery))
     assert f"signal 11 address={after.address:x}" in delivery and after.text.startswith("st")

@@ -269,34 +269,33 @@ START_TEST(written_registers_have_names)
 }
 
 static const struct {
-	const char *text, *hex;
+	const char *text, *hex, *category;
 	enum nrm_flow flow;
-	const char *category;
 	unsigned int flags, reads, writes;
 } known[] = {
-	{ "add %ecx,%eax", "01c8", NRM_FLOW_NONE, "integer", 0, 2, 2 },
-	{ "xor %eax,%eax", "31c0", NRM_FLOW_NONE, "integer", 0, 0, 2 },
-	{ "cmove %ecx,%eax", "0f44c1", NRM_FLOW_NONE, "move", 0, 3, 1 },
-	{ "imul (%rax),%ecx", "0faf08", NRM_FLOW_NONE, "multiply", NRM_FACT_LOAD, 2, 2 },
-	{ "div %ecx", "f7f1", NRM_FLOW_NONE, "divide", 0, 3, 3 },
-	{ "lea (%rax,%rcx),%rdx", "488d1408", NRM_FLOW_NONE, "integer", 0, 2, 1 },
-	{ "nopw (%rax,%rax)", "660f1f0400", NRM_FLOW_NONE, "nop", 0, 0, 0 },
-	{ "endbr64", "f30f1efa", NRM_FLOW_NONE, "nop", 0, 0, 0 },
-	{ "mulsd %xmm1,%xmm0", "f20f59c1", NRM_FLOW_NONE, "float", 0, 2, 1 },
-	{ "vmulpd %zmm2,%zmm1,%zmm0", "62f1f54859c2", NRM_FLOW_NONE, "vector", 0, 2, 1 },
-	{ "lock incl (%rax)", "f0ff00", NRM_FLOW_NONE, "atomic", NRM_FACT_LOAD | NRM_FACT_STORE, 1,
+	{ "add %ecx,%eax", "01c8", "integer", NRM_FLOW_NONE, 0, 2, 2 },
+	{ "xor %eax,%eax", "31c0", "integer", NRM_FLOW_NONE, 0, 0, 2 },
+	{ "cmove %ecx,%eax", "0f44c1", "move", NRM_FLOW_NONE, 0, 3, 1 },
+	{ "imul (%rax),%ecx", "0faf08", "multiply", NRM_FLOW_NONE, NRM_FACT_LOAD, 2, 2 },
+	{ "div %ecx", "f7f1", "divide", NRM_FLOW_NONE, 0, 3, 3 },
+	{ "lea (%rax,%rcx),%rdx", "488d1408", "integer", NRM_FLOW_NONE, 0, 2, 1 },
+	{ "nopw (%rax,%rax)", "660f1f0400", "nop", NRM_FLOW_NONE, 0, 0, 0 },
+	{ "endbr64", "f30f1efa", "nop", NRM_FLOW_NONE, 0, 0, 0 },
+	{ "mulsd %xmm1,%xmm0", "f20f59c1", "float", NRM_FLOW_NONE, 0, 2, 1 },
+	{ "vmulpd %zmm2,%zmm1,%zmm0", "62f1f54859c2", "vector", NRM_FLOW_NONE, 0, 2, 1 },
+	{ "lock incl (%rax)", "f0ff00", "atomic", NRM_FLOW_NONE, NRM_FACT_LOAD | NRM_FACT_STORE, 1,
 	  1 },
-	{ "rep stosb", "f3aa", NRM_FLOW_NONE, "string", NRM_FACT_STORE, 4, 2 },
-	{ "jne .+0x20", "751e", NRM_FLOW_CONDITIONAL, "branch",
+	{ "rep stosb", "f3aa", "string", NRM_FLOW_NONE, NRM_FACT_STORE, 4, 2 },
+	{ "jne .+0x20", "751e", "branch", NRM_FLOW_CONDITIONAL,
 	  NRM_FACT_TARGET | NRM_FACT_CONDITIONAL, 1, 0 },
-	{ "jmp .+0x20", "eb1e", NRM_FLOW_JUMP, "branch", NRM_FACT_TARGET, 0, 0 },
-	{ "jmp *%rax", "ffe0", NRM_FLOW_INDIRECT_JUMP, "branch", 0, 1, 0 },
-	{ "call .+0x20", "e81b000000", NRM_FLOW_CALL, "branch", NRM_FACT_TARGET | NRM_FACT_STORE, 1,
+	{ "jmp .+0x20", "eb1e", "branch", NRM_FLOW_JUMP, NRM_FACT_TARGET, 0, 0 },
+	{ "jmp *%rax", "ffe0", "branch", NRM_FLOW_INDIRECT_JUMP, 0, 1, 0 },
+	{ "call .+0x20", "e81b000000", "branch", NRM_FLOW_CALL, NRM_FACT_TARGET | NRM_FACT_STORE, 1,
 	  1 },
-	{ "call *%rax", "ffd0", NRM_FLOW_INDIRECT_CALL, "branch", NRM_FACT_STORE, 2, 1 },
-	{ "ret", "c3", NRM_FLOW_RETURN, "branch", NRM_FACT_LOAD, 1, 1 },
-	{ "syscall", "0f05", NRM_FLOW_SYSCALL, "system", 0, 0, 5 },
-	{ "ud2", "0f0b", NRM_FLOW_TRAP, "system", 0, 0, 0 },
+	{ "call *%rax", "ffd0", "branch", NRM_FLOW_INDIRECT_CALL, NRM_FACT_STORE, 2, 1 },
+	{ "ret", "c3", "branch", NRM_FLOW_RETURN, NRM_FACT_LOAD, 1, 1 },
+	{ "syscall", "0f05", "system", NRM_FLOW_SYSCALL, 0, 0, 5 },
+	{ "ud2", "0f0b", "system", NRM_FLOW_TRAP, 0, 0, 0 },
 };
 
 START_TEST(facts_describe_an_instruction)

@@ -173,7 +173,8 @@ static void serve_ring(struct qemu_engine *engine, unsigned int slot, uint32_t s
 		/* Nobody will empty this ring again, so its writer must not wait for that. */
 		QEMU_STORE(engine->shared->processes[owner].epoch, QEMU_EPOCH_FINISHED);
 		recording_notice(engine->recording,
-				 "process %d wrote over its trace buffer and ran on untraced", process->pid);
+				 "process %d wrote over its trace buffer and ran on untraced",
+				 process->pid);
 	}
 }
 

@@ -26,8 +26,7 @@ NAMED int widths(void)
 	__atomic_fetch_add(&shared.bytes[1], 3, __ATOMIC_SEQ_CST);
 	__atomic_fetch_or(&shared.halves[1], 0x8001, __ATOMIC_SEQ_CST);
 	return !shared.bytes[0] && shared.bytes[1] == 2 && !shared.bytes[2] && !shared.halves[0] &&
-	       shared.halves[1] == 0x8001 && 
-	       !__sync_bool_compare_and_swap(&shared.counter, 1, 2);
+	       shared.halves[1] == 0x8001 && !__sync_bool_compare_and_swap(&shared.counter, 1, 2);
 }
 
 /* Pops a list in the way that relies on the reservation, not on the head's value alone. */

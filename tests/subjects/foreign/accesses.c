@@ -17,7 +17,7 @@ __attribute__((noinline)) static void special(char *at)
 		"li 10,0; lxvl 0,%0,10; lxvp 2,32(%0); lq 10,16(%0); ldbrx 10,%0,9\n"
 		"pld 10,4660(%0); pstw 10,100(%0); plwz 10,4(0),1; mr 11,%0; stdu 9,8(11)\n"
 		/* Without a reservation, and with one whose sequence leaves early. */
-		"stdcx. 9,0,%0; lwarx 10,0,%0; cmpw 10,10; beq 1f; stwcx. 10,0,%0\n"
+		"stdcx. 9,0,%0; lwarx 10,0,%0; cmpw 10,10; beq 1f; stwcx. 10,0,%0; nop\n"
 		"1: .rept 300; lbz 10,1(%0); .endr; dcbz 0,%0\n"
 		".machine pop"
 		:

@@ -138,8 +138,8 @@ struct nrm_error *output_open_as(const char *path, const char *suffix, struct ou
 	file->name = g_strdup(standard ? "standard output" : path);
 	if (standard)
 		file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-	else if (output_is_stream(path))
-		file->fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	else if (output_is_stream(path)) /* fs.protected_fifos applies only with O_CREAT. */
+		file->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
 	else
 		file->fd = open_draft(file, path);
 

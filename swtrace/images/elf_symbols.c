@@ -115,7 +115,7 @@ static Elf_Scn *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
 
 static bool add_section(struct elf_image *image, Elf *elf, uint32_t type)
 {
-	GElf_Shdr header;
+	GElf_Shdr header = { 0 };
 	struct table table = { .elf = elf, .dynamic = type == SHT_DYNSYM };
 
 	table.symbols = elf_getdata(section_of_type(elf, type, &header), NULL);

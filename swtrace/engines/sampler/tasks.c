@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/engines/sampler/tasks.h"
 
-#include <string.h>
-
 /* In a whole system, samples of an exiting thread still come after the record of its exit. */
 #define LINGER_NS 100000000
 
@@ -115,7 +113,7 @@ struct process *tasks_adopt(struct tasks *tasks, pid_t pid, bool with_maps)
 	g_autoptr(GArray) tids = proc_threads(pid);
 
 	if (!proc_state(pid, pid, process->name))
-		strcpy(process->name, pid ? "unknown" : "idle");
+		g_strlcpy(process->name, pid ? "unknown" : "idle", PROC_NAME_SIZE);
 	for (size_t i = 0; i < tids->len; i++) {
 		pid_t tid = g_array_index(tids, pid_t, i);
 
@@ -175,7 +173,7 @@ static void apply_fork(struct tasks *tasks, const struct record *record)
 	if (!process) {
 		process = add_process(tasks, record->pid);
 		process->recorded = parent->process->recorded;
-		strcpy(process->name, parent->name);
+		g_strlcpy(process->name, parent->name, PROC_NAME_SIZE);
 		images_fork(tasks->images, record->parent.pid, record->pid);
 	}
 	child = add_thread(tasks, process, record->tid, parent->name);
@@ -204,7 +202,7 @@ static void apply_name(struct tasks *tasks, const struct record *record)
 
 	g_strlcpy(thread->name, record->name, sizeof(thread->name));
 	if (thread->tid == thread->process->pid)
-		strcpy(thread->process->name, thread->name);
+		g_strlcpy(thread->process->name, thread->name, PROC_NAME_SIZE);
 	if (thread->waits.task)
 		store_task_name(thread->waits.task, thread->process->name, thread->name);
 }

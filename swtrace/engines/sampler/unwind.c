@@ -94,15 +94,14 @@ static enum call_match match_return(struct unwinder *unwinder, uint64_t address,
 static bool return_at_once(struct unwinder *unwinder, const struct site *site,
 			   struct registers *registers)
 {
-	uint64_t stack = registers->value[sampler_arch.stack_slot], address;
+	uint64_t stack = registers->value[sampler_arch.stack_slot];
+	uint64_t address = registers->value[sampler_arch.return_slot];
 
 	if (site->is_return)
 		return false;
 	if (sampler_arch.call_pushes ? !read_copy(unwinder, stack, &address)
 				     : !register_known(registers, sampler_arch.return_slot))
 		return false;
-	if (!sampler_arch.call_pushes)
-		address = registers->value[sampler_arch.return_slot];
 	if (match_return(unwinder, address, site) == CALL_IMPOSSIBLE)
 		return false;
 	registers->pc = address;

@@ -102,7 +102,7 @@ FUNCTION static void big_frame(long bytes)
 	for (long i = 0; i < bytes; i += 1024)
 		room[i] = 1;
 	hot(length);
-	sink += room[0];
+	room[0] = 0;
 }
 
 static void frame(void)

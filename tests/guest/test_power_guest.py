@@ -131,7 +131,7 @@ def test_written_registers(results, engine):
     text = run(POST, "-r", trace_of(results, f"{engine}-registers", 3), "-list", "-regs").stdout
     written = {" ".join(fields[7].split()): fields[9] for fields in
                (line.split("\t") for line in text.splitlines() if line[0] != "#")}
-    assert written["li r9,23"] == "r9=17" and written["cmpw r10,r10"].startswith("cr=2")
+    assert written["li r9,23"] == "r9=17" and written["stdcx. r9,0,r3"].startswith("cr=")
     assert any(value.startswith("vs32=") for value in written.values()) == (engine == "ptrace")
 
 

@@ -15,6 +15,7 @@ def work():
 
 def prepare(guest):
     guest.count_instructions()
+    guest.qemu_options += ["-cpu", "qemu64,+smap,+smep"]
     guest.program(work())
     guest.program(subject("driver/classic.c", "-static", BUILD / "lib/libperfutil.a"))
     if guest.kernel.release.startswith("6.12"):

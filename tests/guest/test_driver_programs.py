@@ -36,7 +36,8 @@ def exact_subjects():
 
 
 def prepare(guest):
-    guest.qemu_options += ["-cpu", "max,la57=off"]
+    # QEMU 7.2 reads the stack of a far return with the kernel's rights, which SMAP refuses.
+    guest.qemu_options += ["-cpu", "max,la57=off,smap=off"]
     for case in CASES.values():
         for name, path in case.programs().items():
             guest.program(path, f"/bin/{name}")

@@ -13,10 +13,13 @@
 #define PI_STEPS_PER_BUDGET_CHECK 256
 /* With fewer steps than this between preemptions, the scheduler itself uses up the time slice. */
 #define PI_MIN_STEPS_PER_SLICE 4096
+/* The same can happen with more steps, where the scheduler is long, as in a debugging kernel. */
+#define PI_MAX_PREEMPTIONS 64
 
 struct pi_budget {
 	u32 steps; /* Since it entered the kernel. */
 	u32 preempted_at; /* The same, at its last preemption. */
+	u32 preemptions;
 	u64 yielded_at; /* When stepping last kept nothing else from running. */
 };
 
@@ -48,7 +51,7 @@ static inline bool pi_budget_preempted(struct pi_budget *budget)
 			budget->steps - budget->preempted_at < PI_MIN_STEPS_PER_SLICE;
 
 	budget->preempted_at = budget->steps;
-	return too_soon;
+	return too_soon || ++budget->preemptions > PI_MAX_PREEMPTIONS;
 }
 
 #endif

@@ -63,11 +63,11 @@ static void on_signal(void *unused, int signal, struct kernel_siginfo *info,
 		return;
 	pi_arch_leave_user(task, false);
 	pi_arch_signal(task, handled);
-	if (handled && pi_task_recording(task)) {
-		pi_record(task, PITRACE_SIGNAL, 0, signal,
+	if (pi_task_recording(task))
+		pi_record(task, handled ? PITRACE_SIGNAL : PITRACE_UNHANDLED_SIGNAL, 0, signal,
 			  instruction_pointer(task_pt_regs(current)));
+	if (handled)
 		pi_probe_step_kernel(&probe);
-	}
 	pi_probe_leave(&probe);
 }
 

@@ -106,6 +106,7 @@ enum pitrace_kind {
 	PITRACE_SWITCH_IN, /* CPU */
 	PITRACE_GAP, /* enum pitrace_gap, instructions missing or 0 */
 	PITRACE_OWN_CALL, /* return address; the kernel called the driver, which is left out */
+	PITRACE_UNHANDLED_SIGNAL, /* signal, interrupted address */
 };
 
 enum pitrace_record_flag {

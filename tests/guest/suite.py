@@ -18,7 +18,9 @@ from guest.kernels import debian_kernel, locked
 from guest.vm import Guest
 
 BUILT_IN = "builtin"
-KERNELS = ("6.1", "6.12", BUILT_IN)
+# Under lockdep and KASAN a call takes many times the steps, so only chosen tests run there.
+STOCK = ("6.1", "6.12")
+ALL_KERNELS = (*STOCK, BUILT_IN)
 SLOW_BOOT_SECONDS = 3 * 3600  # It may include building the kernel.
 PRELUDE = """
 await() { until eval "$1"; do sleep 0.1; done; }
@@ -36,7 +38,7 @@ Job = namedtuple("Job", "suite kernel name text user")
 class Suite:
     """`default` names the kernels of the default run; the others are slow."""
 
-    def __init__(self, name, prepare, default=("6.1", "6.12"), kernels=KERNELS):
+    def __init__(self, name, prepare, default=STOCK, kernels=STOCK):
         self.name = name
         self.prepare = prepare
         self.default = default

@@ -10,10 +10,11 @@ SESSION = """
 mount --bind var /var/lib
 PATH={dkms}/usr/sbin:$PATH:/usr/sbin:/sbin
 trees="--sourcetree $PWD/usr/src --installtree $PWD/modules --no-depmod"
-dkms install $trees -k {old} pitrace/$(ls usr/src | sed 's/pitrace-//')
+dkms install $trees -k {old} --kernelsourcedir $PWD/modules/{old}/build \\
+    pitrace/$(ls usr/src | sed 's/pitrace-//')
 [ ! -e modules/{new}/updates ]
 # What Debian's hook runs after it has installed a kernel.
-dkms autoinstall $trees -k {new}
+dkms autoinstall $trees -k {new} --kernelsourcedir $PWD/modules/{new}/build
 dkms status $trees
 """
 

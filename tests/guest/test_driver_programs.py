@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 """User code under the driver: the programs that trip tracers, Valgrind's record, and gdb."""
+import encodings
 import functools
 import os
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +105,9 @@ def test_instruction_after_mov_ss_and_registers(result):
 
 def prepare_gdb(guest):
     guest.program("gdb")
+    # Its Python does not start without these.
+    for path in Path(encodings.__file__).parent.glob("*.py"):
+        guest.file(path)
     guest.program(subject("driver/kernel_work.c", "-static"))
 
 

@@ -3,11 +3,10 @@
 the kernel warns, and the suite when the driver then leaks or cannot be unloaded."""
 import re
 
-from guest.suite import Suite
-from harness import stats, subject
-from tracing import Trace
+from guest.suite import ALL_KERNELS, BUILT_IN, Suite
+from harness import instructions, stats, subject
+from tracing import Trace, function_of
 
-STOCK = ("6.1", "6.12")
 HOG = """
 sh -c 'while :; do :; done' &
 hog=$!
@@ -29,12 +28,13 @@ def prepare(guest):
 suite = Suite("safety", prepare, default=("6.12",))
 
 
-@suite.runs("requests bad", user=True)
+@suite.runs("requests bad", user=True, kernels=ALL_KERNELS)
 def test_every_argument_is_checked(result):
     assert result.stdout == "checked\n"
 
 
-@suite.runs(f"SEED=1 requests random; SEED=2 {AS_USER} requests random" + IDLE)
+@suite.runs(f"SEED=1 requests random; SEED=2 {AS_USER} requests random" + IDLE,
+            kernels=ALL_KERNELS)
 def test_random_requests(result):
     counts = [int(line.split()[0]) for line in result.stdout.splitlines()]
     assert len(counts) == 2 and min(counts) > 20
@@ -57,7 +57,7 @@ def permitted(text):
     return {row[0] for row in rows if row[1] == "1"}
 
 
-@suite.runs("requests compare; requests proc")
+@suite.runs("requests compare; requests proc", kernels=ALL_KERNELS)
 def test_permits_what_ptrace_permits(result):
     assert permitted(result.stdout) == {"same-user", "inviting", "by-root", "child", "original"}
 
@@ -108,17 +108,30 @@ def test_pid_namespace(result):
     assert len(pids) == 2 and max(pids) < min(50, int(result.stdout))
 
 
+@suite.runs("""
+[ ! -e /proc/modules ]
+grep -q 'debug_locks: *1' /proc/lockdep_stats
+swtrace run --function get_pid -- kernel_work writes
+swtrace run --kernel-function __task_pid_nr_ns -o kprobe.nrm2 -- kernel_work writes""",
+            kernels=(BUILT_IN,))
+def test_tracing_without_modules(result):
+    for name in ("swtrace", "kprobe"):
+        assert "__task_pid_nr_ns" in map(function_of, instructions(result.folder / f"{name}.nrm2"))
+
+
 def check_cycles(result, wanted):
     cycles, stored = map(int, re.findall(r"\d+", result.stdout))
     assert cycles == wanted and stored > 1000 * wanted
 
 
-@suite.runs(HOG + "SEED=5 COUNT=90 storm cycles" + IDLE)
+@suite.runs(HOG + "SEED=5 COUNT=90 storm cycles" + IDLE,
+            kernels=ALL_KERNELS)
 def test_attach_cycles(result):
     check_cycles(result, 90)
 
 
-@suite.runs(HOG + "SEED=2 COUNT=9 storm kills" + IDLE)
+@suite.runs(HOG + "SEED=2 COUNT=9 storm kills" + IDLE,
+            kernels=ALL_KERNELS)
 def test_collector_and_target_are_killed(result):
     assert result.stdout == "9 kills\n"
 
@@ -147,7 +160,8 @@ def test_many_more_kills(result):
 @suite.runs(HOG + """
 online=/sys/devices/system/cpu/cpu1/online
 until [ -e done ]; do echo 0 >$online; echo 1 >$online; echo plugged >>log; sleep 0.1; done &
-until [ "$(wc -l <log)" -ge 5 ]; do SEED=4 COUNT=60 storm cycles; done""", slow=True)
+until [ "$(wc -l <log)" -ge 5 ]; do SEED=4 COUNT=60 storm cycles; done""", slow=True,
+            kernels=ALL_KERNELS)
 def test_cpu_hotplug(result):
     assert "60 cycles" in result.stdout and "plugged\n" * 5 in (result.folder / "log").read_text()
 
@@ -187,7 +201,7 @@ touch go; wait $target
 pi_load.sh --group other
 fails su user -c 'PITRACE_DIR=/tmp/own swtrace run --engine driver --user-only -o /tmp/x -- true'
 su other -c 'requests counts'
-pi_unload.sh; pi_load.sh; pi_load.sh""", kernels=STOCK)
+pi_unload.sh; pi_load.sh; pi_load.sh""")
 def test_unloading_while_in_use(result):
     assert "the driver is in use" in result.stderr
     assert "the pitrace driver is not loaded; run pi_load.sh as root" in result.stderr
@@ -195,7 +209,7 @@ def test_unloading_while_in_use(result):
     assert result.stdout.endswith("0 sessions 0 tasks\n")
 
 
-@suite.runs("fails pi_load.sh; fails pi_unload.sh; pi_load.sh --help", user=True, kernels=STOCK)
+@suite.runs("fails pi_load.sh; fails pi_unload.sh; pi_load.sh --help", user=True)
 def test_scripts_need_root(result):
     assert result.stderr.count("needs root") == 2 and result.stdout.startswith("usage:")
 
@@ -227,16 +241,16 @@ def check_yama(result, scope, allowed):
             assert setting in message and not (result.folder / f"{engine}.nrm2").exists()
 
 
-@suite.runs(YAMA % 1, kernels=STOCK)
+@suite.runs(YAMA % 1)
 def test_yama_scope_1(result):
     check_yama(result, 1, {"inviting", "by-root", "child"})
 
 
-@suite.runs(YAMA % 2, kernels=STOCK, slow=True)
+@suite.runs(YAMA % 2, slow=True)
 def test_yama_scope_2(result):
     check_yama(result, 2, {"by-root"})
 
 
-@suite.runs(YAMA % 3, kernels=STOCK)
+@suite.runs(YAMA % 3)
 def test_yama_scope_3(result):
     check_yama(result, 3, set())

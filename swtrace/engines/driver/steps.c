@@ -343,21 +343,20 @@ static bool resume(struct steps *steps, struct execution *execution, uint64_t ad
 }
 
 /* A breakpoint, or an instruction that the kernel emulates, completes without a trap of ours. */
-static void interrupt_user(struct steps *steps, uint64_t address)
+void steps_reached(struct steps *steps, uint64_t address)
 {
 	struct execution *pending = &steps->pending[false];
 
 	if (pending->insn && pending->insn->facts.length && address == end_of(pending->insn))
 		complete(steps, pending, address);
-	else
-		suspend(steps, pending);
 }
 
 static void return_to_user(struct steps *steps, uint64_t address)
 {
 	const struct driver_state state = current_state(steps, steps->registers);
 
-	interrupt_user(steps, address);
+	steps_reached(steps, address);
+	suspend(steps, &steps->pending[false]);
 	if (steps->awaiting_result && !steps->held_count)
 		store_registers(steps, steps->awaiting_result, &state);
 	g_clear_pointer(&steps->awaiting_result, g_rc_box_release);

@@ -24,6 +24,8 @@ void steps_vectors(struct steps *steps, const void *data, size_t size);
 void steps_late_code(struct steps *steps, const uint8_t *code, size_t size);
 void steps_syscall(struct steps *steps, uint64_t number);
 void steps_signal(struct steps *steps, uint64_t signal, uint64_t address);
+/* User code has come to `address`, and may never go on. */
+void steps_reached(struct steps *steps, uint64_t address);
 /* The pending kernel instruction does not come next. */
 void steps_divert(struct steps *steps);
 /* Records are missing, so neither pending instruction can be followed up. */

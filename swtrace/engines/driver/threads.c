@@ -347,6 +347,9 @@ static void take_ordered_event(struct thread *thread, const struct pitrace_event
 	case PITRACE_SIGNAL:
 		steps_signal(thread->steps, numbers[0], numbers[1]);
 		break;
+	case PITRACE_UNHANDLED_SIGNAL:
+		steps_reached(thread->steps, numbers[1]);
+		break;
 	case PITRACE_FAULT:
 		transition(thread, NRM_TRANSITION_FAULT, numbers[0], numbers[1]);
 		break;

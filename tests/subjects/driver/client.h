@@ -10,6 +10,14 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
+static inline int setting(const char *name)
+{
+	const char *text = getenv(name);
+
+	REQUIRE(text);
+	return (int)strtol(text, NULL, 10);
+}
+
 static inline int open_device(void)
 {
 	int fd = open(PITRACE_DEVICE, O_RDWR);

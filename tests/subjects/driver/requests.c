@@ -171,7 +171,7 @@ static void random_request(int *fd)
 /* Two processes share the open files, so requests race too. */
 static void random_requests(void)
 {
-	long seed = atol(getenv("SEED"));
+	long seed = setting("SEED");
 	int keeper = open_session(0);
 	pid_t twin;
 

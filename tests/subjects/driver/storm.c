@@ -15,6 +15,7 @@ static pid_t targets[TARGETS];
 
 static void check_frame(int number, siginfo_t *info, void *context)
 {
+	(void)number, (void)info;
 	REQUIRE(!(REGISTER(context, EFL) & TRAP_FLAG));
 }
 
@@ -35,7 +36,7 @@ static void check_flags(void)
 static void *do_nothing(void *unused)
 {
 	check_flags();
-	return NULL;
+	return unused;
 }
 
 static void *keep_checking(void *unused)
@@ -45,7 +46,7 @@ static void *keep_checking(void *unused)
 			check_flags();
 		usleep(500);
 	}
-	return NULL;
+	return unused;
 }
 
 static void one_round(int zero)
@@ -98,7 +99,7 @@ static void start_target(int index)
 
 static void begin(void)
 {
-	srandom(atol(getenv("SEED")));
+	srandom(setting("SEED"));
 	shared = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	REQUIRE(shared != MAP_FAILED);
 	for (int i = 0; i < TARGETS; i++)
@@ -152,7 +153,7 @@ static void collect(int fd, struct pitrace_consume *progress, int pauses)
 static void cycles(void)
 {
 	struct pitrace_consume progress[3] = { 0 };
-	int count = atoi(getenv("COUNT"));
+	int count = setting("COUNT");
 	int fds[3];
 
 	begin();
@@ -200,7 +201,7 @@ static pid_t start_collector(int number)
 
 static void kills(void)
 {
-	int count = atoi(getenv("COUNT"));
+	int count = setting("COUNT");
 
 	begin();
 	for (int i = 0; i < count; i++) {

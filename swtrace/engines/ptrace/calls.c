@@ -75,7 +75,7 @@ void call_undo_interruption(struct thread *thread)
 
 bool call_will_restart(const struct thread *thread)
 {
-	int64_t code = -cpu_call_result(&thread->cpu);
+	uint64_t code = -(uint64_t)cpu_call_result(&thread->cpu);
 	struct system_call call;
 
 	if (code != ERESTARTSYS && code != ERESTARTNOINTR && code != ERESTARTNOHAND &&

@@ -95,7 +95,8 @@ static void add_region(struct regions *regions, const struct nrm_event *event)
 		region.name = g_intern_string(name);
 		if (event->map.file_offset && below && below->name == region.name)
 			region.origin = below->origin;
-	} else if (below && below->end == start && below->kind == REGION_NAMED && below->writable) {
+	} else if (below && below->end == start && below->kind == REGION_NAMED && below->writable &&
+		   region.writable) {
 		region.name = below->name;
 		region.origin = below->origin;
 	}

@@ -1,9 +1,15 @@
 # SPDX-License-Identifier: MIT
 import os
+import signal
 
 import pytest
 
 from harness import BIN, ROOT
+
+# A shell starts background jobs with these ignored, which every command would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGQUIT, signal.SIGHUP):
+    signal.signal(number, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

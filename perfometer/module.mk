@@ -26,6 +26,11 @@ $(BUILD)/obj/swtrace/monitor/papi_presets.o: PROJECT_CPPFLAGS += -DHAVE_PAPI
 TIDY_FLAGS += -DHAVE_PAPI
 endif
 
+# So that installing PAPI after a first build takes effect.
+$(BUILD)/obj/swtrace/monitor/papi_presets.o: $(BUILD)/obj/papi-$(PAPI).choice
+$(BUILD)/obj/papi-$(PAPI).choice: $(if $(wildcard $(BUILD)/obj/papi-$(PAPI).choice),,FORCE)
+	@mkdir -p $(@D) && rm -f $(@D)/papi-*.choice && touch $@
+
 # `make MPICC=` builds no library for MPI.
 ifeq ($(origin MPICC),undefined)
 MPICC := $(if $(filter $(shell uname -m | sed s/^ppc/powerpc/),$(HOST_ARCH)),$(shell command -v mpicc))

@@ -10,6 +10,8 @@
 
 #define WAKE_SIGNAL (SIGRTMIN + 3)
 #define WAKE_INTERVAL_US 2000
+#define POLL_NS 150000
+#define WAITS_AFTER_FAILED_POLL 64
 
 enum request_kind {
 	REQUEST_NONE,
@@ -24,6 +26,7 @@ struct service {
 	pthread_t thread;
 	int news; /* An eventfd. */
 	bool told_done;
+	unsigned int waits_without_polling;
 	gint targets;
 	gint function_missing;
 
@@ -102,6 +105,25 @@ static void await_request(struct service *service)
 }
 
 /*
+ * A step ends sooner than a sleeping CPU wakes. Where polling fails, as when the target needs this
+ * CPU or runs freely, it is tried only now and then. Returns as waitpid() with WNOHANG does.
+ */
+static pid_t poll_for_step(struct service *service, int *status, int flags)
+{
+	pid_t tid = 0;
+
+	if (service->waits_without_polling) {
+		service->waits_without_polling--;
+		return 0;
+	}
+	for (uint64_t end = nrm_now() + POLL_NS; !tid && nrm_now() < end;)
+		tid = waitpid(-1, status, flags | WNOHANG);
+	if (!tid)
+		service->waits_without_polling = WAITS_AFTER_FAILED_POLL;
+	return tid;
+}
+
+/*
  * Collects every stop that is ready before it handles any: waitpid() favours some threads, which
  * could otherwise starve the rest.
  */
@@ -115,6 +137,8 @@ static void await_stops(struct service *service)
 	while (!tid && tracer->accelerator && tracer->accelerator->poll(tracer) &&
 	       g_atomic_int_get(&service->request) == REQUEST_NONE)
 		tid = waitpid(-1, &status, flags | WNOHANG);
+	if (!tid && !tracer->accelerator)
+		tid = poll_for_step(service, &status, flags);
 	if (!tid)
 		tid = waitpid(-1, &status, flags);
 	if (tid < 0 && errno == ECHILD)

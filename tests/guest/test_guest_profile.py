@@ -15,7 +15,8 @@ swtrace profile --engine {} --all {} -- sh -c 'busy kernel 200; kill '$!'; sleep
 
 def boot(series, folder, root=None, user=None):
     """Runs the scripts between loading and unloading the driver."""
-    guest = Guest(debian_kernel(series))
+    # Linux 6.1 does not get through its boot with two CPUs on the counted clock below.
+    guest = Guest(debian_kernel(series), cpus=1 if series == "6.1" else 2)
     # A clock of 4 ns an instruction: a guest that waits for the host would miss its ticks.
     guest.qemu_options += ["-icount", "shift=2,sleep=off"]
     for name, path in programs().items():

@@ -13,10 +13,9 @@ WHOLE_SYSTEM = """busy split 60000 &
 swtrace profile --engine {} --all {} -- sh -c 'busy kernel 200; kill '$!'; sleep 0.8'"""
 
 
-def boot(series, folder, root=None, user=None):
+def boot(series, folder, root=None, user=None, cpus=2):
     """Runs the scripts between loading and unloading the driver."""
-    # Linux 6.1 does not get through its boot with two CPUs on the counted clock below.
-    guest = Guest(debian_kernel(series), cpus=1 if series == "6.1" else 2)
+    guest = Guest(debian_kernel(series), cpus=cpus)
     # A clock of 4 ns an instruction: a guest that waits for the host would miss its ticks.
     guest.qemu_options += ["-icount", "shift=2,sleep=off"]
     for name, path in programs().items():
@@ -53,7 +52,8 @@ def slow(*values):
 ])
 def test_known_profiles(series, as_root, as_user, tmp_path):
     people = {"root": as_root, "user": as_user}
-    results = boot(series, tmp_path, **{
+    # Emulated CPUs take turns on one counted clock, so a second one would use up the first's time.
+    results = boot(series, tmp_path, cpus=1, **{
         who: {f"{who}-{name}": script_of(name, "driver", "/bin") for name in names}
         for who, names in people.items()})
     for who, names in people.items():

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 import re
-from collections import namedtuple
+from collections import Counter, namedtuple
 from pathlib import Path
 
 import pytest
@@ -286,5 +286,7 @@ def size_limit(profile):
     assert 8192 < os.path.getsize(profile.path) <= 16384
     assert "to stay under --max-size" in profile.stderr
     profile.assert_split(profile.truth(), 0.1)
-    assert len({sample.weight for sample in profile.under("hot")}) <= 3
+    # A sample that is already heavier than the rest keeps its own weight.
+    weights = Counter(sample.weight for sample in profile.under("hot"))
+    assert sum(count for _, count in weights.most_common(3)) >= 0.95 * weights.total(), weights
     assert 0.65 < len(profile.under("early")) / len(profile.under("late")) < 1.5

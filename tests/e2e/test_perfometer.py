@@ -205,7 +205,7 @@ def test_metrics_switch_while_it_runs(lab):
 def test_an_unavailable_metric_says_why_and_has_no_value(lab):
     wanted = ["cycles", "ipc", "migrations", "PAPI_NONESUCH"]
     script = lab.script(subject("perfometer_deny_events.c"), PERFOMETER_METRICS=",".join(wanted))
-    script.send("start", "burn 0.05", "stop")
+    script.send("start", "burn 0.5", "stop")
     server = lab.server("-f", "r.nrm2", "-metric", "cpu", script.port)
     server.wait_state("ended")
     for name in wanted:

@@ -43,7 +43,7 @@ void images_unmap(struct images *images, pid_t pid, uint64_t start, uint64_t end
 void images_list(struct images *images, pid_t pid, images_change_fn *each, void *context);
 /* Keeps a range that an engine put into the process out of every later refresh. */
 void images_hide(struct images *images, pid_t pid, uint64_t start, uint64_t end);
-/* The child starts with its parent's regions and mapping ids. */
+/* The child starts with its parent's regions and places. */
 void images_fork(struct images *images, pid_t parent, pid_t child);
 /* At exec and at exit. */
 void images_forget(struct images *images, pid_t pid);
@@ -59,6 +59,17 @@ void images_name(struct images *images, uint32_t mapping, uint64_t address);
 /* Reads the kernel's symbols now, without holding up other calls. */
 void images_load_kernel(struct images *images);
 
+/*
+ * A place is a mapping that the trace does not hold yet, and may never need: a profile unwinds
+ * through many that no kept sample touches. Places have numbers of their own; 0 is none.
+ */
+uint32_t images_place(struct images *images, pid_t pid, uint64_t address);
+/* Returns its mapping id. */
+uint32_t images_store_place(struct images *images, uint32_t place);
+/* What storing it would write. The module's texts live as long as `images`. */
+void images_describe_place(struct images *images, uint32_t place, struct nrm_mapping *mapping,
+			   struct nrm_module *module);
+
 struct image_function {
 	uint64_t start; /* At run time. */
 	uint64_t size; /* 0 when there is none. */
@@ -66,13 +77,13 @@ struct image_function {
 };
 
 /* The function of a file or of the kernel that holds a run-time address. Stores nothing. */
-struct image_function images_function(struct images *images, uint32_t mapping, uint64_t address);
-/* The run-time address at which the mapping's file starts as a program, or 0. */
-uint64_t images_entry(struct images *images, uint32_t mapping);
+struct image_function images_function(struct images *images, uint32_t place, uint64_t address);
+/* The run-time address at which the place's file starts as a program, or 0. */
+uint64_t images_entry(struct images *images, uint32_t place);
 /* libdw's unwind rules at a run-time address, or NULL. Release them with free(). */
-struct Dwarf_Frame_s *images_frame(struct images *images, uint32_t mapping, uint64_t address);
-/* Copies the bytes that a mapping's file has at a run-time address. */
-bool images_read(struct images *images, uint32_t mapping, uint64_t address, void *buffer,
+struct Dwarf_Frame_s *images_frame(struct images *images, uint32_t place, uint64_t address);
+/* Copies the bytes that a place's file has at a run-time address. */
+bool images_read(struct images *images, uint32_t place, uint64_t address, void *buffer,
 		 size_t size);
 
 /*

@@ -170,7 +170,7 @@ void regions_inherit(GArray *now, const GArray *before)
 
 		if (old) {
 			region->module = old->module;
-			region->mapping = old->mapping;
+			region->place = old->place;
 		}
 	}
 }

@@ -10,7 +10,7 @@ struct module;
 struct region {
 	struct image_region at;
 	struct module *module; /* NULL until needed. */
-	uint32_t mapping; /* 0 until needed. */
+	uint32_t place; /* 0 until needed. */
 	bool deleted;
 };
 
@@ -25,7 +25,7 @@ struct region *regions_put(GArray *regions, const struct region *region);
 void region_keep_path(struct region *region, GStringChunk *paths);
 /* Parses the text of /proc/PID/maps, which it overwrites. */
 GArray *regions_parse(char *text, GStringChunk *paths);
-/* Gives each new region that is part of an old one its module and mapping. */
+/* Gives each new region that is part of an old one its module and place. */
 void regions_inherit(GArray *now, const GArray *before);
 /* Appends (as struct nrm_event) what turns one address space into the other. */
 void regions_compare(const GArray *before, const GArray *now, GArray *events);

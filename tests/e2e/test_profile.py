@@ -139,10 +139,12 @@ def test_killed_target_keeps_its_samples(busy):
     assert Profile().under("hot") and "recorded" in done.stderr
 
 
-@within_sampling_error
 def test_many_short_processes_fit_the_size_limit():
-    profile("--max-size", "48K", "--", "sh", "-c", "for i in $(seq 300); do env true; done")
+    """Each has mappings of its own, and those of dropped samples must not take up the room."""
+    result = profile("--rate", "10000", "--max-size", "48K", "--", "sh", "-c",
+                     "for i in $(seq 300); do env true; done")
     assert os.path.getsize("swtrace.nrm2") <= 48 << 10
+    assert len(result.samples) >= 15
 
 
 @pytest.mark.parametrize("limit", [(), ("--max-size", "1M")])

@@ -40,7 +40,7 @@ chmod 1777 /dev/shm /tmp
 ip link set lo up 2>/dev/null
 for module in /modules/*; do [ ! -e "$module" ] || insmod "$module"; done
 script() {
-    echo "guest: $1"
+    echo "guest: $1, $(cut -d" " -f1 /proc/uptime) s after boot"
     mkdir "/out/$1" && chown "$2" "/out/$1" && cd "/out/$1"
     timeout -s KILL "$3" su "$2" -c "PATH=$PATH exec sh -e /scripts/$1" \\
         </dev/null >"/out/$1.stdout" 2>"/out/$1.stderr"

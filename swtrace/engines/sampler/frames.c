@@ -13,7 +13,7 @@ static int frame_equal(const void *left, const void *right)
 {
 	const struct frame *a = left, *b = right;
 
-	return a->caller == b->caller && a->address == b->address && a->mapping == b->mapping &&
+	return a->caller == b->caller && a->address == b->address && a->place == b->place &&
 	       a->flags == b->flags;
 }
 
@@ -22,10 +22,10 @@ GHashTable *frames_new(void)
 	return g_hash_table_new_full(frame_hash, frame_equal, g_free, NULL);
 }
 
-struct frame *frames_push(GHashTable *frames, struct frame *caller, uint32_t mapping,
-			  uint32_t flags, uint64_t address)
+struct frame *frames_push(GHashTable *frames, struct frame *caller, uint32_t place, uint32_t flags,
+			  uint64_t address)
 {
-	struct frame key = { caller, address, mapping, flags, 0, 0 };
+	struct frame key = { caller, address, place, flags, 0, 0 };
 	struct frame *frame = g_hash_table_lookup(frames, &key);
 
 	if (frame) {

@@ -9,7 +9,7 @@
 struct frame {
 	struct frame *caller;
 	uint64_t address;
-	uint32_t mapping; /* 0 in the kernel. */
+	uint32_t place; /* 0 in the kernel. */
 	uint32_t flags; /* enum nrm_frame_flag */
 	uint32_t id; /* In the trace, or 0. */
 	uint32_t references;
@@ -22,8 +22,8 @@ struct stack {
 
 GHashTable *frames_new(void);
 /* Takes over the caller's reference, and returns one. */
-struct frame *frames_push(GHashTable *frames, struct frame *caller, uint32_t mapping,
-			  uint32_t flags, uint64_t address);
+struct frame *frames_push(GHashTable *frames, struct frame *caller, uint32_t place, uint32_t flags,
+			  uint64_t address);
 /* Both accept NULL. */
 struct frame *frame_ref(struct frame *frame);
 void frame_unref(GHashTable *frames, struct frame *frame);

@@ -25,14 +25,14 @@ static unsigned int site_hash(const void *key)
 {
 	const struct site *site = key;
 
-	return (site->address + site->mapping) * 0x9e3779b97f4a7c15ULL >> 32;
+	return (site->address + site->place) * 0x9e3779b97f4a7c15ULL >> 32;
 }
 
 static int site_equal(const void *left, const void *right)
 {
 	const struct site *a = left, *b = right;
 
-	return a->address == b->address && a->mapping == b->mapping && a->is_return == b->is_return;
+	return a->address == b->address && a->place == b->place && a->is_return == b->is_return;
 }
 
 static void site_free(void *data)
@@ -58,12 +58,12 @@ void sites_free(struct sites *sites)
 
 static struct image_function function_of(struct sites *sites, const struct site *site)
 {
-	return images_function(sites->images, site->mapping, site->address - site->is_return);
+	return images_function(sites->images, site->place, site->address - site->is_return);
 }
 
 static bool is_outermost(struct sites *sites, const struct site *site)
 {
-	struct image_function here = images_function(sites->images, site->mapping, site->address);
+	struct image_function here = images_function(sites->images, site->place, site->address);
 	size_t length = strlen(here.name) - (g_str_has_suffix(here.name, ".abi0") ? 5 : 0);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(outermost_functions); i++)
@@ -74,7 +74,7 @@ static bool is_outermost(struct sites *sites, const struct site *site)
 		return false;
 	/* A made-up return address, as a coroutine has, or the stripped loader's first code. */
 	return (site->is_return && here.start == site->address) ||
-	       site->address - images_entry(sites->images, site->mapping) < LONGEST_ENTRY_CODE;
+	       site->address - images_entry(sites->images, site->place) < LONGEST_ENTRY_CODE;
 }
 
 struct site *sites_get(struct sites *sites, pid_t pid, uint64_t address, bool is_return)
@@ -82,14 +82,14 @@ struct site *sites_get(struct sites *sites, pid_t pid, uint64_t address, bool is
 	struct site key = { .address = address, .is_return = is_return }, *site;
 	Dwarf_Frame *frame;
 
-	key.mapping = images_mapping(sites->images, pid, address - is_return);
+	key.place = images_place(sites->images, pid, address - is_return);
 	site = g_hash_table_lookup(sites->table, &key);
 	if (site)
 		return site;
-	if (!key.mapping)
+	if (!key.place)
 		return NULL;
 	site = g_memdup2(&key, sizeof(key));
-	frame = images_frame(sites->images, site->mapping, address - is_return);
+	frame = images_frame(sites->images, site->place, address - is_return);
 	site->rules = frame ? rules_from_frame(frame) : NULL;
 	free(frame);
 	site->outermost = is_outermost(sites, site);
@@ -102,8 +102,8 @@ static void examine_call(struct sites *sites, struct site *site)
 	uint8_t code[LONGEST_CALL];
 
 	site->call_examined = true;
-	site->follows_call = !images_read(sites->images, site->mapping,
-					  site->address - sizeof(code), code, sizeof(code));
+	site->follows_call = !images_read(sites->images, site->place, site->address - sizeof(code),
+					  code, sizeof(code));
 	for (const uint8_t *length = sampler_arch.call_lengths; *length && !site->follows_call;
 	     length++) {
 		struct nrm_facts facts;
@@ -119,7 +119,7 @@ static void examine_call(struct sites *sites, struct site *site)
 }
 
 /* A stub, a tail call or a jump to cold code leaves no frame of the function that was called. */
-static enum call_match match_jumps(struct sites *sites, uint32_t mapping,
+static enum call_match match_jumps(struct sites *sites, uint32_t place,
 				   const struct image_function *from,
 				   const struct image_function *to)
 {
@@ -128,7 +128,7 @@ static enum call_match match_jumps(struct sites *sites, uint32_t mapping,
 	uint8_t code[LONGEST_SEARCHED_FUNCTION];
 	struct nrm_facts facts;
 
-	if (!size || !images_read(sites->images, mapping, from->start, code, size))
+	if (!size || !images_read(sites->images, place, from->start, code, size))
 		return CALL_POSSIBLE;
 	if (g_str_has_suffix(from->name, "@plt"))
 		return CALL_POSSIBLE;
@@ -167,8 +167,8 @@ enum call_match sites_match_call(struct sites *sites, struct site *caller,
 		return CALL_MATCHES;
 	if (caller->reached == running.start)
 		return CALL_POSSIBLE;
-	called = images_function(sites->images, caller->mapping, caller->call_target);
-	match = match_jumps(sites, caller->mapping, &called, &running);
+	called = images_function(sites->images, caller->place, caller->call_target);
+	match = match_jumps(sites, caller->place, &called, &running);
 	if (match != CALL_IMPOSSIBLE)
 		caller->reached = running.start;
 	return match;
@@ -184,7 +184,7 @@ uint64_t sites_frame_size(struct sites *sites, struct site *site)
 		return site->frame_size;
 	function = function_of(sites, site);
 	size = MIN(function.size, sizeof(code));
-	if (size && images_read(sites->images, site->mapping, function.start, code, size))
+	if (size && images_read(sites->images, site->place, function.start, code, size))
 		site->frame_size = arch_frame_size(code, size);
 	site->frame_measured = true;
 	return site->frame_size;

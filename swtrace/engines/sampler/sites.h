@@ -10,7 +10,7 @@ struct sites;
 
 struct site {
 	uint64_t address;
-	uint32_t mapping;
+	uint32_t place;
 	bool is_return;
 	bool outermost; /* Threads start here, though no rule says so. */
 	struct rules *rules; /* Or NULL. */

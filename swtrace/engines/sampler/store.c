@@ -110,9 +110,10 @@ static struct nrm_event event_of(const struct entry *entry, uint32_t frame)
 	return event;
 }
 
-static struct nrm_frame stored_form(struct store *store, const struct frame *frame, uint32_t caller)
+static struct nrm_frame stored_form(struct store *store, const struct frame *frame, uint32_t caller,
+				    uint32_t user_mapping)
 {
-	struct nrm_frame stored = { 0, caller, frame->mapping, frame->flags, frame->address };
+	struct nrm_frame stored = { 0, caller, user_mapping, frame->flags, frame->address };
 
 	if (frame->flags & NRM_FRAME_KERNEL)
 		stored.mapping = images_kernel_mapping(store->images, frame_lookup_address(frame));
@@ -126,7 +127,8 @@ static uint32_t define_frame(struct store *store, struct frame *frame)
 
 	if (!frame || frame->id)
 		return frame ? frame->id : 0;
-	stored = stored_form(store, frame, define_frame(store, frame->caller));
+	stored = stored_form(store, frame, define_frame(store, frame->caller),
+			     images_store_place(store->images, frame->place));
 	images_name(store->images, stored.mapping, frame_lookup_address(frame));
 	frame_ref(frame)->id = nrm_define_frame(recording_writer(store->recording), &stored);
 	return frame->id;
@@ -228,9 +230,28 @@ struct trial {
 	GHashTable *frames;
 	GHashTable *streams;
 	GHashTable *functions;
+	GHashTable *places;
+	GHashTable *module_paths;
 	uint32_t module;
 	uint64_t unnamed;
 };
+
+static uint32_t try_place(struct trial *trial, uint32_t place)
+{
+	uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(trial->places, GUINT_TO_POINTER(place)));
+	struct nrm_mapping mapping;
+	struct nrm_module module;
+
+	if (!place || id)
+		return id;
+	images_describe_place(trial->store->images, place, &mapping, &module);
+	if (g_hash_table_add(trial->module_paths, (void *)module.path))
+		trial->module = nrm_define_module(trial->writer, &module);
+	mapping.module = trial->module;
+	id = nrm_define_mapping(trial->writer, &mapping);
+	g_hash_table_insert(trial->places, GUINT_TO_POINTER(place), GUINT_TO_POINTER(id));
+	return id;
+}
 
 static uint32_t try_frame(struct trial *trial, const struct frame *frame)
 {
@@ -241,9 +262,9 @@ static uint32_t try_frame(struct trial *trial, const struct frame *frame)
 
 	if (!frame || id)
 		return id;
-	stored = stored_form(trial->store, frame, try_frame(trial, frame->caller));
-	function =
-		images_function(trial->store->images, stored.mapping, frame_lookup_address(frame));
+	stored = stored_form(trial->store, frame, try_frame(trial, frame->caller),
+			     try_place(trial, frame->place));
+	function = images_function(trial->store->images, frame->place, frame_lookup_address(frame));
 	symbol = (struct nrm_symbol){ 0, trial->module, function.start, function.size,
 				      function.name };
 	if (g_hash_table_add(trial->functions,
@@ -279,7 +300,9 @@ static uint64_t trial_size(struct store *store)
 	g_autoptr(GHashTable) frames = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) streams = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) functions = g_hash_table_new(NULL, NULL);
-	struct trial trial = { store, NULL, frames, streams, functions, 0, 0 };
+	g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) paths = g_hash_table_new(NULL, NULL);
+	struct trial trial = { store, NULL, frames, streams, functions, places, paths, 0, 0 };
 	const struct nrm_info info = { .arch = recording_options(store->recording)->arch };
 	int fd = memfd_create("trial", MFD_CLOEXEC);
 	struct nrm_error *error = nrm_writer_open(fd, &info, NULL, &trial.writer);

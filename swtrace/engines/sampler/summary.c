@@ -135,9 +135,9 @@ static void tell_thinning(const struct store_totals *store, struct recording *re
 				 "kept, evenly over the run and with their weights raised",
 				 store->kept, store->offered);
 	if (store->too_large)
-		recording_notice(recording,
-				 "the file may pass --max-size: its marks and the list of "
-				 "mapped files fill that much; raise the limit");
+		recording_notice(
+			recording,
+			"the file may pass --max-size: its marks fill that much; raise the limit");
 }
 
 void sampling_summary_store(const struct sampling_summary *summary, const struct source *source,

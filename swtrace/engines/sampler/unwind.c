@@ -218,8 +218,8 @@ static struct frame *push_site(struct unwinder *unwinder, struct frame *caller,
 	bool after_call = site->is_return && !site->outermost &&
 			  !(site->rules && rules_are_for_signal(site->rules));
 
-	return frames_push(unwinder->frames, caller, site->mapping,
-			   after_call ? NRM_FRAME_RETURN : 0, site->address);
+	return frames_push(unwinder->frames, caller, site->place, after_call ? NRM_FRAME_RETURN : 0,
+			   site->address);
 }
 
 static void unwind_user(struct unwinder *unwinder, struct unwound *result)

@@ -1,20 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* /dev/pitrace: copies arguments in and out, and hands them to the file's session. */
+/* /dev/pitrace: hands each request to the file's session. */
 #include <linux/miscdevice.h>
 #include <linux/module.h>
-#include <linux/uaccess.h>
 
 #include "access.h"
+#include "request.h"
 #include "sample.h"
 #include "task.h"
-
-union request {
-	struct pitrace_info info;
-	struct pitrace_create create;
-	struct pitrace_target target;
-	struct pitrace_consume consume;
-	struct pitrace_function function;
-};
 
 static struct pi_session *session_of(struct file *file)
 {
@@ -46,7 +38,7 @@ static int create(struct file *file, const struct pitrace_create *request)
 	return -EEXIST;
 }
 
-static int dispatch(struct file *file, unsigned int command, union request *request)
+static int dispatch(struct file *file, unsigned int command, union pi_request *request)
 {
 	struct pi_session *session = session_of(file);
 
@@ -70,26 +62,7 @@ static int dispatch(struct file *file, unsigned int command, union request *requ
 
 static long device_ioctl(struct file *file, unsigned int command, unsigned long argument)
 {
-	void __user *pointer = (void __user *)argument;
-	size_t size = _IOC_SIZE(command);
-	union request request;
-	int result;
-
-	if (_IOC_TYPE(command) != PITRACE_IOCTL_TYPE || size > sizeof(request))
-		return -ENOTTY;
-	memset(&request, 0, sizeof(request));
-	if ((_IOC_DIR(command) & _IOC_WRITE) && copy_from_user(&request, pointer, size))
-		return -EFAULT;
-	result = dispatch(file, command, &request);
-	if (result >= 0 && (_IOC_DIR(command) & _IOC_READ) && copy_to_user(pointer, &request, size))
-		return -EFAULT;
-	return result;
-}
-
-static int device_open(struct inode *inode, struct file *file)
-{
-	file->private_data = NULL;
-	return nonseekable_open(inode, file);
+	return pi_request_serve(file, command, argument, dispatch);
 }
 
 static int device_release(struct inode *inode, struct file *file)
@@ -115,7 +88,7 @@ static __poll_t device_poll(struct file *file, poll_table *table)
 
 static const struct file_operations operations = {
 	.owner = THIS_MODULE,
-	.open = device_open,
+	.open = pi_request_open,
 	.release = device_release,
 	.unlocked_ioctl = device_ioctl,
 	.mmap = device_mmap,

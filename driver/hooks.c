@@ -4,6 +4,7 @@
 
 #include "hooks.h"
 
+static DEFINE_MUTEX(users_lock);
 static DEFINE_MUTEX(own_lock);
 static unsigned long own_functions[32];
 static unsigned int own_count;
@@ -74,4 +75,42 @@ void pi_hooks_remove(struct pi_hook *table)
 			tracepoint_probe_unregister(hook->tracepoint, hook->probe, NULL);
 		hook->tracepoint = NULL;
 	}
+}
+
+static int install_set(struct pi_probe_set *set)
+{
+	int error = pi_hooks_install(set->hooks);
+
+	if (error)
+		return error;
+	error = set->install_more();
+	if (error) {
+		pi_hooks_remove(set->hooks);
+		tracepoint_synchronize_unregister();
+	}
+	return error;
+}
+
+int pi_probe_set_get(struct pi_probe_set *set)
+{
+	int error = 0;
+
+	mutex_lock(&users_lock);
+	if (!set->users)
+		error = install_set(set);
+	if (!error)
+		set->users++;
+	mutex_unlock(&users_lock);
+	return error;
+}
+
+void pi_probe_set_put(struct pi_probe_set *set)
+{
+	mutex_lock(&users_lock);
+	if (!--set->users) {
+		pi_hooks_remove(set->hooks);
+		set->remove_more();
+		tracepoint_synchronize_unregister();
+	}
+	mutex_unlock(&users_lock);
 }

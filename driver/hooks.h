@@ -13,6 +13,18 @@ struct pi_hook {
 	struct tracepoint *tracepoint; /* While it is installed. */
 };
 
+/* Probes that are installed only while they have users. */
+struct pi_probe_set {
+	struct pi_hook *hooks;
+	int (*install_more)(void); /* Undoes itself when it fails. */
+	void (*remove_more)(void);
+	unsigned int users;
+};
+
+int pi_probe_set_get(struct pi_probe_set *set);
+/* After the last user's, none of the probes is running. */
+void pi_probe_set_put(struct pi_probe_set *set);
+
 /* All or nothing; -ENOSYS when the kernel lacks a tracepoint that is not optional. */
 int pi_hooks_install(struct pi_hook *table);
 /* Follow it with tracepoint_synchronize_unregister(). */

@@ -7,11 +7,7 @@
 #include <asm/syscall.h>
 
 #include "access.h"
-#include "hooks.h"
 #include "probes.h"
-
-static DEFINE_MUTEX(users_lock);
-static unsigned int users;
 
 void pi_probe_step_kernel(struct pi_probe *probe)
 {
@@ -171,40 +167,4 @@ static struct pi_hook hooks[] = {
 	{},
 };
 
-static int install(void)
-{
-	int error = pi_hooks_install(hooks);
-
-	if (error)
-		return error;
-	error = pi_arch_install();
-	if (error) {
-		pi_hooks_remove(hooks);
-		tracepoint_synchronize_unregister();
-	}
-	return error;
-}
-
-int pi_probes_get(void)
-{
-	int error = 0;
-
-	mutex_lock(&users_lock);
-	if (!users)
-		error = install();
-	if (!error)
-		users++;
-	mutex_unlock(&users_lock);
-	return error;
-}
-
-void pi_probes_put(void)
-{
-	mutex_lock(&users_lock);
-	if (!--users) {
-		pi_hooks_remove(hooks);
-		pi_arch_remove();
-		tracepoint_synchronize_unregister();
-	}
-	mutex_unlock(&users_lock);
-}
+struct pi_probe_set pi_trace_probes = { hooks, pi_arch_install, pi_arch_remove };

@@ -3,6 +3,7 @@
 #ifndef PITRACE_PROBES_H
 #define PITRACE_PROBES_H
 
+#include "hooks.h"
 #include "task.h"
 
 struct pi_probe {
@@ -13,8 +14,7 @@ struct pi_probe {
 };
 
 /* The probes are installed only while there are sessions, so an idle driver costs nothing. */
-int pi_probes_get(void);
-void pi_probes_put(void);
+extern struct pi_probe_set pi_trace_probes;
 
 /* Suspends stepping and interrupts. NULL, with nothing to undo, if no traced thread is running. */
 static __always_inline struct pi_task *pi_probe_enter_from_trap(struct pi_probe *probe)

@@ -6,6 +6,7 @@
 #include <linux/hrtimer.h>
 #include <linux/mutex.h>
 
+#include "hooks.h"
 #include "pitrace_sample_abi.h"
 #include "ring.h"
 
@@ -39,8 +40,7 @@ int pi_sample_init(void);
 void pi_sample_exit(void);
 
 /* sample_targets.c. The probes are installed only while there are sessions. */
-int pi_sample_probes_get(void);
-void pi_sample_probes_put(void);
+extern struct pi_probe_set pi_sample_probes;
 int pi_sample_attach(struct pi_sampler *sampler, const struct pitrace_target *target);
 void pi_sample_stop(struct pi_sampler *sampler);
 bool pi_sample_is_target(struct pi_sampler *sampler, struct task_struct *thread);

@@ -4,17 +4,10 @@
 #include <linux/module.h>
 #include <linux/pid_namespace.h>
 #include <linux/slab.h>
-#include <linux/uaccess.h>
 
 #include "access.h"
+#include "request.h"
 #include "sample.h"
-
-union request {
-	struct pitrace_info info;
-	struct pitrace_sample_create create;
-	struct pitrace_target target;
-	struct pitrace_sample_consume consume;
-};
 
 static struct pi_sampler *sampler_of(struct file *file)
 {
@@ -41,7 +34,7 @@ static int check(const struct pitrace_sample_create *request)
 static void destroy(struct pi_sampler *sampler)
 {
 	pi_sample_stop(sampler);
-	pi_sample_probes_put();
+	pi_probe_set_put(&pi_sample_probes);
 	free_percpu(sampler->timers);
 	pi_ring_destroy(&sampler->ring);
 	put_pid_ns(sampler->pids);
@@ -62,7 +55,7 @@ static int create(struct file *file, const struct pitrace_sample_create *request
 	error = pi_ring_init(&sampler->ring, request->ring_bytes);
 	if (error)
 		goto free_sampler;
-	error = pi_sample_timers_create(sampler) ?: pi_sample_probes_get();
+	error = pi_sample_timers_create(sampler) ?: pi_probe_set_get(&pi_sample_probes);
 	if (error)
 		goto free_ring;
 	sampler->flags = request->flags;
@@ -85,7 +78,7 @@ free_sampler:
 	return error;
 }
 
-static int serve(struct pi_sampler *sampler, unsigned int command, union request *request)
+static int serve(struct pi_sampler *sampler, unsigned int command, union pi_request *request)
 {
 	switch (command) {
 	case PITRACE_ATTACH:
@@ -94,16 +87,16 @@ static int serve(struct pi_sampler *sampler, unsigned int command, union request
 		pi_sample_stop(sampler);
 		return 0;
 	case PITRACE_SAMPLE_CONSUME:
-		request->consume.head = atomic64_read(&sampler->ring.head);
-		request->consume.lost_samples = atomic64_read(&sampler->lost_samples);
-		request->consume.lost_events = atomic64_read(&sampler->lost_events);
-		return pi_ring_consume(&sampler->ring, request->consume.position);
+		request->sample_consume.head = atomic64_read(&sampler->ring.head);
+		request->sample_consume.lost_samples = atomic64_read(&sampler->lost_samples);
+		request->sample_consume.lost_events = atomic64_read(&sampler->lost_events);
+		return pi_ring_consume(&sampler->ring, request->sample_consume.position);
 	default:
 		return -ENOTTY;
 	}
 }
 
-static int dispatch(struct file *file, unsigned int command, union request *request)
+static int dispatch(struct file *file, unsigned int command, union pi_request *request)
 {
 	struct pi_sampler *sampler = sampler_of(file);
 	int result;
@@ -115,7 +108,7 @@ static int dispatch(struct file *file, unsigned int command, union request *requ
 										    : -EOPNOTSUPP;
 	}
 	if (command == PITRACE_SAMPLE_CREATE)
-		return create(file, &request->create);
+		return create(file, &request->sample_create);
 	if (!sampler)
 		return -ENXIO;
 	if (mutex_lock_killable(&sampler->lock))
@@ -127,26 +120,7 @@ static int dispatch(struct file *file, unsigned int command, union request *requ
 
 static long sample_ioctl(struct file *file, unsigned int command, unsigned long argument)
 {
-	void __user *pointer = (void __user *)argument;
-	size_t size = _IOC_SIZE(command);
-	union request request;
-	int result;
-
-	if (_IOC_TYPE(command) != PITRACE_IOCTL_TYPE || size > sizeof(request))
-		return -ENOTTY;
-	memset(&request, 0, sizeof(request));
-	if ((_IOC_DIR(command) & _IOC_WRITE) && copy_from_user(&request, pointer, size))
-		return -EFAULT;
-	result = dispatch(file, command, &request);
-	if (!result && (_IOC_DIR(command) & _IOC_READ) && copy_to_user(pointer, &request, size))
-		return -EFAULT;
-	return result;
-}
-
-static int sample_open(struct inode *inode, struct file *file)
-{
-	file->private_data = NULL;
-	return nonseekable_open(inode, file);
+	return pi_request_serve(file, command, argument, dispatch);
 }
 
 static int sample_release(struct inode *inode, struct file *file)
@@ -168,7 +142,7 @@ static __poll_t sample_poll(struct file *file, poll_table *table)
 
 static const struct file_operations operations = {
 	.owner = THIS_MODULE,
-	.open = sample_open,
+	.open = pi_request_open,
 	.release = sample_release,
 	.unlocked_ioctl = sample_ioctl,
 	.mmap = sample_mmap,

@@ -7,7 +7,6 @@
 
 #include "compat.h"
 #include "access.h"
-#include "hooks.h"
 #include "sample.h"
 
 /* It needs no reference to the thread, whose exit removes it. */
@@ -16,15 +15,13 @@ struct target {
 	struct task_struct *thread; /* NULL stands for every thread. */
 	struct pi_sampler *sampler;
 	bool dormant; /* Until its next exec. */
+	u64 exec_id; /* Of the program that the session was found to have the right to see. */
 	struct rcu_head rcu;
 };
 
 /* Read under RCU. Every fork and exit takes the lock, so that an attach can miss neither. */
 static DEFINE_HASHTABLE(targets, 10);
 static DEFINE_SPINLOCK(targets_lock);
-
-static DEFINE_MUTEX(users_lock);
-static unsigned int users;
 
 /* Needs preemption off, which also holds off RCU. */
 #define for_each_target_of(target, key)                                                         \
@@ -44,7 +41,11 @@ bool pi_sample_is_target(struct pi_sampler *sampler, struct task_struct *thread)
 {
 	struct target *target = find(sampler, NULL) ?: find(sampler, thread);
 
-	return target && !READ_ONCE(target->dormant);
+	if (!target || READ_ONCE(target->dormant))
+		return false;
+	/* An exec that fails late leaves the new program's memory, and never reaches on_exec(). */
+	return !target->thread || thread->in_execve ||
+	       READ_ONCE(target->exec_id) == READ_ONCE(thread->self_exec_id);
 }
 
 static int add(struct pi_sampler *sampler, struct task_struct *thread, bool dormant)
@@ -61,6 +62,8 @@ static int add(struct pi_sampler *sampler, struct task_struct *thread, bool dorm
 	if (!target)
 		return -ENOMEM;
 	*target = (struct target){ .thread = thread, .sampler = sampler, .dormant = dormant };
+	if (thread)
+		target->exec_id = READ_ONCE(thread->self_exec_id);
 	hash_add_rcu(targets, &target->link, (unsigned long)thread);
 	return 0;
 }
@@ -174,6 +177,7 @@ static void on_exec(void *unused, struct task_struct *thread, pid_t old_tid,
 		struct pi_sampler *sampler = target->sampler;
 
 		WRITE_ONCE(target->dormant, false);
+		WRITE_ONCE(target->exec_id, thread->self_exec_id);
 		if (sampler->sees_everything || pi_access_after_exec(sampler->owner, binprm))
 			continue;
 		pi_sample_event(sampler, thread, PITRACE_SAMPLE_EXIT, PITRACE_GAP_PRIVILEGED_EXEC,
@@ -219,42 +223,18 @@ static struct pi_hook hooks[] = {
 /* No tracepoint sees a new mapping, and one on system calls would slow every call down. */
 static struct kprobe map_probe;
 
-static int install(void)
+static int install_map_probe(void)
 {
-	int error;
-
 	map_probe = (struct kprobe){ .symbol_name = "perf_event_mmap", .pre_handler = on_map };
-	if (register_kprobe(&map_probe))
-		return -EOPNOTSUPP;
-	error = pi_hooks_install(hooks);
-	if (error)
-		unregister_kprobe(&map_probe);
-	return error;
+	return register_kprobe(&map_probe) ? -EOPNOTSUPP : 0;
 }
 
-int pi_sample_probes_get(void)
+static void remove_map_probe(void)
 {
-	int error = 0;
-
-	mutex_lock(&users_lock);
-	if (!users)
-		error = install();
-	if (!error)
-		users++;
-	mutex_unlock(&users_lock);
-	return error;
+	unregister_kprobe(&map_probe);
 }
 
-void pi_sample_probes_put(void)
-{
-	mutex_lock(&users_lock);
-	if (!--users) {
-		pi_hooks_remove(hooks);
-		unregister_kprobe(&map_probe);
-		tracepoint_synchronize_unregister();
-	}
-	mutex_unlock(&users_lock);
-}
+struct pi_probe_set pi_sample_probes = { hooks, install_map_probe, remove_map_probe };
 
 static void arm_if_running(void *sampler)
 {

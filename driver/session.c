@@ -5,7 +5,6 @@
 #include <linux/slab.h>
 
 #include "access.h"
-#include "hooks.h"
 #include "probes.h"
 
 #define DEFAULT_TICK_DIVISOR 50
@@ -41,7 +40,7 @@ static void free_session(struct kref *references)
 {
 	struct pi_session *session = container_of(references, struct pi_session, references);
 
-	pi_probes_put();
+	pi_probe_set_put(&pi_trace_probes);
 	/* A task that released itself may still be on its way out of the probe that did it. */
 	synchronize_rcu();
 	pi_ring_destroy(&session->ring);
@@ -63,7 +62,7 @@ static int acquire_ring_and_probes(struct pi_session *session, u32 ring_bytes)
 
 	if (error)
 		return error;
-	error = pi_probes_get();
+	error = pi_probe_set_get(&pi_trace_probes);
 	if (error)
 		pi_ring_destroy(&session->ring);
 	return error;

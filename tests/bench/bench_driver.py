@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The driver in a QEMU guest: its speed against the ptrace engine, and its cost when idle."""
+from statistics import median
+
 from guest.vm import Guest
 from harness import stats, subject
 from measure import report
@@ -8,6 +10,7 @@ INSNS_PER_ROUND = 4
 ROUNDS = {"ptrace": 1000, "driver": 50000}
 REPEAT = 3
 CALLS = 300
+TURNS = 8
 
 
 def new_guest(**options):
@@ -44,16 +47,23 @@ def speed():
 
 
 def idle_cost():
-    """The guest's clock counts instructions here, so the host's noise cannot hide 1%."""
+    """The guest's clock counts instructions, so the host adds no noise. The state of the guest's
+    allocators still moves one run by 1%, so runs with and without the driver take turns."""
     guest = new_guest(cpus=1)
     guest.count_instructions()
     workload = repeated("timed mixed 2000")
-    guest.script("absent", workload)
-    guest.script("idle", f"pi_load.sh; swtrace run --count 10 -- true; {workload}")
-    guest.script("busy", f"sleep 1000 & it_setup; swtrace itracepids $!; {workload}")
+    for turn in range(TURNS):
+        guest.script(f"absent{turn}", workload)
+        guest.script(f"idle{turn}",
+                     f"pi_load.sh; swtrace run --count 10 -- true; {workload}; pi_unload.sh")
+        guest.script(f"control{turn}", workload)
+    guest.script("busy", f"pi_load.sh; sleep 1000 & it_setup; swtrace itracepids $!; {workload}")
     results = guest.boot("idle", timeout=900)
-    cost = {name: 100 * (fastest(result) / fastest(results["absent"]) - 1)
-            for name, result in results.items()}
+    medians = {kind: median(float(word) for name, result in results.items() if name.startswith(kind)
+                            for word in result.check().stdout.split())
+               for kind in ("absent", "idle", "control", "busy")}
+    cost = {kind: 100 * (value / medians["absent"] - 1) for kind, value in medians.items()}
+    report("untraced task, no driver against no driver", cost["control"], "% instructions")
     report("untraced task, driver loaded and idle", cost["idle"], "% instructions", at_most=1)
     report("untraced task, while another is attached", cost["busy"], "% instructions")
 

@@ -3,7 +3,7 @@
 import re
 
 from guest.suite import Suite
-from harness import BUILD, Insn, listing, stats, subject
+from harness import BUILD, POST, Insn, listing, parse_listing, run, stats, subject
 from tracing import Trace, function_of, offset_of, symbols
 
 ORDINARY_GAPS = re.compile(r"gap (off|kernel-entry|preempted|unsteppable the (context|end of the))")
@@ -17,6 +17,7 @@ def prepare(guest):
     guest.count_instructions()
     guest.qemu_options += ["-cpu", "qemu64,+smap,+smep"]
     guest.program(work())
+    guest.program(POST)
     guest.program(subject("driver/classic.c", "-static", BUILD / "lib/libperfutil.a"))
     if guest.kernel.release.startswith("6.12"):
         # Stepping has to survive the switch of page tables on the way out.
@@ -36,6 +37,11 @@ def lines_of(result, name="swtrace.nrm2"):
 
 def kernel_insns(lines):
     return [line for line in lines if isinstance(line, Insn) and line.mode == "K"]
+
+
+def entries(lines):
+    """Where kernel functions were entered. Aliases make the names themselves differ."""
+    return {insn.address for insn in kernel_insns(lines) if offset_of(insn) == 0}
 
 
 def events(lines):
@@ -103,7 +109,11 @@ def test_signal_delivery(result):
     assert_only_ordinary_gaps(lines)
 
 
-@suite.runs(traced("migrate"), slow=True)
+# Linux 6.1 has two CPUs only when the clock is the host's.
+migration = Suite("migration", lambda guest: guest.program(work()), default=())
+
+
+@migration.runs(traced("migrate"))
 def test_migration_in_the_middle_of_a_call(result):
     lines = lines_of(result)
     assert_story(lines, "syscall 203", "switch-out 0", "switch-in 1", "finish_task_switch")
@@ -238,3 +248,43 @@ def test_classic_recipes(result):
         assert any(re.search(function, insn.symbol) for insn in kernel_insns(listing(trace)))
     calls = Trace(result.folder / "calls.nrm2")
     assert len(calls.calls("inside")) == 2 and not calls.calls("outside")
+
+
+BOUNDED = """
+for mode in norm wrap; do
+    it_setup --engine driver
+    swtrace init -t $mode -s 0.02
+    sh -c 'while :; do echo; done' >/dev/null &
+    swtrace itracepids $!
+    if [ $mode = norm ]; then
+        await 'swtrace info | grep -q "^tracing: full"'
+    else
+        await 'swtrace get && post -stats | grep -q overwritten'
+    fi
+    it_teardown --trace-output=$mode.nrm2
+    kill $!
+done"""
+
+
+@suite.runs(BOUNDED, slow=True)
+def test_bounded_buffers(result):
+    for mode, reason in (("norm", "buffer-full"), ("wrap", "overwritten")):
+        totals = stats(result.folder / f"{mode}.nrm2")
+        assert reason in totals["gap_reasons"] and totals["kernel_instructions"] > 1000
+
+
+@suite.runs(traced("basics") + "\npost -list -kas >running\ncat /proc/kallsyms >kallsyms",
+            slow=True)
+def test_classic_reports_of_kernel_code(result):
+    trace = result.folder / "swtrace.nrm2"
+    lines = listing(trace)
+    names = entries(lines)
+    assert len(names) > 50
+    assert entries(parse_listing((result.folder / "running").read_text())) == names
+    assert entries(listing(trace, "-kmap", result.folder / "kallsyms")) == names
+    kernel_runs = {}
+    for option in ("-arc", "-c", "-ck"):
+        rows = map(str.split, run(POST, "-r", trace, "-arc", option, "-o", "-").stdout.splitlines())
+        kernel_runs[option] = [int(row[3]) for row in rows if row[1:2] + row[4:5] == ["K", "@"]]
+        assert sum(kernel_runs[option]) == len(kernel_insns(lines))
+    assert len(kernel_runs["-ck"]) < len(kernel_runs["-c"]) < len(kernel_runs["-arc"])

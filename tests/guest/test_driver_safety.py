@@ -3,6 +3,7 @@
 the kernel warns, and the suite when the driver then leaks or cannot be unloaded."""
 import re
 
+from guest.builtin import builtin_kernel
 from guest.suite import ALL_KERNELS, BUILT_IN, Suite
 from harness import instructions, stats, subject
 from tracing import Trace, function_of
@@ -47,6 +48,11 @@ def test_more_random_requests(result):
 
 @suite.runs("requests dropped")
 def test_session_gives_a_lesser_holder_no_rights(result):
+    assert result.stdout == "refused\n"
+
+
+@suite.runs("requests quota", user=True)
+def test_user_namespace_gives_no_more_memory_or_rights(result):
     assert result.stdout == "refused\n"
 
 
@@ -117,6 +123,10 @@ swtrace run --kernel-function __task_pid_nr_ns -o kprobe.nrm2 -- kernel_work wri
 def test_tracing_without_modules(result):
     for name in ("swtrace", "kprobe"):
         assert "__task_pid_nr_ns" in map(function_of, instructions(result.folder / f"{name}.nrm2"))
+    # KASLR has moved the kernel from where its files say.
+    trace, tree = result.folder / "kprobe.nrm2", builtin_kernel().tree
+    for options in (("-k", tree / "vmlinux"), ("-kmap", tree / "System.map")):
+        assert instructions(trace, *options)[0].symbol == instructions(trace)[0].symbol
 
 
 def check_cycles(result, wanted):

@@ -155,6 +155,9 @@ class Guest:
     def count_instructions(self):
         """Makes the guest's clock count instructions, so that the host's load changes nothing."""
         self.qemu_options += ["-icount", "shift=0,sleep=off"]
+        # Linux 6.1 then waits for ever for its second CPU to start.
+        if self.kernel.release.startswith("6.1."):
+            self.cpus = 1
 
     def script(self, name, text, user=False, timeout=300):
         assert re.fullmatch(r"[\w-]+", name) and name not in self.plan, name

@@ -76,7 +76,7 @@ static enum attempt store_doubleword(const struct pi_reservation *reservation,
 		 : "=r"(now)
 		 : "r"(doubleword_of(reserved))
 		 : "memory"
-		 : fault);
+		 : gone);
 	/* The other loads must not be satisfied before this one. */
 	smp_rmb();
 	if (replace_part(reserved, now, reserved->values[0]) != now ||
@@ -88,6 +88,8 @@ static enum attempt store_doubleword(const struct pi_reservation *reservation,
 		 : "cr0", "memory"
 		 : interrupted, fault);
 	return STORED;
+gone: /* The program's next larx takes that fault itself, also from a userfaultfd. */
+	return CHANGED;
 interrupted:
 	return INTERRUPTED;
 fault:

@@ -48,7 +48,8 @@ struct pi_arch_task {
 	bool wants_grace;
 	bool owes_switch; /* A request to reschedule has been put off. */
 	u64 grace_until;
-	u32 interrupted_at; /* task->steps when the last stepped interrupt ended. */
+	u32 interrupted_at; /* task->steps when the last stepped interrupt began, then ended. */
+	u32 interrupt_steps;
 	u32 ticks_to_skip;
 	bool in_interrupt;
 

@@ -10,7 +10,7 @@
 /* After a preemption the next one is put off for this many steps, or this long. */
 #define GRACE_STEPS (2 * PI_MIN_STEPS_PER_SLICE)
 #define MAX_GRACE_NS (NSEC_PER_SEC / 2)
-/* The thread gets this far between two stepped interrupts. */
+/* After a stepped interrupt the thread gets as many steps as that took, and at least these. */
 #define MIN_STEPS_PER_INTERRUPT 256
 #define MAX_KPROBE_STEPS 128
 #define MAX_DISPLACED_BYTES 32
@@ -53,9 +53,13 @@ bool pi_arch_start_kernel(struct pi_task *task)
 
 static void end_interrupt(struct pi_task *task)
 {
-	if (task->arch.in_interrupt)
-		task->arch.interrupted_at = task->steps;
-	task->arch.in_interrupt = false;
+	struct pi_arch_task *arch = &task->arch;
+
+	if (arch->in_interrupt) {
+		arch->interrupt_steps = task->steps - arch->interrupted_at;
+		arch->interrupted_at = task->steps;
+	}
+	arch->in_interrupt = false;
 }
 
 static void end_grace(struct pi_arch_task *arch)
@@ -295,7 +299,8 @@ static bool may_step_interrupt(struct pi_task *task, bool tick)
 		return false;
 	}
 	if (arch->in_interrupt || in_serving_softirq() ||
-	    task->steps - arch->interrupted_at < MIN_STEPS_PER_INTERRUPT)
+	    task->steps - arch->interrupted_at <
+		    max_t(u32, arch->interrupt_steps, MIN_STEPS_PER_INTERRUPT))
 		return false;
 	return arch->stepping ? is_stepping_kernel_code(arch) && !arch->flag_in_frame : !task->held;
 }
@@ -311,6 +316,7 @@ void pi_kernel_interrupt(struct pi_probe *probe, int vector, bool tick)
 		pi_record(task, PITRACE_INTERRUPT, PITRACE_IN_KERNEL, vector, 0);
 	} else if (may_step_interrupt(task, tick)) {
 		pi_record(task, PITRACE_INTERRUPT, DIVERTED, vector, 0);
+		task->arch.interrupted_at = task->steps;
 		task->arch.in_interrupt = probe->step = pi_arch_start_kernel(task);
 		if (tick)
 			task->arch.ticks_to_skip = task->session->tick_divisor - 1;

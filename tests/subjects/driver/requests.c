@@ -307,6 +307,17 @@ static void dropped_privileges(void)
 	puts("refused");
 }
 
+/* As an ordinary user, who may not have more by way of a user namespace, even as its root. */
+static void quota_in_namespace(void)
+{
+	REQUIRE(!create(open_device(), 0, PITRACE_USER_RING_BYTES / 2));
+	REQUIRE(!unshare(CLONE_NEWUSER));
+	REQUIRE(!create(open_device(), 0, PITRACE_USER_RING_BYTES / 2));
+	REQUIRE(create(open_device(), 0, SMALL) == EDQUOT);
+	REQUIRE(create(open_device(), PITRACE_KERNEL, SMALL) == EPERM);
+	puts("refused");
+}
+
 static void show_counts(void)
 {
 	struct pitrace_info info;
@@ -316,4 +327,5 @@ static void show_counts(void)
 }
 
 MODES({ "bad", bad_arguments }, { "random", random_requests }, { "compare", compare_with_ptrace },
-      { "proc", misleading_proc }, { "dropped", dropped_privileges }, { "counts", show_counts })
+      { "proc", misleading_proc }, { "dropped", dropped_privileges },
+      { "quota", quota_in_namespace }, { "counts", show_counts })

@@ -41,7 +41,7 @@ def kernel_insns(lines):
 
 def entries(lines):
     """Where kernel functions were entered. Aliases make the names themselves differ."""
-    return {insn.address for insn in kernel_insns(lines) if offset_of(insn) == 0}
+    return {insn.address for insn in kernel_insns(lines) if insn.symbol.endswith("+0x0")}
 
 
 def events(lines):

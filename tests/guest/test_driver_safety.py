@@ -124,7 +124,7 @@ def test_tracing_without_modules(result):
     for name in ("swtrace", "kprobe"):
         assert "__task_pid_nr_ns" in map(function_of, instructions(result.folder / f"{name}.nrm2"))
     # KASLR has moved the kernel from where its files say.
-    trace, tree = result.folder / "kprobe.nrm2", builtin_kernel().tree
+    trace, tree = result.folder / "kprobe.nrm2", builtin_kernel().root
     for options in (("-k", tree / "vmlinux"), ("-kmap", tree / "System.map")):
         assert instructions(trace, *options)[0].symbol == instructions(trace)[0].symbol
 

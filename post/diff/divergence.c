@@ -5,19 +5,7 @@
 
 #include "post/diff/alignment.h"
 #include "post/diff/layouts.h"
-
-/*
- * A block of the first trace that was found equal to one of the other. It is equal again whenever
- * each of its values differs by as much as it did then, so most blocks need no address computed.
- */
-struct match {
-	uint32_t other;
-	uint32_t epoch;
-	uint16_t insn_count;
-	uint8_t value_count;
-	bool returns;
-	uint32_t first_shift;
-};
+#include "post/diff/stretches.h"
 
 struct comparison {
 	struct divergence *result;
@@ -25,8 +13,7 @@ struct comparison {
 	int32_t tids[2];
 	struct cursor sides[2];
 	struct layouts layouts;
-	GArray *matches; /* By block id. */
-	GArray *shifts;
+	struct stretches *stretches;
 	const struct site *last; /* The last instruction in common. */
 	uint64_t last_positions[2];
 	uint64_t last_restarts[2];
@@ -192,94 +179,16 @@ static enum outcome compare_accesses(struct comparison *comparison,
 	return left ? LEFT_FUNCTION : DIFFERENT;
 }
 
-/* Whether both blocks compute their addresses from the same slots, by addition alone. */
-static bool operands_add_alike(const struct nrm_block *a, const struct nrm_block *b)
+/* Returns whether anything was known to be equal. */
+static bool pass_known(struct comparison *comparison)
 {
-	if (a->value_count != b->value_count || a->operand_count != b->operand_count)
+	const uint64_t start = comparison->sides[0].position;
+	const struct site *last = stretches_pass(comparison->stretches);
+
+	if (!last)
 		return false;
-	for (uint32_t i = 0; i < a->operand_count; i++) {
-		const struct nrm_operand *left = &a->operands[i], *right = &b->operands[i];
-
-		if (left->form > NRM_OPERAND_RANGE || left->form != right->form ||
-		    left->segment != right->segment || left->base != right->base ||
-		    left->index != right->index || left->extra != right->extra)
-			return false;
-	}
-	return true;
-}
-
-static void remember_match(struct comparison *comparison, const struct replay_block *blocks[2],
-			   const uint64_t *values[2])
-{
-	const struct replay_block *block = blocks[0];
-	struct match *match = TABLE_AT(comparison->matches, struct match, block->raw->id);
-	bool returns = false;
-
-	if (!operands_add_alike(block->raw, blocks[1]->raw))
-		return;
-	for (uint32_t i = 0; i < block->insn_count; i++) {
-		const uint64_t alignment =
-			site_alignment(comparison->sides[0].replay, block->sites[i]);
-
-		if (alignment && comparison->layouts.stack_shift % alignment)
-			return;
-		returns |= block->sites[i]->facts.flow == NRM_FLOW_RETURN;
-	}
-	if (!match->other) {
-		match->first_shift = comparison->shifts->len;
-		g_array_set_size(comparison->shifts, match->first_shift + block->value_count);
-	}
-	match->other = blocks[1]->raw->id;
-	match->epoch = comparison->layouts.epoch;
-	match->insn_count = block->insn_count;
-	match->value_count = block->value_count;
-	match->returns = returns;
-	for (uint32_t i = 0; i < block->value_count; i++)
-		g_array_index(comparison->shifts, uint64_t, match->first_shift + i) =
-			values[1][i] - values[0][i];
-}
-
-/* Passes the blocks that are known to be equal. Returns whether there were any. */
-static bool pass_matches(struct comparison *comparison)
-{
-	struct cursor *a = &comparison->sides[0], *b = &comparison->sides[1];
-	const struct match *matches = (const struct match *)comparison->matches->data;
-	const uint64_t *all_shifts = (const uint64_t *)comparison->shifts->data;
-	const uint64_t *left = a->values, *right = b->values;
-	const uint64_t most = MIN(a->blocks_left, b->blocks_left);
-	const uint64_t value_mask = comparison->result->data_compared ? UINT64_MAX : 0;
-	const bool follow_returns = layouts_follow_returns(&comparison->layouts);
-	const uint32_t known = comparison->matches->len, epoch = comparison->layouts.epoch;
-	const struct replay_block *last;
-	uint64_t done, insns = 0;
-
-	for (done = 0; done < most && a->blocks[done] < known; done++) {
-		const struct match *match = &matches[a->blocks[done]];
-		uint64_t changed = 0;
-
-		if (match->other != b->blocks[done] || match->epoch != epoch ||
-		    (follow_returns && match->returns))
-			break;
-		for (unsigned int i = 0; i < match->value_count; i++)
-			changed |= (right[i] - left[i]) ^ all_shifts[match->first_shift + i];
-		if (changed & value_mask)
-			break;
-		left += match->value_count;
-		right += match->value_count;
-		insns += match->insn_count;
-	}
-	if (!done)
-		return false;
-	last = replay_block(a->replay, a->blocks[done - 1]);
-	a->values = left;
-	b->values = right;
-	for (int side = 0; side < 2; side++) {
-		comparison->sides[side].blocks += done;
-		comparison->sides[side].blocks_left -= done;
-		comparison->sides[side].position += insns;
-	}
-	comparison->result->equal += insns;
-	set_last(comparison, last->sites[last->insn_count - 1], 1);
+	comparison->result->equal += comparison->sides[0].position - start;
+	set_last(comparison, last, 1);
 	return true;
 }
 
@@ -292,8 +201,10 @@ static bool must_stop(const struct divergence *result)
 static bool compare_blocks(struct comparison *comparison, const struct replay_block *blocks[2])
 {
 	struct cursor *a = &comparison->sides[0], *b = &comparison->sides[1];
-	const uint64_t *values[2] = { a->values, b->values };
-	bool whole = !a->index && !b->index;
+	const struct stretch_start starts[2] = { { blocks[0], a->values, a->index },
+						 { blocks[1], b->values, b->index } };
+	const uint32_t epoch = comparison->layouts.epoch;
+	bool whole = true;
 
 	do {
 		const struct site *site = blocks[0]->sites[a->index];
@@ -311,8 +222,8 @@ static bool compare_blocks(struct comparison *comparison, const struct replay_bl
 		cursor_step(a, blocks[0]);
 		cursor_step(b, blocks[1]);
 	} while (a->index && b->index && !must_stop(comparison->result));
-	if (whole && !a->index && !b->index)
-		remember_match(comparison, blocks, values);
+	if (whole && epoch == comparison->layouts.epoch)
+		stretches_remember(comparison->stretches, starts);
 	return true;
 }
 
@@ -376,8 +287,7 @@ static void compare_sides(struct comparison *comparison)
 			return;
 		if (blocks[0] && blocks[1]) {
 			layouts_follow_stack(&comparison->layouts);
-			if ((!a->index && !b->index && pass_matches(comparison)) ||
-			    compare_blocks(comparison, blocks))
+			if (pass_known(comparison) || compare_blocks(comparison, blocks))
 				continue;
 		}
 		if (note_parting(comparison, blocks) || must_stop(comparison->result))
@@ -412,15 +322,13 @@ static struct nrm_error *compare_thread(struct divergence *result, const struct 
 		cursor_init(&comparison.sides[side], runs[side].replay, runs[side].history,
 			    result->options.with_kernel);
 	layouts_init(&comparison.layouts, comparison.sides, runs[0].tids->len > 1);
-	comparison.matches = TABLE_NEW(struct match);
-	comparison.shifts = TABLE_NEW(uint64_t);
+	comparison.stretches = stretches_new(&comparison.layouts, result->data_compared);
 
 	compare_sides(&comparison);
 
 	result->stack_pages_differ |= comparison.layouts.stack_shift % PAGE_BYTES != 0;
 	result->guessed_areas += comparison.layouts.guessed;
-	g_array_unref(comparison.matches);
-	g_array_unref(comparison.shifts);
+	stretches_free(comparison.stretches);
 	layouts_clear(&comparison.layouts);
 	for (int side = 0; side < 2; side++) {
 		result->gaps += comparison.sides[side].gaps;

@@ -52,6 +52,7 @@ def own_line(site):
 @pytest.mark.parametrize("function, kind, place", [
     ("early_exit", "branch", None),
     ("table", "address", "secret+"),
+    ("late_round", "address", "secret+"),
     ("bss_pages", "address", "secret+"),
     ("heap_table", "address", "[heap]+"),
     ("mapped_pages", "address", "[anonymous]+0x63000"),
@@ -101,6 +102,20 @@ def test_two_engines_agree():
     record("a", "every_leak", RIGHT, "--function", "every_leak", "--engine", "ptrace")
     record("b", "every_leak", RIGHT, "--function", "every_leak", "--engine", "fast")
     assert verdict(status=0)["equal_instructions"] == stats("a")["instructions"]
+
+
+@needs_x86
+def test_traces_that_are_cut_into_other_blocks_differ_at_the_same_place():
+    found = []
+    for engines in (("ptrace", "ptrace"), ("ptrace", "fast"), ("fast", "ptrace")):
+        for path, secret, engine in zip("ab", (RIGHT, WRONG), engines):
+            record(path, "late_round", secret, "--function", "late_round", "--engine", engine)
+        result = verdict("-all", status=1)
+        [difference] = result["differences"]
+        assert (difference["count"], result["equal_instructions"]) == (
+            1, stats("a")["instructions"] - 1)
+        found.append(difference["a"]["position"])
+    assert found[0] == found[1] == found[2] > 2990 * 10
 
 
 def test_the_text_has_the_line_the_stack_and_the_instructions_before():

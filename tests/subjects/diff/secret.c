@@ -39,6 +39,19 @@ TRACED static int table(const uint8_t *secret)
 	return sum;
 }
 
+/* The same code has been equal thousands of times before it differs. */
+TRACED static int late_round(const uint8_t *secret)
+{
+	int sum = 0;
+
+	for (int round = 0; round < 3000; round++) {
+		if (round % 3)
+			sum += zeros[round];
+		sum += zeros[secret[0] & -(round == 2990)]; /* leak: late_round */
+	}
+	return sum;
+}
+
 TRACED static int bss_pages(const uint8_t *secret)
 {
 	return zeros[secret[0] * PAGE]; /* leak: bss_pages */
@@ -195,7 +208,7 @@ int main(int argc, char **argv)
 		CASE(early_exit),     CASE(table),	     CASE(bss_pages),	CASE(heap_table),
 		CASE(mapped_pages),   CASE(twin_mappings),   CASE(stack_table), CASE(copy_length),
 		CASE(every_leak),     CASE(constant),	     CASE(realigned),	CASE(sodium),
-		CASE(library_copies), CASE(library_compare), CASE(threaded),
+		CASE(library_copies), CASE(library_compare), CASE(threaded),	CASE(late_round),
 #ifdef __x86_64__
 		CASE(avx512),	      CASE(avx512_gather),
 #endif

@@ -198,7 +198,10 @@ it_teardown --trace-output=full.nrm2"""
 def test_full_ring_makes_user_code_wait(result):
     trace = Trace(result.folder / "full.nrm2")
     assert len([insn for insn in trace.within("count_to") if insn.text.startswith("add")]) == 6000
-    assert not trace.events("gap", "buffer-full")
+    # The kernel code before the loop cannot wait.
+    loop = [at for at, line in enumerate(trace.lines)
+            if isinstance(line, Insn) and function_of(line) == "count_to"]
+    assert not [line for line in trace.lines[loop[0]:loop[-1]] if "buffer-full" in str(line)]
 
 
 @suite.runs(FLOOD % "kernel")

@@ -116,6 +116,7 @@ def test_pid_namespace(result):
 
 @suite.runs("""
 [ ! -e /proc/modules ]
+[ $(nproc) = 2 ]
 grep -q 'debug_locks: *1' /proc/lockdep_stats
 swtrace run --function get_pid -- kernel_work writes
 swtrace run --kernel-function __task_pid_nr_ns -o kprobe.nrm2 -- kernel_work writes""",
@@ -169,6 +170,8 @@ def test_many_more_kills(result):
 
 @suite.runs(HOG + """
 online=/sys/devices/system/cpu/cpu1/online
+[ -e $online ]
+: >log
 until [ -e done ]; do echo 0 >$online; echo 1 >$online; echo plugged >>log; sleep 0.1; done &
 until [ "$(wc -l <log)" -ge 5 ]; do SEED=4 COUNT=60 storm cycles; done""", slow=True,
             kernels=ALL_KERNELS)

@@ -168,7 +168,9 @@ class Guest:
         machine = self.kernel.machine
         options = [f"console={machine.console}", "loglevel=5", "panic=-1", "oops=panic",
                    "no_timer_check", "cryptomgr.notests", *self.kernel_options]
-        return [*machine.qemu, "-accel", f"tcg,thread={self.threads}", "-smp", self.cpus,
+        # A kernel without ACPI is told of only one CPU in each socket.
+        return [*machine.qemu, "-accel", f"tcg,thread={self.threads}",
+                "-smp", f"{self.cpus},sockets={self.cpus}",
                 "-m", self.megabytes, "-nic", "none", "-nodefaults", "-display", "none",
                 "-no-reboot", "-serial", "file:console.log", "-kernel", self.kernel.image,
                 "-initrd", folder / "initramfs.cpio", "-append", " ".join(options),

@@ -128,6 +128,21 @@ static inline void pi_record_gap(struct pi_task *task, enum pitrace_gap reason, 
 	pi_record(task, PITRACE_GAP, flags, reason, 0);
 }
 
+static inline bool pi_task_wants_steps(struct pi_task *task)
+{
+	/* Waiting happens in a trap, so even a thread that runs free takes one step for it. */
+	return !task->compat && !task->dormant &&
+	       (pi_task_recording(task) || READ_ONCE(task->step_between_calls) ||
+		pi_task_must_wait(task));
+}
+
+static inline void pi_task_enter_compat(struct pi_task *task)
+{
+	if (pi_task_recording(task))
+		pi_record_gap(task, PITRACE_GAP_COMPAT, 0);
+	task->compat = true;
+}
+
 /* window.c. Before each user instruction that is seen: opens the window at a function's entry. */
 void pi_window_enter(struct pi_task *task, unsigned long address, unsigned long stack);
 /* Whether the stack has been unwound past the call that opened the window. */

@@ -26,14 +26,6 @@ static void set_stepping(struct pi_task *task, bool wanted)
 	task->arch.armed = wanted;
 }
 
-static bool wants_steps(struct pi_task *task)
-{
-	/* Waiting happens in a trap, so even a thread that runs free takes one step for it. */
-	return !task->compat && !task->dormant &&
-	       (pi_task_recording(task) || READ_ONCE(task->step_between_calls) ||
-		pi_task_must_wait(task));
-}
-
 static void end_pending(struct pi_task *task, const struct pt_regs *regs, u8 flags)
 {
 	if (task->arch.user_pending)
@@ -61,9 +53,7 @@ static void observe(struct pi_task *task, const struct pt_regs *regs, u8 flags)
 
 	if (is_32bit_task() || !(regs->msr & MSR_LE)) {
 		end_pending(task, regs, flags);
-		if (pi_task_recording(task))
-			pi_record_gap(task, PITRACE_GAP_COMPAT, 0);
-		task->compat = true;
+		pi_task_enter_compat(task);
 		return;
 	}
 	task->compat = false;
@@ -161,7 +151,7 @@ bool pi_user_trap(struct pi_task *task, struct pt_regs *regs)
 		observe(task, regs, PITRACE_COMPLETED);
 	}
 	follow_reservation(task, regs);
-	set_stepping(task, wants_steps(task));
+	set_stepping(task, pi_task_wants_steps(task));
 	if (ours)
 		pi_task_hold(task);
 	return ours;
@@ -191,7 +181,7 @@ static void resume_at(struct pi_task *task, const struct pt_regs *regs, unsigned
 	observe(task, &resumed, 0);
 	pi_reservation_drop(&arch->user_reservation);
 	pi_reservation_before(&arch->user_reservation, &arch->user, &resumed);
-	set_stepping(task, wants_steps(task));
+	set_stepping(task, pi_task_wants_steps(task));
 }
 
 void pi_user_syscall_exit(struct pi_task *task, struct pt_regs *regs)
@@ -221,7 +211,7 @@ void pi_arch_signal(struct pi_task *task, bool handled)
 		arch->entering_handler = true;
 		arch->user_pending = false;
 	}
-	set_stepping(task, wants_steps(task));
+	set_stepping(task, pi_task_wants_steps(task));
 }
 
 /* A thread that is attached in the midst of these must not pass the bit on to the child. */
@@ -239,7 +229,7 @@ void pi_user_switch_in(struct pi_task *task)
 	bool seen = task->arch.user.address;
 
 	if (!task->arch.in_syscall && (seen || !may_be_forking(task_pt_regs(task->thread))))
-		set_stepping(task, wants_steps(task) || (!seen && !task->dormant));
+		set_stepping(task, pi_task_wants_steps(task) || (!seen && !task->dormant));
 }
 
 /* Linux offers only data breakpoints on these processors. */

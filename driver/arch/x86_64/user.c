@@ -41,14 +41,6 @@ void pi_arch_signal(struct pi_task *task, bool handled)
 {
 }
 
-static bool wants_flag(struct pi_task *task)
-{
-	/* Waiting happens in a trap, so even a thread that runs free takes one step for it. */
-	return !task->compat && !task->dormant &&
-	       (pi_task_recording(task) || READ_ONCE(task->step_between_calls) ||
-		pi_task_must_wait(task));
-}
-
 static void end_pending(struct pi_task *task, struct pt_regs *regs, u8 flags)
 {
 	if (task->arch.user_pending)
@@ -63,9 +55,7 @@ static void observe(struct pi_task *task, struct pt_regs *regs, u8 flags)
 
 	if (!user_64bit_mode(regs)) {
 		end_pending(task, regs, flags);
-		if (pi_task_recording(task))
-			pi_record_gap(task, PITRACE_GAP_COMPAT, 0);
-		task->compat = true;
+		pi_task_enter_compat(task);
 		return;
 	}
 	task->compat = false;
@@ -74,7 +64,7 @@ static void observe(struct pi_task *task, struct pt_regs *regs, u8 flags)
 		pi_window_close(task);
 	}
 	pi_window_enter(task, regs->ip, regs->sp);
-	arch->fresh = wants_flag(task);
+	arch->fresh = pi_task_wants_steps(task);
 	if (!arch->fresh)
 		return;
 	pi_insn_read_user(&arch->user, regs->ip);

@@ -12,5 +12,5 @@ $(BUILD)/lib/libnrm.so.1: $(NRM_OBJECTS)
 $(BUILD)/lib/%.so: $(BUILD)/lib/%.so.1
 	ln -sf $(<F) $@
 
-$(BUILD)/tests/unit/test_nrm_read $(BUILD)/tests/unit/test_nrm_damage: \
+$(addprefix $(BUILD)/tests/unit/test_nrm_,read damage limits): \
 	$(BUILD)/obj/tests/unit/model_trace.o

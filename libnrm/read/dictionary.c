@@ -218,6 +218,8 @@ static void load_chunks(struct nrm_dictionary *dictionary, struct nrm_source *so
 		enum nrm_chunk_state state = nrm_source_unpack(source, &chunks[i], &unpacker);
 
 		dictionary->out_of_memory |= state == NRM_CHUNK_NO_MEMORY;
+		if (dictionary->out_of_memory)
+			break;
 		if (!nrm_source_judge(source, &chunks[i], state) || chunks[i].sequence < sequence)
 			continue;
 		if (chunks[i].sequence != sequence++ ||

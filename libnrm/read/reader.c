@@ -171,7 +171,7 @@ static struct nrm_error *take_run(struct nrm_reader *reader, uint64_t most)
 		nrm_blocks_part(&reader->dictionary, block, reader->used_insns, count);
 
 	if (!part)
-		return nrm_error_no_memory();
+		return nrm_dictionary_memory_error(&reader->dictionary, &reader->source);
 	reader->part_id = part->id;
 	reader->event.run.blocks = &reader->part_id;
 	reader->event.run.block_count = 1;

@@ -189,13 +189,17 @@ def test_target_unplugs_a_cpu_while_stepped(result):
 
 
 @suite.runs("""
+softirqd=$(grep -lx ksoftirqd/1 /proc/[0-9]*/comm | cut -d/ -f3)
 throttle=/proc/sys/kernel/sched_rt_runtime_us
 echo -1 >$throttle
+# Else RCU stalls, with or without the driver.
+/usr/bin/chrt -f -p 2 $softirqd
 taskset -p 1 $$
 taskset 2 /usr/bin/chrt -f 1 sh -c 'touch ready; while :; do :; done' &
 await '[ -e ready ]'
 swtrace run --engine driver --user-only --count 2000 --pid $!
 kill $!
+/usr/bin/chrt -o -p 0 $softirqd
 echo 950000 >$throttle""", slow=True, kernels=("6.1",))
 def test_real_time_target_that_never_yields(result):
     assert stats(result.folder / "swtrace.nrm2")["instructions"] == 2000

@@ -1,18 +1,24 @@
 // SPDX-License-Identifier: MIT
 #include "swtrace/process.h"
 
-#include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #define KERNEL_THREAD_FLAG 0x00200000 /* PF_KTHREAD */
+
+enum stat_field {
+	STATE = 0,
+	PARENT = 1,
+	FLAGS = 6,
+	THREADS = 17,
+	BIRTH = 19,
+	ARG_START = 45,
+	ARG_END = 46,
+};
 
 struct process_stat {
 	bool ended;
@@ -29,20 +35,21 @@ static char *read_proc(pid_t pid, const char *name, size_t *size)
 	return g_file_get_contents(path, &text, size, NULL) ? text : NULL;
 }
 
-static bool read_stat(pid_t pid, struct process_stat *ret)
+/* The fields of /proc/PID/stat that follow the name, or NULL. */
+static char **read_stat_fields(pid_t pid)
 {
-	enum {
-		STATE = 0,
-		PARENT = 1,
-		FLAGS = 6,
-		THREADS = 17,
-		BIRTH = 19
-	};
 	g_autofree char *text = read_proc(pid, "stat", NULL);
 	const char *name_end = text ? strrchr(text, ')') : NULL;
 	g_auto(GStrv) fields = name_end ? g_strsplit(name_end + 2, " ", -1) : NULL;
 
-	if (!fields || g_strv_length(fields) <= BIRTH)
+	return fields && g_strv_length(fields) > ARG_END ? g_steal_pointer(&fields) : NULL;
+}
+
+static bool read_stat(pid_t pid, struct process_stat *ret)
+{
+	g_auto(GStrv) fields = read_stat_fields(pid);
+
+	if (!fields)
 		return false;
 	/* The first thread is a zombie also while the others run on. */
 	ret->ended = strchr("ZX", fields[STATE][0]) && strtol(fields[THREADS], NULL, 10) <= 1;
@@ -141,6 +148,21 @@ char *process_command_line(pid_t pid)
 	return text ? text : g_strdup("");
 }
 
+char *process_thread_name(pid_t pid, pid_t tid)
+{
+	g_autofree char *file = g_strdup_printf("task/%d/comm", tid);
+	char *name = read_proc(pid, file, NULL);
+
+	return name ? g_strchomp(name) : NULL;
+}
+
+char *process_argument_range(pid_t pid)
+{
+	g_auto(GStrv) fields = read_stat_fields(pid);
+
+	return fields ? g_strjoin(" ", fields[ARG_START], fields[ARG_END], NULL) : NULL;
+}
+
 /* 0 where there is no Yama. */
 static int yama_scope(void)
 {
@@ -151,7 +173,7 @@ static int yama_scope(void)
 	return strtol(text, NULL, 10);
 }
 
-static bool may_trace_any_process(void)
+bool process_may_trace_any(void)
 {
 	return status_field(getpid(), "CapEff", 16) >> CAP_SYS_PTRACE & 1;
 }
@@ -171,7 +193,7 @@ const char *process_yama_obstacle(void)
 
 	if (scope >= 3)
 		return "kernel.yama.ptrace_scope is 3, which forbids tracing; boot with a lower setting";
-	if (!scope || may_trace_any_process())
+	if (!scope || process_may_trace_any())
 		return NULL;
 	if (scope == 2)
 		return "kernel.yama.ptrace_scope is 2; set it to 1 or 0 with sysctl, or trace with "
@@ -190,11 +212,11 @@ static char *reason_for_refusal(pid_t pid)
 		return g_strdup_printf("process %d already traces it; end that debugger or tracer "
 				       "first",
 				       tracer);
-	if (!may_trace_any_process() && owner != geteuid())
+	if (!process_may_trace_any() && owner != geteuid())
 		return g_strdup_printf("it belongs to user %u; trace it as that user, or with "
 				       "CAP_SYS_PTRACE (as root)",
 				       owner);
-	if (!may_trace_any_process() && !is_dumpable(pid))
+	if (!process_may_trace_any() && !is_dumpable(pid))
 		return g_strdup("it is setuid or not dumpable; trace it with CAP_SYS_PTRACE (as "
 				"root)");
 	return g_strdup(process_yama_obstacle());
@@ -209,74 +231,4 @@ struct nrm_error *process_explain_refusal(pid_t pid, struct nrm_error *error)
 		return error;
 	nrm_error_free(error);
 	return nrm_error_coded(code, "permission to trace pid %d is refused: %s", pid, reason);
-}
-
-/* False for a file that is no 64-bit ELF program. */
-static bool read_elf_machine(const char *path, unsigned int *machine, bool *big_endian)
-{
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	Elf64_Ehdr header;
-	bool whole;
-
-	if (fd < 0)
-		return false;
-	whole = read(fd, &header, sizeof(header)) == sizeof(header);
-	close(fd);
-	if (!whole || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
-	    header.e_ident[EI_CLASS] != ELFCLASS64)
-		return false;
-	*big_endian = header.e_ident[EI_DATA] == ELFDATA2MSB;
-	*machine = *big_endian ? be16toh(header.e_machine) : le16toh(header.e_machine);
-	return true;
-}
-
-static uint32_t arch_of_machine(unsigned int machine, bool big_endian)
-{
-	switch (machine) {
-	case EM_X86_64:
-		return NRM_ARCH_X86_64;
-	case EM_PPC64:
-		return big_endian ? NRM_ARCH_PPC64 : NRM_ARCH_PPC64LE;
-	case EM_AARCH64:
-		return big_endian ? 0 : NRM_ARCH_AARCH64;
-	default:
-		return 0;
-	}
-}
-
-uint32_t program_native_arch(void)
-{
-	/* The linker puts our own ELF header here. */
-	extern const Elf64_Ehdr __ehdr_start __attribute__((visibility("hidden")));
-
-	return arch_of_machine(__ehdr_start.e_machine,
-			       __ehdr_start.e_ident[EI_DATA] == ELFDATA2MSB);
-}
-
-struct nrm_error *program_arch(const char *path, uint32_t *ret)
-{
-	unsigned int machine;
-	bool big_endian;
-
-	if (!read_elf_machine(path, &machine, &big_endian)) {
-		*ret = program_native_arch();
-		return NULL;
-	}
-	*ret = arch_of_machine(machine, big_endian);
-	if (!*ret)
-		return nrm_error_new("%s is for an architecture that no engine knows (ELF machine "
-				     "%u); build it for x86-64, POWER or AArch64",
-				     path, machine);
-	return NULL;
-}
-
-bool program_gains_privileges(const char *path)
-{
-	struct stat file;
-
-	if (may_trace_any_process() || stat(path, &file))
-		return false;
-	return ((file.st_mode & S_ISUID) && file.st_uid != geteuid()) ||
-	       ((file.st_mode & S_ISGID) && file.st_gid != getegid()) ||
-	       getxattr(path, "security.capability", NULL, 0) > 0;
 }

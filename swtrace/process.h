@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Facts about processes and programs that decide whether and how they can be traced. */
+/* Facts about processes that decide whether and how they can be traced. */
 #ifndef SWTRACE_PROCESS_H
 #define SWTRACE_PROCESS_H
 
@@ -23,18 +23,18 @@ bool process_descends_from(pid_t pid, pid_t ancestor);
 GArray *process_list(void);
 /* Appends the pids in a text, which commas or white space separate. */
 NRM_MUST_CHECK struct nrm_error *process_parse_pids(const char *text, GArray *pids);
-/* Free with g_free(). */
+/* Free these three with g_free(). */
 char *process_command_line(pid_t pid);
+/* NULL when the thread is gone. */
+char *process_thread_name(pid_t pid, pid_t tid);
+/* Where the strings of its argv start and end, as two decimal addresses; or NULL. */
+char *process_argument_range(pid_t pid);
 
+/* Whether we have CAP_SYS_PTRACE. */
+bool process_may_trace_any(void);
 /* Consumes an engine's error; where that was a refusal, names the setting or capability. */
 NRM_RETURNS_ERROR struct nrm_error *process_explain_refusal(pid_t pid, struct nrm_error *error);
 /* Why Yama keeps us from attaching to our own user's processes, with the remedy; or NULL. */
 const char *process_yama_obstacle(void);
-
-/* The enum nrm_arch_id of a program file; ours for a script or a 32-bit program. */
-NRM_MUST_CHECK struct nrm_error *program_arch(const char *path, uint32_t *ret);
-uint32_t program_native_arch(void);
-/* Whether running it raises our privileges, which the kernel refuses to a traced process. */
-bool program_gains_privileges(const char *path);
 
 #endif

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "swtrace/images/images.h"
+#include "swtrace/process.h"
 #include "swtrace/window.h"
 
 #define FLUSH_INTERVAL G_TIME_SPAN_SECOND
@@ -209,18 +210,10 @@ char *recording_notices(struct recording *recording)
 	return join_notices(recording);
 }
 
-static char *read_name(pid_t pid, pid_t tid)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/comm", pid, tid);
-	char *name;
-
-	return g_file_get_contents(path, &name, NULL, NULL) ? g_strchomp(name) : NULL;
-}
-
 static void name_from_proc(struct nrm_stream *stream, pid_t pid, pid_t tid)
 {
-	g_autofree char *process_name = read_name(pid, pid);
-	g_autofree char *thread_name = read_name(pid, tid);
+	g_autofree char *process_name = process_thread_name(pid, pid);
+	g_autofree char *thread_name = process_thread_name(pid, tid);
 
 	if (process_name)
 		nrm_stream_name(stream, process_name, thread_name);
@@ -229,23 +222,11 @@ static void name_from_proc(struct nrm_stream *stream, pid_t pid, pid_t tid)
 /* Where argv's strings lie depends on the environment's size, which post -diff must discount. */
 static void store_arguments(struct recording *recording, pid_t pid)
 {
-	enum {
-		ARG_START = 45,
-		ARG_END = 46
-	};
-	g_autofree char *path = g_strdup_printf("/proc/%d/stat", pid);
-	g_autofree char *text = NULL;
-	const char *name_end =
-		g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
-	g_auto(GStrv) fields = name_end ? g_strsplit(name_end + 2, " ", -1) : NULL;
-
-	if (!fields || g_strv_length(fields) <= ARG_END)
-		return;
-
 	g_autofree char *key = g_strdup_printf("arguments.%d", pid);
-	g_autofree char *range = g_strjoin(" ", fields[ARG_START], fields[ARG_END], NULL);
+	g_autofree char *range = process_argument_range(pid);
 
-	nrm_define_property(recording->writer, key, range);
+	if (range)
+		nrm_define_property(recording->writer, key, range);
 }
 
 void recording_annotate(struct recording *recording, pid_t pid, pid_t tid,

@@ -15,6 +15,7 @@
 #include "swtrace/engine_choice.h"
 #include "swtrace/launch.h"
 #include "swtrace/process.h"
+#include "swtrace/program.h"
 
 /* How long a command may take to die of a signal that was perhaps sent to it as well as to us. */
 #define GRACE_MS 500
@@ -156,8 +157,9 @@ static struct nrm_error *prepare(struct session *session)
 	config->command_line = session->command_line;
 	if (has_command(plan))
 		NRM_TRY(prepare_command(session));
-	NRM_TRY(watch_signals(session));
-	return open_output(session);
+	/* In this order, so that Ctrl-C ends the wait for a named pipe's reader. */
+	NRM_TRY(open_output(session));
+	return watch_signals(session);
 }
 
 static void show_progress(struct session *session, const char *text)

@@ -16,12 +16,12 @@ bool client_reaches(const char *directory)
 
 static struct nrm_error *unreachable(int code, const char *directory)
 {
-	g_autofree char *spool = g_build_filename(directory, DIRECTORY_SPOOL, NULL);
+	g_autofree char *spool = directory_spool(directory);
 
 	if (code != ENOENT && code != ECONNREFUSED)
 		return nrm_error_remedy(
 			nrm_error_os(code, "cannot reach a collector in %s", directory),
-			"set " COLLECTOR_DIRECTORY_VARIABLE " to a directory of your own");
+			DIRECTORY_REMEDY);
 	if (!access(spool, F_OK))
 		return nrm_error_coded(ENOTCONN,
 				       "no collector is running in %s, but one left its "

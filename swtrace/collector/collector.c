@@ -33,9 +33,9 @@ void collector_init(struct collector *collector, const struct collector_config *
 	collector_reset_settings(collector);
 }
 
-struct nrm_error *collector_choose_engine(const struct collector *collector,
-					  const struct settings *settings,
-					  const struct engine_ops **ret)
+static struct nrm_error *choose_engine(const struct collector *collector,
+				       const struct settings *settings,
+				       const struct engine_ops **ret)
 {
 	const struct collector_config *config = collector->config;
 	struct trace_options options = settings->options;
@@ -46,6 +46,12 @@ struct nrm_error *collector_choose_engine(const struct collector *collector,
 				     false, ret);
 	*ret = config->engine;
 	return engine_check(config->engine, &options);
+}
+
+struct nrm_error *collector_engine(const struct collector *collector, const struct engine_ops **ret)
+{
+	*ret = collector->ops;
+	return collector->recording ? NULL : choose_engine(collector, &collector->settings, ret);
 }
 
 static bool same_settings(const struct settings *a, const struct settings *b)
@@ -71,19 +77,14 @@ struct nrm_error *collector_configure(struct collector *collector, const struct 
 				       "this cannot change once recording has begun; save "
 				       "the trace with 'swtrace get FILE', then start afresh with "
 				       "'swtrace free' and 'swtrace init'");
-	NRM_TRY(collector_choose_engine(collector, settings, &engine));
+	NRM_TRY(choose_engine(collector, settings, &engine));
 	store_settings(collector, settings);
 	return NULL;
 }
 
-static char *spool_path(const struct collector *collector)
-{
-	return g_build_filename(collector->config->directory, DIRECTORY_SPOOL, NULL);
-}
-
 static struct nrm_error *open_spool(struct collector *collector)
 {
-	g_autofree char *path = spool_path(collector);
+	g_autofree char *path = directory_spool(collector->config->directory);
 
 	collector->spool_fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (collector->spool_fd < 0)
@@ -96,7 +97,7 @@ static struct nrm_error *open_spool(struct collector *collector)
 /* Leaves nothing in the file to which the trace streams. */
 static struct nrm_error *clear_file(struct collector *collector)
 {
-	g_autofree char *path = spool_path(collector);
+	g_autofree char *path = directory_spool(collector->config->directory);
 	const struct output *output = collector->output;
 
 	if (collector->spool_fd >= 0) {
@@ -110,19 +111,23 @@ static struct nrm_error *clear_file(struct collector *collector)
 	return NULL;
 }
 
+static int stream_fd(const struct collector *collector)
+{
+	return collector->output ? collector->output->fd : collector->spool_fd;
+}
+
 static struct nrm_error *open_recording(struct collector *collector)
 {
 	const struct trace_options *options = &collector->settings.options;
 	struct nrm_info info = { .arch = options->arch,
 				 .command = collector->config->command_line };
 
-	NRM_TRY(collector_choose_engine(collector, &collector->settings, &collector->ops));
+	NRM_TRY(choose_engine(collector, &collector->settings, &collector->ops));
 	if (!collector->output)
 		NRM_TRY(open_spool(collector));
 	info.engine = collector->ops->name;
 	info.capabilities = engine_recorded_capabilities(collector->ops, options);
-	NRM_TRY(recording_open(collector->output ? collector->output->fd : collector->spool_fd,
-			       &info, options, &collector->recording));
+	NRM_TRY(recording_open(stream_fd(collector), &info, options, &collector->recording));
 	collector->began = nrm_now();
 	return collector->ops->create(collector->recording, collector->config->directory,
 				      &collector->engine);
@@ -180,13 +185,21 @@ bool collector_is_empty(const struct collector *collector)
 	return !totals.instructions && !totals.samples && !totals.gaps;
 }
 
+/* The recording's own count lacks the index, but is all there is for a pipe. */
+static void take_file_size(struct recording_totals *totals, int fd)
+{
+	off_t size = lseek(fd, 0, SEEK_END);
+
+	if (size > 0)
+		totals->bytes = size;
+}
+
 struct nrm_error *collector_snapshot(struct collector *collector, const char *name,
 				     const char *directory, GString *summary)
 {
 	struct recording_totals totals;
 	struct output *output = NULL;
 	struct nrm_error *error;
-	off_t size;
 
 	if (!collector->recording)
 		return nrm_error_coded(NO_BUFFER,
@@ -196,8 +209,7 @@ struct nrm_error *collector_snapshot(struct collector *collector, const char *na
 	NRM_TRY(output_open(name, directory, &output));
 	error = recording_snapshot(collector->recording, output->fd);
 	totals = recording_totals(collector->recording);
-	size = lseek(output->fd, 0, SEEK_END);
-	totals.bytes = size > 0 ? (uint64_t)size : totals.bytes;
+	take_file_size(&totals, output->fd);
 	if (!error)
 		error = output_conclude(output, collector_is_empty(collector), NULL);
 	output_discard(output);
@@ -227,15 +239,12 @@ struct nrm_error *collector_discard(struct collector *collector)
 
 static void finish_recording(struct collector *collector, GString *summary)
 {
-	int fd = collector->output ? collector->output->fd : collector->spool_fd;
 	struct recording_totals totals = recording_totals(collector->recording);
 	g_autoptr(GString) remarks = g_string_new(NULL);
-	off_t size;
 
 	status_remarks(collector, remarks);
 	collector_fail(collector, recording_finish(g_steal_pointer(&collector->recording)));
-	size = lseek(fd, 0, SEEK_END);
-	totals.bytes = size > 0 ? (uint64_t)size : totals.bytes;
+	take_file_size(&totals, stream_fd(collector));
 	status_totals(collector, totals, collector->output ? collector->output->name : NULL,
 		      summary);
 	g_string_append(summary, remarks->str);

@@ -53,9 +53,9 @@ void collector_init(struct collector *collector, const struct collector_config *
 void collector_reset_settings(struct collector *collector);
 NRM_MUST_CHECK struct nrm_error *collector_configure(struct collector *collector,
 						     const struct settings *settings);
-NRM_MUST_CHECK struct nrm_error *collector_choose_engine(const struct collector *collector,
-							 const struct settings *settings,
-							 const struct engine_ops **ret);
+/* The engine that records or, until recording begins, the one that would. */
+NRM_MUST_CHECK struct nrm_error *collector_engine(const struct collector *collector,
+						  const struct engine_ops **ret);
 /* Does nothing when it has begun. */
 NRM_MUST_CHECK struct nrm_error *collector_begin(struct collector *collector);
 void collector_drain(struct collector *collector);

@@ -2,18 +2,20 @@
 #include "swtrace/collector/directory.h"
 
 #include <glib.h>
-#include <pitrace_collector.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-
-#define CHOOSE_ANOTHER "set " COLLECTOR_DIRECTORY_VARIABLE " to a directory of your own"
 
 char *directory_path(void)
 {
 	char fallback[32];
 
 	return g_canonicalize_filename(collector_directory(fallback), NULL);
+}
+
+char *directory_spool(const char *path)
+{
+	return g_build_filename(path, "trace.nrm2", NULL);
 }
 
 struct nrm_error *directory_prepare(const char *path)
@@ -25,16 +27,16 @@ struct nrm_error *directory_prepare(const char *path)
 						     "cannot make the collector's "
 						     "directory %s",
 						     path),
-					CHOOSE_ANOTHER);
+					DIRECTORY_REMEDY);
 	if (folder.st_uid != geteuid() || (name.st_uid != geteuid() && name.st_uid != 0))
 		return nrm_error_coded(EACCES,
 				       "the collector's directory %s belongs to another "
-				       "user; " CHOOSE_ANOTHER,
+				       "user; " DIRECTORY_REMEDY,
 				       path);
 	if (folder.st_mode & S_IWOTH)
 		return nrm_error_coded(EACCES,
 				       "anyone may write to the collector's directory %s; "
-				       "chmod 700 it, or " CHOOSE_ANOTHER,
+				       "chmod 700 it, or " DIRECTORY_REMEDY,
 				       path);
 	return NULL;
 }
@@ -47,7 +49,7 @@ struct nrm_error *directory_make_private(char **ret)
 	NRM_TRY(directory_prepare(base));
 	if (!mkdtemp(path))
 		return nrm_error_remedy(nrm_error_os(errno, "cannot make a directory in %s", base),
-					CHOOSE_ANOTHER);
+					DIRECTORY_REMEDY);
 	*ret = g_steal_pointer(&path);
 	return NULL;
 }
@@ -72,7 +74,7 @@ struct nrm_error *directory_lock(const char *path, int *ret)
 
 	if (fd < 0)
 		return nrm_error_remedy(nrm_error_os(errno, "cannot open %s", path),
-					CHOOSE_ANOTHER);
+					DIRECTORY_REMEDY);
 	if (!flock(fd, LOCK_EX | LOCK_NB)) {
 		*ret = fd;
 		return NULL;
@@ -85,7 +87,7 @@ struct nrm_error *directory_lock(const char *path, int *ret)
 				       "it_teardown, or set " COLLECTOR_DIRECTORY_VARIABLE
 				       " to start a second one",
 				       path);
-	return nrm_error_remedy(nrm_error_os(code, "cannot lock %s", path), CHOOSE_ANOTHER);
+	return nrm_error_remedy(nrm_error_os(code, "cannot lock %s", path), DIRECTORY_REMEDY);
 }
 
 static int listen_in(int folder)
@@ -114,6 +116,6 @@ struct nrm_error *directory_listen(const char *path, int *ret)
 		close(folder);
 	if (*ret < 0)
 		return nrm_error_remedy(nrm_error_os(-*ret, "cannot make a socket in %s", path),
-					"check that /proc is mounted, or " CHOOSE_ANOTHER);
+					"check that /proc is mounted, or " DIRECTORY_REMEDY);
 	return NULL;
 }

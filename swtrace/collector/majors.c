@@ -26,11 +26,9 @@ static const struct {
 
 static bool sees_kernel(const struct collector *collector)
 {
-	const struct engine_ops *engine = collector->ops;
-	struct nrm_error *error = NULL;
+	const struct engine_ops *engine;
+	struct nrm_error *error = collector_engine(collector, &engine);
 
-	if (!collector->recording)
-		error = collector_choose_engine(collector, &collector->settings, &engine);
 	nrm_error_free(error);
 	return !error && (engine->capabilities & NRM_CAP_KERNEL);
 }

@@ -119,6 +119,19 @@ static bool succeeded(struct nrm_error *error)
 	return !error;
 }
 
+/* For one of several, whose refusal is only a notice. The last is kept in *refusal. */
+static bool try_attach(struct collector *collector, pid_t pid, struct nrm_error **refusal)
+{
+	struct nrm_error *error = attach(collector, pid, ATTACH_NOW);
+
+	if (!error)
+		return true;
+	recording_notice(collector->recording, "%s", nrm_error_message(error));
+	nrm_error_free(*refusal);
+	*refusal = error;
+	return false;
+}
+
 struct nrm_error *selection_add_range(struct collector *collector, uint64_t first, uint64_t last,
 				      bool on, pid_t requester)
 {
@@ -144,14 +157,9 @@ struct nrm_error *selection_add_range(struct collector *collector, uint64_t firs
 		NRM_TRY(get_ready(collector));
 	for (unsigned int i = 0; i < found->len; i++) {
 		const struct process *process = &g_array_index(found, struct process, i);
-		struct nrm_error *error = on ? attach(collector, process->pid, ATTACH_NOW) : NULL;
 
-		if (error) {
-			recording_notice(collector->recording, "%s", nrm_error_message(error));
-			nrm_error_free(refusal);
-			refusal = error;
+		if (on && !try_attach(collector, process->pid, &refusal))
 			continue;
-		}
 		remember(collector, process, requester);
 		added++;
 	}
@@ -163,10 +171,9 @@ struct nrm_error *selection_add_range(struct collector *collector, uint64_t firs
 
 struct nrm_error *selection_add_all(struct collector *collector)
 {
-	const struct engine_ops *engine = collector->ops;
+	const struct engine_ops *engine;
 
-	if (!collector->recording)
-		NRM_TRY(collector_choose_engine(collector, &collector->settings, &engine));
+	NRM_TRY(collector_engine(collector, &engine));
 	if (!(engine->features & ENGINE_WHOLE_SYSTEM))
 		return nrm_error_coded(ENOTSUP,
 				       "the %s engine cannot record the whole system; choose "
@@ -217,18 +224,8 @@ struct nrm_error *selection_on(struct collector *collector)
 				       "no running process is chosen; choose some with "
 				       "'swtrace itracepids PID...'");
 	NRM_TRY(get_ready(collector));
-	for (unsigned int i = 0; i < count; i++) {
-		struct nrm_error *error =
-			attach(collector, selected_at(collector, i)->process.pid, ATTACH_NOW);
-
-		if (!error) {
-			attached++;
-			continue;
-		}
-		recording_notice(collector->recording, "%s", nrm_error_message(error));
-		nrm_error_free(refusal);
-		refusal = error;
-	}
+	for (unsigned int i = 0; i < count; i++)
+		attached += try_attach(collector, selected_at(collector, i)->process.pid, &refusal);
 	if (!attached)
 		return refusal;
 	nrm_error_free(refusal);

@@ -99,7 +99,7 @@ bool server_receive(const struct server *server, struct server_report *ret)
 
 static struct nrm_error *set_aside_unsaved_trace(const char *directory)
 {
-	g_autofree char *spool = g_build_filename(directory, DIRECTORY_SPOOL, NULL);
+	g_autofree char *spool = directory_spool(directory);
 	g_autofree char *kept = g_build_filename(directory, "unsaved-XXXXXX.nrm2", NULL);
 	int fd;
 

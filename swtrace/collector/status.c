@@ -85,7 +85,7 @@ static void append_losses(const struct collector *collector, GString *out)
 		g_string_append(out,
 				"the buffer filled and recording stopped; 'swtrace init -s MB' "
 				"sets a larger one\n");
-	if (notices && *notices)
+	if (*notices)
 		g_string_append_printf(out, "%s\n", g_strchomp(notices));
 	if (collector_is_empty(collector))
 		g_string_append(out, "nothing was recorded\n");
@@ -141,13 +141,11 @@ static void describe_buffer(const struct collector *collector, GString *out)
 void status_describe(struct collector *collector, GString *out)
 {
 	struct recording_totals totals = { 0 };
-	const struct engine_ops *engine = collector->ops;
-	struct nrm_error *error = NULL;
+	const struct engine_ops *engine;
+	struct nrm_error *error = collector_engine(collector, &engine);
 
 	if (collector->recording)
 		totals = recording_totals(collector->recording);
-	else
-		error = collector_choose_engine(collector, &collector->settings, &engine);
 	g_string_append_printf(out, "collector: %d\ndirectory: %s\nengine: %s\ntracing: %s\n",
 			       getpid(), collector->config->directory,
 			       error ? "none" : engine->name,

@@ -7,7 +7,7 @@
 #include "swtrace/collector/directory.h"
 #include "swtrace/collector/server.h"
 #include "swtrace/command.h"
-#include "swtrace/process.h"
+#include "swtrace/program.h"
 
 #define MAX_MEGABYTES (1 << 20)
 #define MAJOR_CODES 64

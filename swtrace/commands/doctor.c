@@ -11,6 +11,7 @@
 #include "swtrace/engine_choice.h"
 #include "swtrace/engines/sampler/options.h"
 #include "swtrace/process.h"
+#include "swtrace/program.h"
 
 /* Consumes the error, and returns whether there was none. */
 static bool print_verdict(const char *what, struct nrm_error *error, const char *remark)
@@ -160,7 +161,7 @@ static void examine_counters(void)
 static void examine_access(void)
 {
 	g_autofree char *directory = directory_path();
-	g_autofree char *spool = g_build_filename(directory, DIRECTORY_SPOOL, NULL);
+	g_autofree char *spool = directory_spool(directory);
 	g_autofree char *state = g_strconcat(
 		client_reaches(directory) ? "running in "
 		: access(spool, F_OK)	  ? "not running; it would use "

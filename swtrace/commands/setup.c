@@ -39,7 +39,7 @@ static const struct option_spec teardown_options[] = {
 static struct nrm_error *save_spool(const char *directory, struct output *output, bool empty,
 				    struct nrm_error *failure)
 {
-	g_autofree char *spool = g_build_filename(directory, DIRECTORY_SPOOL, NULL);
+	g_autofree char *spool = directory_spool(directory);
 	struct nrm_error *error;
 
 	if (failure && access(spool, F_OK))
@@ -68,7 +68,7 @@ static struct nrm_error *finish_and_save(const char *directory, struct output *o
 static struct nrm_error *recover(const char *directory, struct output *output,
 				 struct nrm_error *absence)
 {
-	g_autofree char *spool = g_build_filename(directory, DIRECTORY_SPOOL, NULL);
+	g_autofree char *spool = directory_spool(directory);
 	struct nrm_error *error;
 	struct stat left;
 	int lock = -1;

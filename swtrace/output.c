@@ -78,6 +78,28 @@ static bool is_special(const char *path)
 	return !stat(path, &file) && !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode);
 }
 
+/* The kernel's own rule, which holds only where fs.protected_fifos is set. */
+static bool is_planted(int fd, const char *folder)
+{
+	const mode_t shared = S_ISVTX | S_IWOTH;
+	struct stat file, parent;
+
+	return !fstat(fd, &file) && file.st_uid != geteuid() && !stat(folder, &parent) &&
+	       (parent.st_mode & shared) == shared && file.st_uid != parent.st_uid;
+}
+
+static int open_special(const char *path, const char *folder)
+{
+	/* O_CREAT has the kernel refuse a planted pipe before it waits for a reader. */
+	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, PRIVATE_MODE);
+
+	if (fd < 0 || !is_planted(fd, folder))
+		return fd;
+	close(fd);
+	errno = EACCES;
+	return -1;
+}
+
 static int open_destination(struct output *output)
 {
 	g_autofree char *folder = g_path_get_dirname(output->path);
@@ -86,9 +108,7 @@ static int open_destination(struct output *output)
 
 	if (!stat(output->path, &existing)) {
 		if (!S_ISREG(existing.st_mode))
-			/* O_CREAT has the kernel refuse a pipe that a stranger planted. */
-			return open(output->path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY,
-				    PRIVATE_MODE);
+			return open_special(output->path, folder);
 		if (access(output->path, W_OK))
 			return -1;
 	} else if (errno != ENOENT) {

@@ -106,6 +106,32 @@ def test_directory_that_anyone_may_write_is_refused():
     assert calls("ITrace_On_CurPID") == ["ACCESS_DENIED"]
 
 
+def test_every_file_is_private_whatever_the_umask():
+    def modes(*paths):
+        return {path.name: path.stat().st_mode & 0o777 for path in paths}
+
+    run("it_setup", umask=0)
+    calls(*REGION)
+    inside = modes(directory(), *directory().iterdir())
+    run("swtrace", "get", "got", umask=0)
+    run("it_teardown", "-o", "saved", umask=0)
+    run("swtrace", "init", "-f", "streamed", umask=0)
+    calls(*REGION)
+    growing = modes(*Path().glob("*.partial"))
+    run("swtrace", "free")
+    assert inside == {"d": 0o700, "collector": 0o600, "log": 0o600, "trace.nrm2": 0o600}
+    assert list(growing.values()) == [0o600]
+    assert modes(*Path().iterdir()) == {"got": 0o600, "saved": 0o600, "streamed": 0o600}
+
+
+def test_collector_never_waits_for_a_pipe():
+    os.mkfifo("pipe")
+    with collector():
+        assert "name a file" in refusal("swtrace", "init", "-f", "pipe")
+        calls(*REGION)
+        assert "name a file" in refusal("swtrace", "get", "pipe")
+
+
 def test_long_directory_and_busybox(monkeypatch):
     monkeypatch.setenv("PITRACE_DIR", str(directory() / ("é " * 60)))
     run("busybox", "sh", BIN / "it_setup")

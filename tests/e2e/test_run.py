@@ -3,13 +3,14 @@
 import os
 import pty
 import signal
+import stat
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from collecting import (await_instructions, endless, info, kill_collector, refusal, run_confined,
-                        started)
+from collecting import (await_instructions, calls_program, endless, info, kill_collector, refusal,
+                        run_confined, started)
 from hard_programs import build
 from harness import BUILD, ROOT, run, stats, wait_for
 from tracing import ENGINES, Trace, bare_environment
@@ -65,6 +66,60 @@ def test_output_may_be_a_link_or_a_pipe():
     assert Path("link").is_symlink() and stats("real")["instructions"] == 100
     Path("piped").write_bytes(run(*SHORT, "-o", "/dev/stdout", "true", text=False).stdout)
     assert stats("piped")["instructions"] == 100
+
+
+def test_a_link_that_the_kernel_would_not_follow_is_refused():
+    """nosymfollow stands in for fs.protected_symlinks, which is a setting of the whole machine."""
+    Path("victim").write_text(EARLIER)
+    done = run_confined(f"""
+        mkdir shared && mount -t tmpfs -o nosymfollow shared shared
+        ln -s "$PWD/victim" shared/trace
+        {' '.join(SHORT)} -o shared/trace touch ran || echo $?
+        it_setup && {calls_program()} ITrace_On_CurPID ITrace_Off >/dev/null
+        swtrace get shared/trace || echo $?
+        it_teardown -o shared/trace || echo $?
+        ls shared""")
+    assert done.stdout.split() == ["2", "2", "2", "trace"]
+    assert done.stderr.count("cannot write shared/trace") == 3
+    assert Path("victim").read_text() == EARLIER and not Path("ran").exists()
+
+
+def test_a_planted_file_or_dangling_link_is_replaced_and_gets_nothing():
+    Path("planted").write_text(EARLIER)
+    Path("planted").chmod(0o666)
+    os.link("planted", "hard")
+    Path("dangling").symlink_to("victim")
+    for name in ("hard", "dangling"):
+        run(*SHORT, "-o", name, "true", umask=0)
+        assert Path(name).lstat().st_mode == stat.S_IFREG | 0o600
+    assert Path("planted").read_text() == EARLIER and not Path("victim").exists()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make another user's file")
+@pytest.mark.parametrize("folder_mode, owner, refused", [
+    (0o1777, 65534, True), (0o1777, 0, False), (0o755, 65534, False)])
+def test_a_strangers_pipe_in_a_shared_folder_is_refused(folder_mode, owner, refused):
+    Path("shared").mkdir()
+    Path("shared").chmod(folder_mode)
+    os.mkfifo("shared/trace")
+    os.chown("shared/trace", owner, owner)
+    with open(os.open("shared/trace", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        done = run(*SHORT, "-o", "shared/trace", "touch", "ran", status=2 * refused)
+        assert ("cannot write shared/trace: Permission denied" in done.stderr) == refused
+        assert bool(pipe.read()) == Path("ran").exists() == (not refused)
+
+
+def test_a_signal_ends_the_wait_for_a_pipes_reader():
+    def is_waiting():
+        return (list(Path(os.environ["PITRACE_DIR"]).glob("run-*")) and
+                "State:\tS" in Path(f"/proc/{tracer.pid}/status").read_text())
+
+    os.mkfifo("pipe")
+    with started(*SHORT, "-o", "pipe", "touch", "ran") as tracer:
+        wait_for(is_waiting, "the pipe to be opened")
+        tracer.send_signal(signal.SIGINT)
+        assert tracer.communicate(timeout=60) == ("", "") and tracer.returncode == -signal.SIGINT
+    assert not Path("ran").exists()
 
 
 @pytest.mark.parametrize("words, cause", [
@@ -217,6 +272,18 @@ def test_teardown_saves_what_fitted_on_a_full_disk():
                      "swtrace itracepids $!", growing="d/trace.nrm2", end="! it_teardown")
     assert "No space left" in done.stderr and "readable in swtrace.nrm2" in done.stderr
     assert stats("swtrace.nrm2", status=3)["instructions"] > 0
+
+
+def test_a_snapshot_that_does_not_fit_loses_nothing():
+    done = run_confined(f"""
+        mkdir disk && mount -t tmpfs -o size=64k disk disk
+        echo {EARLIER} >disk/trace && ! cat /dev/zero >disk/filler 2>/dev/null
+        it_setup && {calls_program()} ITrace_On_CurPID work=100 ITrace_Off >/dev/null
+        swtrace get disk/trace || echo $?
+        cat disk/trace && ls disk && it_teardown""")
+    assert done.stdout == f"2\n{EARLIER}\nfiller\ntrace\n"
+    assert "No space left" in done.stderr and "readable" not in done.stderr
+    assert len(Trace().within("count_down")) == 201
 
 
 def test_program_outlives_a_killed_collector():

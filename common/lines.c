@@ -8,6 +8,11 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+const char *skip_byte_order_mark(const char *text)
+{
+	return g_str_has_prefix(text, BYTE_ORDER_MARK) ? text + strlen(BYTE_ORDER_MARK) : text;
+}
+
 struct nrm_error *read_short_text(const char *path, char ***ret)
 {
 	g_autofree char *text = g_malloc(SHORT_TEXT_BYTES + 2);
@@ -26,9 +31,7 @@ struct nrm_error *read_short_text(const char *path, char ***ret)
 	if (memchr(text, '\0', size))
 		return nrm_error_new("%s is binary or UTF-16; save it as plain UTF-8 text", path);
 	text[size] = '\0';
-	*ret = g_regex_split_simple("\r\n?|\n",
-				    text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? 3 : 0),
-				    G_REGEX_RAW, 0);
+	*ret = g_regex_split_simple("\r\n?|\n", skip_byte_order_mark(text), G_REGEX_RAW, 0);
 	for (char **line = *ret; *line; line++)
 		g_strstrip(*line);
 	return NULL;

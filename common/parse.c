@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/lines.h"
+
 struct unit {
 	const char *suffix;
 	long double factor;
@@ -37,7 +39,7 @@ static const struct unit plain_units[] = { { "", 1 }, { "%", 1 }, { 0 } };
 
 static bool parse_with_unit(const char *text, const struct unit *units, long double *ret)
 {
-	g_autoptr(GString) digits = g_string_new(text);
+	g_autoptr(GString) digits = g_string_new(skip_byte_order_mark(text));
 	char *suffix;
 
 	g_string_replace(digits, "_", "", 0);
@@ -61,8 +63,12 @@ static struct nrm_error *parse_whole(const char *what, const char *text, const s
 {
 	long double value;
 
+	if (g_regex_match_simple("^\\s*[1-9]\\d{0,2}\\.\\d{3}\\s*$", text, G_REGEX_RAW, 0))
+		return nrm_error_new(
+			"%s: the point in '%s' may mark thousands or a fraction; write it as %s",
+			what, text, examples);
 	/* Decimal fractions such as 1.1k are not exact in binary. */
-	if (!parse_with_unit(text, units, &value) ||
+	if (!parse_with_unit(text, units, &value) || (value > 0 && value < 0.5L) ||
 	    (units == count_units && fabsl(value - roundl(value)) > 1e-6L))
 		return nrm_error_new("%s: '%s' is not a whole number of 0 or more; write it as %s",
 				     what, text, examples);

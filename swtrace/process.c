@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/lines.h"
+
 #define KERNEL_THREAD_FLAG 0x00200000 /* PF_KTHREAD */
 
 enum stat_field {
@@ -119,7 +121,7 @@ GArray *process_list(void)
 
 struct nrm_error *process_parse_pids(const char *text, GArray *pids)
 {
-	g_auto(GStrv) words = g_strsplit_set(text, ", \t\r\n", -1);
+	g_auto(GStrv) words = g_strsplit_set(skip_byte_order_mark(text), ", \t\r\n", -1);
 
 	for (char **word = words; *word; word++) {
 		guint64 number;

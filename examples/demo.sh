@@ -17,7 +17,7 @@ trap 'rm -rf "$PITRACE_DIR"' EXIT
 
 echo "== In one step: each call of search(), in a program that knows nothing of tracing"
 show 'swtrace run --function search -o search.nrm2 -- ./search'
-show 'post -r search.nrm2 -list -count 12 | cut -f 4,7-'
+show 'post -r search.nrm2 -list -count 12 | grep -v ^# | cut -f 4,7-'
 show 'post -r search.nrm2 -stats'
 
 printf '\n== The classic way: the program brackets a region with libperfutil\n'
@@ -26,5 +26,5 @@ show './testcase'
 show 'it_teardown --trace-output=trace.nrm2'
 show 'post -qt -r trace.nrm2'
 show 'post -arc -ssi -r trace.nrm2'
-show 'grep -m 3 -B 4 " compare:" arc'
+show 'grep -m 1 -B 4 " compare:" arc'
 printf '\nThe traces, arc and output.qt are in %s\n' "$PWD"

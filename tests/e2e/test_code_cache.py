@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import differential
-from harness import POST, instructions, run, stats, subject, wait_for
+from harness import POST, ROOT, instructions, run, stats, subject, wait_for
 from tracing import ENGINES, Trace, assert_same_steps, bare_environment, record
 
 PAGE = 4096
@@ -120,6 +120,41 @@ def test_exit_while_threads_run_or_are_released(count):
     program = subject("cache/crowding.c", "-static")
     assert record("fast", program, "quit", options=("--count", count)).stdout == "quitting\n"
     assert stats("swtrace.nrm2")["complete"]
+
+
+def vandal():
+    return subject("cache/vandal.c", f"-I{ROOT}")
+
+
+@pytest.mark.parametrize("options", [(), ("--count", "700", "--every", "900")],
+                         ids=["whole", "windows"])
+def test_records_that_the_program_overwrites_are_a_gap(options):
+    assert record("fast", vandal(), "records", options=options).stdout == "found\ndone\n"
+    summary = stats("swtrace.nrm2")
+    assert summary["complete"] and set(summary["gap_reasons"]) <= {"corrupt-buffer", "skipped"}
+    assert options or summary["gaps"]
+
+
+@pytest.mark.parametrize("options", [(), ("--skip", "1G")], ids=["recording", "counting"])
+def test_a_program_that_overwrites_its_saved_state_harms_only_itself(options):
+    done = record("fast", vandal(), "slots", options=options, status=None)
+    assert done.returncode in (0, -signal.SIGSEGV) and done.stdout.startswith("found\n")
+    assert stats("swtrace.nrm2")["complete"]
+
+
+def test_a_program_that_overwrites_the_translated_code_gets_a_new_cache():
+    assert record("fast", vandal(), "code").stdout == "found\ndone\n"
+    summary = stats("swtrace.nrm2")
+    assert summary["complete"] and not summary["gaps"]
+
+
+def test_a_file_in_the_place_of_the_cache_is_left_alone():
+    Path("precious").write_text("contents")
+    with open("precious") as precious:
+        done = run(vandal(), "swap", "swtrace", "run", "--engine", "fast", "--count", 100, "true",
+                   stdin=precious)
+    assert Path("precious").stat().st_size == len("contents")
+    assert "could not map the code cache" in done.stderr
 
 
 def test_many_mappings_are_followed():

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -53,18 +54,38 @@ static int64_t prepare_remote(struct thread *thread, uint64_t address)
 	return result;
 }
 
+/* Another thread may have put any file or device under that number. Returns an fd or -errno. */
+static int open_remote(pid_t tid, int64_t remote_fd)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", tid, (int)remote_fd);
+	int handle = open(path, O_PATH | O_CLOEXEC), fd = -EBADF;
+	struct stat file;
+
+	if (handle < 0)
+		return -errno;
+	if (fstat(handle, &file) == 0 && S_ISREG(file.st_mode) && !file.st_nlink && !file.st_size) {
+		g_autofree char *held = g_strdup_printf("/proc/thread-self/fd/%d", handle);
+
+		fd = open(held, O_RDWR | O_CLOEXEC);
+		if (fd < 0)
+			fd = -errno;
+	}
+	close(handle);
+	return fd;
+}
+
 /* Sealed, so that the process cannot take pages away from under the collector. */
 static int map_local(pid_t tid, int64_t remote_fd, uint8_t **ret)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/fd/%d", tid, (int)remote_fd);
-	int fd = open(path, O_RDWR | O_CLOEXEC);
+	int fd = open_remote(tid, remote_fd);
 	void *local = MAP_FAILED;
 	int code;
 
 	if (fd < 0)
-		return -errno;
-	if (ftruncate(fd, ARENA_BYTES) == 0 &&
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0)
+		return fd;
+	/* In this order, nothing can shrink it in between. */
+	if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0 &&
+	    ftruncate(fd, ARENA_BYTES) == 0)
 		local = mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	code = errno;
 	close(fd);

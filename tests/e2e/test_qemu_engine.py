@@ -11,7 +11,7 @@ import pytest
 
 from foreign import (TRIPLETS, cross_make, entries, expected_start, function_of, logged_states,
                      program)
-from harness import SWTRACE, Insn, instructions, listing, run, stats, wait_for
+from harness import ROOT, SWTRACE, Insn, instructions, listing, run, stats, wait_for
 
 every_arch = pytest.mark.parametrize("arch", TRIPLETS)
 
@@ -171,6 +171,31 @@ def test_skip_and_count_are_exact(trace):
     assert [insn.address for insn in instructions(trace)] == whole[1001:1778]
 
 
+def test_periodic_windows_are_exact(trace):
+    record(trace, "ppc64le", "calls")
+    whole = [insn[3:] for insn in instructions(trace)][50:]
+    record(trace, "ppc64le", "calls", "--skip", "50", "--count", "33", "--every", "500")
+    assert len(whole) > 2000
+    assert [insn[3:] for insn in instructions(trace)] == [
+        step for at, step in enumerate(whole) if at % 500 < 33]
+    assert [line.split()[4:6] for line in events(listing(trace), "gap")[:3]] == [
+        ["skipped", f"count={count}"] for count in (50, 467, 467)]
+
+
+def test_last_keeps_the_end_of_a_long_run(trace):
+    def end(count):
+        return [insn[3:] for insn in instructions(trace, "-skip", count - 5000)]
+
+    record(trace, "ppc64le", "long")
+    total = stats(trace)["instructions"]
+    wanted = end(total)
+    record(trace, "ppc64le", "long", "--last", "5000")
+    kept = stats(trace)
+    assert 5000 <= kept["instructions"] < total
+    assert kept["gap_reasons"]["overwritten"]["missing"] == total - kept["instructions"]
+    assert end(kept["instructions"]) == wanted
+
+
 @pytest.fixture
 def endless(trace):
     """Starts swtrace on a program that spins until its input is closed."""
@@ -219,6 +244,27 @@ def test_the_program_outlives_a_killed_collector(endless):
 def test_a_program_that_scribbles_harms_only_its_trace(trace):
     assert record(trace, "ppc64le", "scribble").stdout == "scribbled\n"
     assert stats(trace)["instructions"] > 100000
+
+
+def vandalize(trace, what, *options):
+    done = run(SWTRACE, "run", "-o", trace, *options, "--",
+               program("ppc64le", "vandal.c", "-static", f"-I{ROOT}"), what, timeout=120)
+    assert done.stdout == "done\n" and stats(trace)["complete"]
+    return done.stderr
+
+
+def test_nonsense_in_the_process_table_does_not_keep_the_collector_waiting(trace):
+    vandalize(trace, "processes")
+    assert not stats(trace)["gaps"]
+
+
+@pytest.mark.parametrize("options", [[], ["--count", "7", "--every", "9"], ["--no-data"]],
+                         ids=["whole", "windows", "no-data"])
+def test_forged_rings_and_blocks_end_in_stated_gaps(options, trace):
+    assert "wrote over its trace buffer" in vandalize(trace, "rings", *options)
+    summary = stats(trace)
+    assert summary["threads"] > 100 and "corrupt-buffer" in summary["gap_reasons"]
+    assert "killed" not in summary["gap_reasons"]
 
 
 @every_arch

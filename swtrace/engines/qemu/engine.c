@@ -22,7 +22,7 @@ struct process {
 	int pidfd; /* -1 if it was gone when first seen. */
 	uint32_t epoch;
 	bool ended;
-	uint64_t claimed_at;
+	uint64_t claimed_at; /* Since when the slot has not been free, or 0. */
 };
 
 struct qemu_engine {
@@ -74,7 +74,7 @@ static void find_processes(struct qemu_engine *engine)
 		struct process *process = &engine->processes[i];
 		uint32_t state = QEMU_LOAD(shared->state), epoch = QEMU_LOAD(shared->epoch);
 
-		if (state != QEMU_SLOT_CLAIMED)
+		if (state == QEMU_SLOT_FREE)
 			process->claimed_at = 0;
 		else if (!process->claimed_at)
 			process->claimed_at = nrm_now();
@@ -146,7 +146,10 @@ static void end_track(struct qemu_ring *ring, const struct qemu_process *process
 	qemu_ring_read_rest(ring, ending == QEMU_ENDING_NONE);
 	if (!ring->track)
 		return;
-	if (ending == QEMU_ENDING_EXIT) {
+	if (QEMU_LOAD(process->epoch) == QEMU_EPOCH_FINISHED) {
+		track_gap(ring->track, ring->time, NRM_GAP_UNSUPPORTED, 0, "the rest ran untraced");
+		qemu_ring_close_track(ring, NRM_TASK_DETACH, 0, "");
+	} else if (ending == QEMU_ENDING_EXIT) {
 		qemu_ring_close_track(ring, NRM_TASK_EXIT, process->exit_status, "");
 	} else if (ending == QEMU_ENDING_EXEC) {
 		track_gap(ring->track, ring->time, NRM_GAP_UNSUPPORTED, 0,

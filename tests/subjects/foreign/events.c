@@ -119,6 +119,11 @@ static void calls(void)
 	tick(0);
 }
 
+static void run_long(void)
+{
+	repeat((void *)2000000);
+}
+
 /* Runs until its input ends. */
 static void *await_end(void *unused)
 {
@@ -190,6 +195,7 @@ int main(int argc, char **argv)
 		{ "threads", threads },	   { "forks", forks },	   { "fault", fault },
 		{ "alarms", interrupted }, { "crash", crash },	   { "calls", calls },
 		{ "endless", endless },	   { "rewrite", rewrite }, { "scribble", scribble },
+		{ "long", run_long },
 	};
 
 	for (size_t i = 0; i < sizeof(modes) / sizeof(modes[0]); i++) {

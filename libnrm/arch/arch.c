@@ -10,9 +10,6 @@ static const struct nrm_arch architectures[] = {
 		.name = "x86_64",
 		.triplet = "x86_64-linux-gnu",
 		.elf_machine = EM_X86_64,
-		.insn_alignment = 1,
-		.max_insn_bytes = 15,
-		.call_pushes = true,
 		.decode = nrm_x86_64_facts,
 	},
 	{
@@ -20,8 +17,6 @@ static const struct nrm_arch architectures[] = {
 		.name = "ppc64le",
 		.triplet = "powerpc64le-linux-gnu",
 		.elf_machine = EM_PPC64,
-		.insn_alignment = 4,
-		.max_insn_bytes = 8,
 		.decode = nrm_ppc64le_facts,
 	},
 	{
@@ -30,8 +25,6 @@ static const struct nrm_arch architectures[] = {
 		.triplet = "powerpc64-linux-gnu",
 		.elf_machine = EM_PPC64,
 		.big_endian = true,
-		.insn_alignment = 4,
-		.max_insn_bytes = 8,
 		.decode = nrm_ppc64_facts,
 	},
 	{
@@ -39,8 +32,6 @@ static const struct nrm_arch architectures[] = {
 		.name = "aarch64",
 		.triplet = "aarch64-linux-gnu",
 		.elf_machine = EM_AARCH64,
-		.insn_alignment = 4,
-		.max_insn_bytes = 4,
 		.decode = nrm_aarch64_facts,
 	},
 };

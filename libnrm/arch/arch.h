@@ -7,14 +7,10 @@
 
 struct nrm_arch {
 	uint32_t id; /* enum nrm_arch_id */
-	const char *name; /* As `uname -m` and qemu-user spell it. */
-	const char *triplet; /* Of Debian's cross tools and of their root below /usr. */
 	uint16_t elf_machine;
 	bool big_endian;
-	uint8_t insn_alignment;
-	uint8_t max_insn_bytes;
-	/* A call stores its return address on the stack, not in a link register. */
-	bool call_pushes;
+	const char *name; /* As `uname -m` and qemu-user spell it. */
+	const char *triplet; /* Of Debian's cross tools and of their root below /usr. */
 	/* Fills in a zeroed *ret. */
 	bool (*decode)(const uint8_t *bytes, size_t size, uint64_t address, struct nrm_facts *ret);
 };
@@ -24,8 +20,7 @@ const struct nrm_arch *nrm_arch_find(uint32_t id);
 const struct nrm_arch *nrm_arch_from_name(const char *name);
 const struct nrm_arch *nrm_arch_from_elf(uint16_t machine, bool big_endian);
 
-/* For decoders: adds an id to nrm_facts.reads or .writes, unless it is 0, there, or one too many.
- */
+/* Adds an id to nrm_facts.reads or .writes, unless it is 0, there, or one too many. */
 void nrm_facts_add(uint8_t list[NRM_MAX_FACT_REGS], unsigned int id);
 
 bool nrm_x86_64_facts(const uint8_t *bytes, size_t size, uint64_t address, struct nrm_facts *ret);

@@ -23,9 +23,10 @@ enum ppc64_addressing {
 
 /*
  * The first four letters of `registers` describe the fields at bits 21, 16, 11 and 6. A small
- * letter is read and a capital written: r GPR      z GPR, or 0 for r0    p pair of GPRs    c CR
- * field or bit    - none f FPR      d pair of FPRs        v VR              x VSR                o
- * pair of VSRs a accumulator                    q, u, w: a VSR whose sixth bit is bit 3, 26 or 16
+ * letter is read and a capital written:
+ *   r  GPR    p  pair of GPRs    z  GPR, or 0 for r0    c  CR field or bit    -  none
+ *   f  FPR    d  pair of FPRs    v  VR                  a  accumulator
+ *   x  VSR    o  pair of VSRs    q, u, w  a VSR whose sixth bit is bit 3, 26 or 16
  * Further letters:
  *   +  the first field is read too   &  the second is read too    u  the second is written too
  *   0  writes cr0     . cr0 if bit 0     1 cr1 if bit 0     6 cr6 if bit 10     7 writes cr6

@@ -80,7 +80,8 @@ struct x86_operand {
 /* Small enough to cache. It holds for one address only. */
 struct x86_memory {
 	uint8_t count;
-	bool repeats; /* A rep string instruction: a single step may leave it unfinished. */
+	bool repeats; /* A rep string instruction. */
+	bool resumable; /* That, or a gather: a step or a signal may leave it half done. */
 	bool needs_vectors; /* x86_accesses() will call read_register. */
 	struct x86_operand operands[X86_MAX_OPERANDS]; /* In the order of access. */
 };

@@ -237,6 +237,8 @@ static void add(struct x86_memory *memory, struct x86_operand operand, bool writ
 		operand.form = NRM_OPERAND_RANGE;
 	if (operand.form == NRM_OPERAND_MASKED || operand.form == NRM_OPERAND_GATHER)
 		memory->needs_vectors = true;
+	if (operand.form == NRM_OPERAND_RANGE || operand.form == NRM_OPERAND_GATHER)
+		memory->resumable = true;
 	memory->operands[memory->count++] = operand;
 }
 

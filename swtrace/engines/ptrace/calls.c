@@ -151,13 +151,12 @@ void call_entered(struct thread *thread)
 
 static void follow_name(struct thread *thread)
 {
-	g_autofree char *process_name = proc_name(thread->process->pid);
 	g_autofree char *name = proc_name(thread->tid);
 
-	if (!name || !process_name || !thread->outlet)
+	if (!name)
 		return;
 	outlet_change(thread->outlet, NRM_TASK_NAME, 0, name);
-	track_name(outlet_track(thread->outlet), process_name, name);
+	thread_store_names(thread);
 }
 
 static void follow_task(struct thread *thread, bool failed)

@@ -75,15 +75,20 @@ void signal_note_own_trap(struct thread *thread)
 		set_mask(thread, mask);
 }
 
-void signal_restore_trap_action(struct thread *thread)
+static void set_trap_action(struct thread *thread, sighandler_t handler)
 {
-	const uint64_t action[4] = { (uintptr_t)SIG_IGN };
+	const uint64_t action[4] = { (uintptr_t)handler };
 	struct system_call call = { SYS_rt_sigaction, { SIGTRAP, 0, 0, sizeof(uint64_t) } };
 
+	inject_call_with(thread, call, 1, action, sizeof(action));
+}
+
+void signal_restore_trap_action(struct thread *thread)
+{
 	if (!thread->process->trap_action_lost)
 		return;
 	thread->process->trap_action_lost = false;
-	inject_call_with(thread, call, 1, action, sizeof(action));
+	set_trap_action(thread, SIG_IGN);
 }
 
 bool signal_fault_pending(const struct thread *thread)
@@ -113,14 +118,10 @@ void signal_deliver(struct thread *thread, const siginfo_t *info)
 		thread_advance(thread);
 		return;
 	}
-	/* A trap of the program's own unblocks the signal and makes it fatal, as it would untraced.
-	 */
+	/* A trap of the program's own unblocks the signal and makes it fatal, as untraced. */
 	if (info->si_signo == SIGTRAP && thread->mask_state == MASK_OPENED) {
-		const uint64_t action[4] = { (uintptr_t)SIG_DFL };
-		struct system_call call = { SYS_rt_sigaction, { SIGTRAP, 0, 0, sizeof(uint64_t) } };
-
 		thread->mask_state = MASK_UNKNOWN;
-		inject_call_with(thread, call, 1, action, sizeof(action));
+		set_trap_action(thread, SIG_DFL);
 	}
 	breakpoint_lower(thread);
 	restore_mask(thread);

@@ -227,8 +227,7 @@ void thread_cloned(struct thread *parent, int event)
 	void *status;
 	pid_t tid;
 
-	/* A parent that is killed meanwhile moves on to its exit stop, which has another message.
-	 */
+	/* A parent that is killed meanwhile moves on to its exit stop, with another message. */
 	if (ptrace(PTRACE_GETEVENTMSG, parent->tid, NULL, &message) < 0 ||
 	    ptrace(PTRACE_GETSIGINFO, parent->tid, NULL, &stop) < 0 || stop.si_code >> 8 != event)
 		return;
@@ -280,7 +279,7 @@ struct thread *thread_execed(struct tracer *tracer, pid_t pid)
 	return thread;
 }
 
-static void store_names(struct thread *thread)
+void thread_store_names(struct thread *thread)
 {
 	g_autofree char *process_name = proc_name(thread->process->pid);
 	g_autofree char *thread_name = proc_name(thread->tid);
@@ -299,7 +298,7 @@ void thread_exited(struct thread *thread, int status)
 		thread->tracer->accelerator->leave(thread, true);
 	else if ((thread->run == RUN_STEP || thread->run == RUN_SEQUENCE) && WIFSIGNALED(status))
 		outlet_gap(thread->outlet, NRM_GAP_KILLED, "");
-	store_names(thread);
+	thread_store_names(thread);
 	outlet_change(thread->outlet, NRM_TASK_EXIT, status, "");
 	thread_free(thread);
 }
@@ -316,7 +315,7 @@ void thread_release(struct thread *thread)
 		thread->tracer->accelerator->withdraw(thread);
 	signal = signal_close_mask(thread);
 	thread_store_cpu(thread);
-	store_names(thread);
+	thread_store_names(thread);
 	/* A thread that was killed meanwhile is still traced, and its exit will be reported. */
 	if (thread->ending || ptrace(PTRACE_DETACH, thread->tid, NULL, signal) < 0) {
 		thread->run = RUN_IDLE;

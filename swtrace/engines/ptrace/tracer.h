@@ -73,8 +73,8 @@ struct space {
 	GArray *entries; /* Of --function. */
 	uint64_t loader_hook; /* What the dynamic loader calls when libraries have changed. */
 	bool planted_entries; /* Software breakpoints stand in for the hardware's. */
-	const struct thread
-		*needs_room; /* It is retrying a call, with the accelerator withdrawn. */
+	/* It is retrying a call, with the accelerator withdrawn. */
+	const struct thread *needs_room;
 	void *accelerated;
 };
 
@@ -197,6 +197,7 @@ bool thread_await(const struct thread *thread, int *status);
 void thread_first_stop(struct thread *thread);
 void thread_cloned(struct thread *parent, int event);
 struct thread *thread_execed(struct tracer *tracer, pid_t pid);
+void thread_store_names(struct thread *thread);
 /* These two free the thread. */
 void thread_exited(struct thread *thread, int status);
 void thread_release(struct thread *thread);

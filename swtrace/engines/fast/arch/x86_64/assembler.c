@@ -21,6 +21,12 @@ void put_data(struct assembler *as, const void *bytes, size_t size)
 	as->offset += size;
 }
 
+void pad_to(struct assembler *as, uint32_t offset)
+{
+	while (as->offset < offset)
+		put_data(as, "\xcc", 1);
+}
+
 static void put_byte(struct assembler *as, uint8_t byte)
 {
 	put_data(as, &byte, 1);

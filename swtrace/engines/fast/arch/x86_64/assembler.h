@@ -106,7 +106,6 @@ enum opcode {
 
 #define OP_JUMP_SHORT 0xeb
 #define OP_JRCXZ 0xe3
-#define OP_JCC_SHORT 0x70
 #define CONDITION_NOT_EQUAL 5
 #define CONDITION_ALWAYS 16
 
@@ -129,6 +128,7 @@ uint32_t put_short_jump(struct assembler *as, uint8_t opcode, bool narrow, uint3
 
 /* An immediate of the last instruction, or data. */
 void put_data(struct assembler *as, const void *bytes, size_t size);
+void pad_to(struct assembler *as, uint32_t offset);
 void patch_short_jump(struct assembler *as, uint32_t site);
 void patch_displacement(struct assembler *as, uint32_t site, uint32_t to);
 

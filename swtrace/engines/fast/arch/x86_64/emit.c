@@ -4,7 +4,6 @@
 
 #include <assert.h>
 
-#define ANY_REGISTER 0xffffU
 #define VALUE_OFFSET(slot) (4 + 8 * (int32_t)(slot))
 
 /* Return addresses are pushed from a pool after the code, as that takes a single instruction. */
@@ -73,8 +72,7 @@ static void emit_entries(struct writer *writer)
 	reverse_pointer(as);
 	exchange_pointer_and_rcx(as);
 	put_jump(as, CONDITION_ALWAYS, writer->emission->stub);
-	while (as->offset < full + INDIRECT_ENTRY)
-		put_data(as, "\xcc", 1);
+	pad_to(as, full + INDIRECT_ENTRY);
 	emit_indirect_entry(as, pc);
 	assert(as->offset == full + CHECKED_ENTRY);
 
@@ -155,7 +153,7 @@ static void emit_capture(struct assembler *as, const struct planned *step,
 		put_memory(as, OP_STORE, true, capture->number, to);
 		return;
 	}
-	scratch = relocate_scratch(as, step, ANY_REGISTER);
+	scratch = relocate_scratch(as, step, ALL_REGISTERS);
 	borrow(as, scratch);
 	if (capture->file == X86_FILE_MASK)
 		put_mask_to_register(as, scratch, capture->number,
@@ -400,8 +398,8 @@ void emit_fragment(struct assembler *as, struct emission *emission)
 		as->state = writer.tails[i].state;
 		emit_leaving(&writer);
 	}
-	while (writer.literal_count && as->offset % sizeof(uint64_t))
-		put_data(as, "\xcc", 1);
+	if (writer.literal_count)
+		pad_to(as, (as->offset + 7) & ~7U);
 	for (unsigned int i = 0; i < writer.literal_count; i++) {
 		patch_displacement(as, writer.literals[i].site, as->offset);
 		put_data(as, &writer.literals[i].value, sizeof(uint64_t));

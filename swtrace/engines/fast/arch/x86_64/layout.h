@@ -16,6 +16,7 @@
 /* Holds a branch's destination on the way out of a fragment, when rcx is borrowed too. */
 #define TARGET_REG X86_R10
 #define REG_BIT(reg) (1U << (reg))
+#define ALL_REGISTERS 0xffffU
 
 /* What translated code does besides running the program. Each has its own fragments. */
 enum flavour {
@@ -54,6 +55,9 @@ enum flavour {
 #define BUFFER_END (BUFFER_SLOTS_BYTES + BUFFER_RECORD_BYTES)
 #define BUFFER_BYTES ((BUFFER_END + MAX_OVERRUN_BYTES + 0xffff) & ~0xffff)
 #define ARENA_BYTES ((uint64_t)CODE_AREA_BYTES + (uint64_t)BUFFER_COUNT * BUFFER_BYTES)
+
+_Static_assert(BUFFER_END + MAX_OVERRUN_BYTES + 4 + 8 * MAX_FRAGMENT_VALUES <= BUFFER_BYTES,
+	       "recover() completes a record at any pointer up to the overrun");
 
 struct slots {
 	uint64_t saved[16]; /* The program's value of each register that is borrowed. */

@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#define ALL_REGISTERS 0xffffU
 #define NEVER_SPARE \
 	(REG_BIT(X86_RSP) | REG_BIT(X86_RCX) | REG_BIT(TARGET_REG) | REG_BIT(POINTER_REG))
 
@@ -133,13 +132,12 @@ bool plan_append(struct plan *plan, const uint8_t *bytes, size_t size, uint64_t 
 	memcpy(insn->bytes, bytes, insn->length);
 	x86_memory(&step->decoded, address, &memory);
 	step->stores = step->taken = false;
-	step->resumable = memory.repeats;
+	step->resumable = memory.resumable;
 	step->capture_count = 0;
 	for (unsigned int i = 0; i < memory.count; i++) {
 		const struct x86_operand *operand = &memory.operands[i];
 
 		step->stores |= operand->flags & NRM_OPERAND_WRITE && operand->base != X86_RSP;
-		step->resumable |= operand->form == NRM_OPERAND_GATHER;
 	}
 	if (plan->with_data && !values_assign(plan, &memory))
 		return false;

@@ -12,12 +12,6 @@
 
 static const uint8_t syscall_insn[] = { 0x0f, 0x05 };
 
-static void pad_to(struct assembler *as, uint32_t offset)
-{
-	while (as->offset < offset)
-		put_data(as, "\xcc", 1);
-}
-
 static void emit_going_native(struct assembler *as)
 {
 	static const enum x86_reg borrowed[] = { X86_RAX, X86_RCX, TARGET_REG, POINTER_REG };

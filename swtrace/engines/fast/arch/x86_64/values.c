@@ -198,9 +198,6 @@ static void follow_writes(struct plan *plan)
 	for (unsigned int i = 0; i < count; i++)
 		if (written[i].file == X86_FILE_GENERAL && written[i].number <= X86_R15)
 			plan->known[written[i].number].valid = false;
-	/* Zydis does not list the pointers that every string instruction moves. */
-	if (decoded->insn.meta.category == ZYDIS_CATEGORY_STRINGOP)
-		plan->known[X86_RSI].valid = plan->known[X86_RDI].valid = false;
 	if (stack.valid)
 		plan->known[X86_RSP] = stack;
 	if (destination != X86_NO_REG)

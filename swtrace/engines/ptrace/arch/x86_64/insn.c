@@ -60,14 +60,6 @@ static void find_registers(const struct x86_decoded *decoded, struct insn *insn)
 	}
 }
 
-static bool is_resumable(const struct x86_memory *memory)
-{
-	for (unsigned int i = 0; i < memory->count; i++)
-		if (memory->operands[i].form == NRM_OPERAND_GATHER)
-			return true;
-	return memory->repeats;
-}
-
 void insn_decode(const uint8_t *bytes, size_t size, uint64_t address, struct insn *ret)
 {
 	struct detail *detail = (struct detail *)ret->detail;
@@ -84,7 +76,7 @@ void insn_decode(const uint8_t *bytes, size_t size, uint64_t address, struct ins
 	find_registers(&decoded, ret);
 	ret->flow = facts.flow;
 	ret->target = facts.target;
-	ret->kind = is_resumable(&detail->memory) ? INSN_RESUMABLE : INSN_PLAIN;
+	ret->kind = detail->memory.resumable ? INSN_RESUMABLE : INSN_PLAIN;
 	switch (decoded.insn.mnemonic) {
 	case ZYDIS_MNEMONIC_SYSCALL:
 		ret->kind = INSN_SYSCALL;

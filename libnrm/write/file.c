@@ -9,10 +9,9 @@
 
 static struct nrm_error *write_failed(const struct nrm_file *file, int code)
 {
-	return nrm_error_remedy(
-		nrm_error_os(code, "cannot write the trace past byte %llu",
-			     (unsigned long long)file->size),
-		"free some space or write to another file system");
+	return nrm_error_remedy(nrm_error_os(code, "cannot write the trace past byte %llu",
+					     (unsigned long long)file->size),
+				"free some space or write to another file system");
 }
 
 static struct nrm_error *write_all(struct nrm_file *file, const uint8_t *data, size_t size)

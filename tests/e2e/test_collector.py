@@ -170,16 +170,17 @@ def test_empty_trace_does_not_replace_a_file():
 
 
 def test_killed_collector_leaves_its_trace_for_teardown():
-    with collector():
+    with collector("--user-only"):
         calls(*REGION)
         spool = directory() / "trace.nrm2"
-        wait_for(lambda: "count_down" in run("post", "-r", spool, "-stats", "-top", 100,
-                                             status=None).stdout, "a flush")
+        recorded = int(info()["instructions"])
+        wait_for(lambda: run("post", "-r", spool, "-list", status=None).stdout.count("\tU\t") ==
+                 recorded, "a flush")
         kill_collector()
         assert calls("ITrace_On_CurPID") == ["DRIVER_NOT_LOADED"]
         assert "it_teardown" in refusal("swtrace", "info")
         assert "had ended" in run("it_teardown").stderr
-    assert stats("swtrace.nrm2", status=3)["instructions"] > 201
+    assert stats("swtrace.nrm2", status=3)["instructions"] == recorded > 201
 
 
 def test_lost_teardown_is_set_aside_by_the_next_setup():

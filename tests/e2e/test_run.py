@@ -299,6 +299,15 @@ def test_program_outlives_a_killed_collector():
     assert stats("swtrace.nrm2", status=3)["instructions"] > 0 and not leftovers()
 
 
+def test_collector_saves_the_trace_of_a_killed_swtrace():
+    with endless() as target, started("swtrace", "run", "--pid", target.pid) as tracer:
+        await_instructions(1000)
+        tracer.kill()
+        wait_for(lambda: not leftovers(), "the collector's end")
+    saved = stats("swtrace.nrm2")
+    assert saved["complete"] and saved["instructions"] > 1000
+
+
 @pytest.mark.parametrize("mode", ["busy", "paced", "threads", "restless"])
 @pytest.mark.parametrize("moments", [1, pytest.param(20, marks=pytest.mark.slow)])
 def test_collector_may_be_killed_at_any_moment(mode, moments):

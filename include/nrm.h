@@ -23,7 +23,7 @@ extern "C" {
 
 #define NRM_FORMAT_VERSION 1
 
-/* Limits of the format. A file past one of them is refused. */
+/* Limits of the format. docs/format.md says what happens past each. */
 #define NRM_MAX_INSN_BYTES 15
 #define NRM_MAX_INSN_ACCESSES 64
 #define NRM_MAX_BLOCK_INSNS 512

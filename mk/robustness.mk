@@ -31,6 +31,7 @@ fuzz:
 
 # tests/conftest.py fails a test during which any process wrote a sanitizer's report.
 define check_sanitized
+	scripts/install-deps.sh build test
 	$(MAKE) -j$(JOBS) BUILD=$(BUILD)/$(1) CFLAGS='-O1 -g -Wno-tsan' SANITIZE='$(2)' test-programs
 	SANITIZE='$(2)' PITRACE_BUILD=$(abspath $(BUILD))/$(1) $(PYTHON) -m pytest -n $(JOBS) \
 		-m 'not slow and not guest and not plain_build' $(3)

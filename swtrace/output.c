@@ -52,11 +52,15 @@ struct nrm_error *output_expand(const char *pattern, pid_t pid, char **ret)
 
 static struct nrm_error *cannot_write(int code, const char *name)
 {
-	return nrm_error_remedy(
-		nrm_error_os(code, "cannot write %s", name),
-		code == ENOSPC || code == EDQUOT
-			? "free some space, or choose a file on another disk"
-			: "choose a file in a directory that exists and is writable");
+	struct nrm_error *error = nrm_error_os(code, "cannot write %s", name);
+
+	if (code == ENOSPC || code == EDQUOT)
+		return nrm_error_remedy(error, "free some space, or choose a file on another disk");
+	if (code == EACCES && !access(name, F_OK))
+		return nrm_error_remedy(
+			error,
+			"it is another user's or read-only: remove it, or choose another name");
+	return nrm_error_remedy(error, "choose a file in a directory that exists and is writable");
 }
 
 /* Follows symbolic links, so that a link to a trace stays one. NULL sets errno. */
@@ -214,9 +218,10 @@ struct nrm_error *output_conclude(struct output *output, bool empty, struct nrm_
 		unlink(output->partial);
 		forget_partial(output);
 		return failure ? failure
-			       : nrm_error_new("nothing was recorded, so the earlier %s is "
-					       "untouched; check that the code to trace ran",
-					       output->name);
+			       : nrm_error_new(
+					 "nothing was recorded, so the earlier %s is "
+					 "untouched; check that the code to trace ran, and outlasted any --skip",
+					 output->name);
 	}
 	if (failure)
 		return salvage(output, failure);

@@ -73,7 +73,7 @@ bool program_gains_privileges(const char *path)
 {
 	struct stat file;
 
-	if (process_may_trace_any() || stat(path, &file))
+	if (process_may_trace_any() || stat(path, &file) || !S_ISREG(file.st_mode))
 		return false;
 	return ((file.st_mode & S_ISUID) && file.st_uid != geteuid()) ||
 	       ((file.st_mode & S_ISGID) && file.st_gid != getegid()) ||

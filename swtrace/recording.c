@@ -245,12 +245,11 @@ void recording_annotate(struct recording *recording, pid_t pid, pid_t tid,
 	nrm_stream_event(stream, event);
 }
 
-uint32_t recording_define_block(struct recording *recording, const struct nrm_block *block,
-				uint32_t sibling)
+uint32_t recording_define_block(struct recording *recording, const struct nrm_block *block)
 {
 	for (uint32_t i = 0; block->mapping && i < block->insn_count; i++)
 		images_name(recording->images, block->mapping, block->insns[i].address);
-	return nrm_define_block(recording->writer, block, sibling);
+	return nrm_define_block(recording->writer, block, 0);
 }
 
 struct track *track_open(struct recording *recording, pid_t pid, pid_t tid)

@@ -53,8 +53,7 @@ void recording_annotate(struct recording *recording, pid_t pid, pid_t tid,
 			const struct nrm_event *event);
 
 /* nrm_define_block(), and the names of the functions that the block touches. */
-uint32_t recording_define_block(struct recording *recording, const struct nrm_block *block,
-				uint32_t sibling);
+uint32_t recording_define_block(struct recording *recording, const struct nrm_block *block);
 
 /*
  * Takes its names from /proc when the thread still lives. A thread that had a track before keeps

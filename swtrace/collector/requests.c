@@ -171,6 +171,10 @@ static struct nrm_error *answer_discard(struct call *call)
 				       "the %s engine cannot start afresh; run the program "
 				       "again",
 				       collector->ops->name);
+	if (collector->recording && collector->output && !collector->output->partial)
+		return nrm_error_coded(ENOTSUP,
+				       "what was sent to %s cannot be taken back; record to a file",
+				       collector->output->name);
 	NRM_TRY(collector_discard(collector));
 	return was_on ? selection_on(collector) : NULL;
 }

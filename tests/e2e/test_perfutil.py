@@ -135,3 +135,10 @@ def test_calls_reach_the_collector_of_swtrace_run(engine):
     assert rounds() == [3]
     expect("work=1 ITrace_On_CurPID work=2 ITrace_Off work=1000", prefix=command)
     assert rounds() == [3]
+
+
+def test_what_went_into_a_pipe_cannot_be_discarded():
+    done = run("sh", "-c", '"$@" 3>&1 >results | cat >piped', "sh", "swtrace", "run", "-o",
+               "/dev/fd/3", "--", calls_program(), "TraceDiscard", "work=3")
+    assert "NOT_SUPPORTED" in Path("results").read_text(), done.stderr
+    assert stats("piped")["complete"] and rounds("piped") == [3]

@@ -100,6 +100,15 @@ def test_privileged_exec_runs_untraced(result):
         assert not [event for event in trace.events("map") if "_work" in event.words[-1]]
 
 
+@suite.runs("""for engine in ptrace fast; do
+    swtrace run --engine $engine -- kernel_work exec
+    swtrace run --engine $engine -- kernel_work fexecve
+done""", user=True)
+def test_driverless_engines_let_a_privileged_exec_go(result):
+    assert result.stdout == "euid 0\n" * 4
+    assert result.stderr.count("because it started a privileged program") == 4
+
+
 @suite.runs("""
 sleep 1000 &
 outside=$!

@@ -130,6 +130,7 @@ void mappings_after_call(struct thread *thread, uint64_t result, bool failed)
 	/* A file offset that is the address of code suggests a write through /proc/self/mem. */
 	case SYS_pwrite64:
 	case SYS_pwritev:
+	case SYS_pwritev2:
 		code_changed(thread, args[3], failed ? 0 : result, true);
 		return;
 	case SYS_lseek:

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Releases a process before a system call that would not work while it is traced. */
+#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "swtrace/engines/ptrace/tracer.h"
+#include "swtrace/program.h"
 
 /*
  * A thread can have only one tracer. Returns the thread that the call is about to have traced, if
@@ -27,20 +28,29 @@ static struct thread *wanted_by_other_tracer(struct thread *thread)
 	return NULL;
 }
 
-/* The kernel ignores set-user-ID and set-group-ID bits under an unprivileged tracer. */
+/* A path by which we reach the file that an exec names; NULL for any other call. */
+static char *program_to_run(const struct thread *thread)
+{
+	const struct system_call *call = &thread->call;
+	const bool relative = call->number == SYS_execveat;
+	const int folder = relative ? (int)call->args[0] : AT_FDCWD;
+	char name[PATH_MAX] = "";
+
+	if ((call->number != SYS_execve && !relative) ||
+	    pread(thread->space->memory, name, sizeof(name) - 1, (off_t)call->args[relative]) <= 0)
+		return NULL;
+	if (*name == '/' || folder == AT_FDCWD)
+		return g_strdup_printf("/proc/%d/%s/%s", thread->tid, *name == '/' ? "root" : "cwd",
+				       name);
+	return g_strdup_printf("/proc/%d/fd/%d%s%s", thread->tid, folder, *name ? "/" : "", name);
+}
+
+/* Under an unprivileged tracer the kernel gives a program none of its privileges. */
 static bool would_lose_privileges(const struct thread *thread)
 {
-	g_autofree char *path = NULL;
-	char name[PATH_MAX] = "";
-	struct stat file;
+	g_autofree char *path = program_to_run(thread);
 
-	if (thread->call.number != SYS_execve || geteuid() == 0 ||
-	    pread(thread->space->memory, name, sizeof(name) - 1, (off_t)thread->call.args[0]) <= 0)
-		return false;
-	path = g_strdup_printf("/proc/%d/%s/%s", thread->tid, *name == '/' ? "root" : "cwd", name);
-	return stat(path, &file) == 0 && S_ISREG(file.st_mode) &&
-	       ((file.st_mode & S_ISUID && file.st_uid != geteuid()) ||
-		(file.st_mode & S_ISGID && file.st_gid != getegid()));
+	return path && program_gains_privileges(path);
 }
 
 bool yield_before_call(struct thread *thread)
@@ -53,7 +63,7 @@ bool yield_before_call(struct thread *thread)
 	target = wanted_by_other_tracer(thread);
 	if (!target && !would_lose_privileges(thread))
 		return false;
-	reason = target ? "another tracer wanted it" : "it started a set-user-ID program";
+	reason = target ? "another tracer wanted it" : "it started a privileged program";
 	target = target ? target : thread;
 	recording_notice(thread->tracer->recording, "a process ran on untraced, because %s",
 			 reason);

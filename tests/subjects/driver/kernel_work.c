@@ -204,7 +204,21 @@ static void identity(void)
 	printf("euid %d\n", geteuid());
 }
 
+static void exec_by_name(void)
+{
+	execl("/bin/setuid_work", "setuid_work", "identity", NULL);
+	REQUIRE(!"the exec failed");
+}
+
+static void exec_by_descriptor(void)
+{
+	fexecve(open("/bin/setuid_work", O_PATH), (char *[]){ "setuid_work", "identity", NULL },
+		environ);
+	REQUIRE(!"the exec failed");
+}
+
 MODES({ "basics", basics }, { "copy", copy }, { "signal", signal_self }, { "migrate", migrate },
       { "writes", three_writes }, { "spin", spin_marked }, { "flood-user", flood_user },
       { "flood-kernel", flood_kernel }, { "recorder", start_recorder }, { "fork", fork_marked },
-      { "wait", wait_then_get_pid }, { "identity", identity })
+      { "wait", wait_then_get_pid }, { "identity", identity }, { "exec", exec_by_name },
+      { "fexecve", exec_by_descriptor })

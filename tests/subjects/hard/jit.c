@@ -2,6 +2,8 @@
 /* Every way to change code that has run. Each version is `mov $N, %eax; ret`, with N from 1. */
 #include "hard.h"
 
+#include <sys/uio.h>
+
 #define ALL_ACCESS (PROT_READ | PROT_WRITE | PROT_EXEC)
 #define VERSIONS 3
 
@@ -98,7 +100,9 @@ static void poke(void)
 
 	for (int version = 1; version <= VERSIONS; version++) {
 		emit(bytes, version);
-		REQUIRE(pwrite(memory, bytes, 6, (off_t)code) == 6);
+		REQUIRE((version % 2 ? pwrite(memory, bytes, 6, (off_t)code)
+				     : pwritev2(memory, &(struct iovec){ bytes, 6 }, 1, (off_t)code,
+						0)) == 6);
 		call(code);
 	}
 }

@@ -13,13 +13,14 @@
 /* A larx that no stcx. has followed by then was a comparison that failed. */
 #define MAX_SEQUENCE_STEPS 64
 #define MAX_ATTEMPTS 64
-#define CR0_MASK 0xf0000000UL
+#define CR0_FIELD 0xf0000000UL
 #define CR0_EQUAL 0x20000000UL
 #define CR0_OVERFLOW 0x10000000UL
 #define XER_OVERFLOW 0x80000000UL
 #define QUADWORD 16
 /* clang-format off */
 #define ON_FAULT EX_TABLE(1b, %l[fault])
+#define ON_GONE EX_TABLE(1b, %l[gone])
 /* clang-format on */
 
 enum attempt {
@@ -72,7 +73,7 @@ static enum attempt store_doubleword(const struct pi_reservation *reservation,
 	const struct pi_load *reserved = &reservation->loads[0];
 	u64 now;
 
-	asm goto("1: ldarx %0,0,%1\n" ON_FAULT
+	asm goto("1: ldarx %0,0,%1\n" ON_GONE
 		 : "=r"(now)
 		 : "r"(doubleword_of(reserved))
 		 : "memory"
@@ -160,7 +161,7 @@ static enum pi_outcome finish_sequence(struct pi_reservation *reservation,
 	if (attempt == FAULTED)
 		return PI_PAGE_FAULT;
 	pi_reservation_drop(reservation);
-	regs->ccr = (regs->ccr & ~CR0_MASK) | (attempt == STORED ? CR0_EQUAL : 0) |
+	regs->ccr = (regs->ccr & ~CR0_FIELD) | (attempt == STORED ? CR0_EQUAL : 0) |
 		    (regs->xer & XER_OVERFLOW ? CR0_OVERFLOW : 0);
 	regs_add_return_ip(regs, PI_INSN_BYTES);
 	return PI_EMULATED;

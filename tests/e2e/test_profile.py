@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from collecting import PERFUTIL, collector, info, refusal, started
-from harness import POST, SWTRACE, listing, run, subject, wait_for
+from harness import POST, SWTRACE, listing, run, subject
 from profiling import (CASES, IS_ROOT, PARANOIA, Profile, check_case, needs_perf_events, programs,
                        script_of, within_sampling_error)
 
@@ -22,6 +23,11 @@ pytestmark = needs_perf_events
 def profile(*words, **options):
     done = run("swtrace", "profile", "--engine", "perf", *words, **options)
     return Profile(stdout=done.stdout, stderr=done.stderr)
+
+
+def is_available(event, **options):
+    return bool(re.search(rf"^{event} +\w+ +available",
+                          run("swtrace", "event", "list", **options).stdout, re.M))
 
 
 @pytest.fixture
@@ -46,20 +52,22 @@ def person(request):
         if request.param == "user" and IS_ROOT:
             os.chown(folder, NOBODY, NOBODY)
             options |= {"user": NOBODY, "group": NOBODY, "extra_groups": []}
-        yield request.param, folder, options
+        yield folder, options
 
 
 @pytest.mark.parametrize("name", CASES)
 @within_sampling_error
 def test_known_profile(name, person):
-    who, folder, options = person
+    folder, options = person
     done = run("sh", "-ec", script_of(name, "perf", folder / "bin"), timeout=120, **options)
-    check_case(name, "perf", who == "root" or PARANOIA < 2, folder, done.stdout, done.stderr)
+    # In a container, root too may be kept out of the kernel.
+    sees_kernel = is_available("context-switches", **options)
+    check_case(name, "perf", sees_kernel, folder, done.stdout, done.stderr)
 
 
 @pytest.mark.parametrize("person", ["user"], indirect=True)
 def test_whole_system_is_refused_to_an_ordinary_user(person):
-    options = person[2]
+    options = person[1]
     if PARANOIA < 1:
         pytest.skip("this user may profile the whole system, which only a guest's tests do")
     assert "perf_event_paranoid=0" in refusal("swtrace", "profile", "--engine", "perf", "--all",
@@ -95,10 +103,8 @@ def test_event_at_a_rate(busy):
 
 @within_sampling_error
 def test_hardware_event_or_the_timer(busy):
-    has_counters = re.search(r"^cycles +hardware +available",
-                             run("swtrace", "event", "list").stdout, re.M)
     result = profile("--event", "cycles", "--", busy, "split", "200")
-    assert ("the timer was sampled instead" in result.stderr) == (not has_counters)
+    assert ("the timer was sampled instead" in result.stderr) != is_available("cycles")
     assert result.weight("hot") > 0.8 * result.weight()
 
 
@@ -108,22 +114,24 @@ def test_user_only(busy):
     assert not [sample for sample in result.samples if sample.address.startswith("ffff")]
 
 
-@within_sampling_error
+@pytest.mark.skipif(int(os.uname().release.split(".")[0]) < 6,
+                    reason="before Linux 6.0 only a later sample tells of a loss")
 def test_lost_samples_are_counted(busy):
-    with started("swtrace", "profile", "--engine", "perf", "--buffer-size", "64K", "--", busy,
-                 "split", "2000") as recorder:
-        wait_for(lambda: int(info().get("samples", 0)), "a sample")
+    """The program does all of its work while the collector is stopped."""
+    script = f"echo ready; read line; {busy} split 300 >/dev/null; echo done"
+    with started("swtrace", "profile", "--engine", "perf", "--buffer-size", "64K", "--",
+                 "sh", "-c", script, stdin=subprocess.PIPE) as recorder:
+        assert recorder.stdout.readline() == "ready\n"
         pid = int(info()["collector"])
         os.kill(pid, signal.SIGSTOP)
-        target = Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().split()
-        clock = Path(f"/proc/{min(set(target) - {str(pid)})}/schedstat")
-        start = int(clock.read_text().split()[0])
-        wait_for(lambda: int(clock.read_text().split()[0]) > start + 1e8, "the program's progress")
-        os.kill(pid, signal.SIGCONT)
+        try:
+            print(file=recorder.stdin, flush=True)
+            assert recorder.stdout.readline() == "done\n"
+        finally:
+            os.kill(pid, signal.SIGCONT)
         stderr = recorder.communicate(timeout=60)[1]
-    result = Profile()
     lost = int(re.search(r"(\d+) samples \([\d.]+%\) were lost.*--buffer-size", stderr)[1])
-    assert lost >= 20 and result.stats["gap_reasons"]["lost-samples"]["missing"] == lost
+    assert lost >= 20 and Profile().stats["gap_reasons"]["lost-samples"]["missing"] == lost
 
 
 @within_sampling_error

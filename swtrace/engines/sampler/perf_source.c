@@ -22,6 +22,10 @@
 #define SMALLEST_RING (64 << 10)
 #define SAMPLES_PER_RING 32
 #define MOST_ATTACH_PASSES 16
+/* Of a sample without its stack. */
+#define LARGEST_SAMPLE_HEAD 4096
+/* Asking more for their losses between two reads would itself lose samples. */
+#define MOST_EVENTS_ASKED 1024
 
 /* Tasks and mappings have a ring of their own, so that a flood of samples cannot push them out. */
 enum ring_role {
@@ -49,11 +53,10 @@ struct perf_source {
 	GArray *fds[RING_ROLES];
 	/* A thread that starts during attach() may inherit events and then get its own too. */
 	bool may_repeat;
-	/* A ring tells of a loss only with its next record, so the events' own counts are read too.
-	 */
+	/* A ring tells of a loss only with its next record, so the events are asked too. */
 	bool counts_losses;
-	uint64_t lost_by_rings, lost_by_events, lost_told;
-	uint64_t detached_at;
+	uint64_t lost_by_rings, lost_by_events, lost_by_closed_events, lost_told;
+	uint64_t last_loss; /* The time to give to what the events counted. */
 	uint64_t straddling[(UINT16_MAX + 1) / 8];
 };
 
@@ -381,14 +384,13 @@ static struct nrm_error *perf_attach(struct source *source, pid_t pid, enum atta
 	return event_refusal(code, what, all ? 0 : 2);
 }
 
-static uint64_t perf_detach(struct source *source)
+/* Brings lost_by_events up to date, and returns the CPU time that the events counted. */
+static uint64_t read_counts(struct perf_source *perf)
 {
-	struct perf_source *perf = (struct perf_source *)source;
 	const GArray *fds = perf->fds[RING_SAMPLES];
 	uint64_t total = 0;
 
-	perf->detached_at = nrm_now();
-
+	perf->lost_by_events = perf->lost_by_closed_events;
 	for (size_t i = 0; !perf->may_repeat && i < fds->len; i++) {
 		struct {
 			uint64_t events, lost;
@@ -396,9 +398,19 @@ static uint64_t perf_detach(struct source *source)
 
 		if (read(g_array_index(fds, int, i), &counts, sizeof(counts)) < 0)
 			continue;
-		total += source->timer ? counts.events : 0;
+		total += perf->base.timer ? counts.events : 0;
 		perf->lost_by_events += counts.lost;
 	}
+	return total;
+}
+
+static uint64_t perf_detach(struct source *source)
+{
+	struct perf_source *perf = (struct perf_source *)source;
+	uint64_t total = read_counts(perf);
+
+	perf->last_loss = nrm_now();
+	perf->lost_by_closed_events = perf->lost_by_events;
 	for (int role = 0; role < RING_ROLES; role++)
 		close_events(perf->fds[role], 0);
 	for (size_t i = 0; i < perf->rings->len; i++)
@@ -423,7 +435,7 @@ static uint64_t untold_losses(struct perf_source *perf)
 {
 	uint64_t before = perf->lost_told;
 
-	perf->lost_told = MAX(perf->lost_by_rings, perf->lost_by_events);
+	perf->lost_told = MAX(before, MAX(perf->lost_by_rings, perf->lost_by_events));
 	return perf->lost_told - before;
 }
 
@@ -460,17 +472,40 @@ static void read_ring(struct perf_source *perf, struct ring *ring, GPtrArray *re
 	}
 }
 
+/* Whether the ring can have been full at any moment since its tail stood there. */
+static bool may_have_overflowed(const struct perf_source *perf, const struct ring *ring,
+				uint64_t tail)
+{
+	uint64_t written = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) - tail;
+
+	return ring->role == RING_SAMPLES &&
+	       written + perf->base.stack_size + LARGEST_SAMPLE_HEAD >= ring->size;
+}
+
 static void perf_read(struct source *source, GPtrArray *records)
 {
 	struct perf_source *perf = (struct perf_source *)source;
+	bool suspects_loss = false;
 
-	for (size_t i = 0; i < perf->rings->len; i++)
-		read_ring(perf, &g_array_index(perf->rings, struct ring, i), records);
+	for (size_t i = 0; i < perf->rings->len; i++) {
+		struct ring *ring = &g_array_index(perf->rings, struct ring, i);
+		uint64_t tail = ring->page->data_tail;
+		size_t before = records->len;
 
+		read_ring(perf, ring, records);
+		if (records->len > before && may_have_overflowed(perf, ring, tail)) {
+			/* At its last sample, a thread that the gap can go to still lived. */
+			perf->last_loss = ((struct record *)records->pdata[records->len - 1])->time;
+			suspects_loss = true;
+		}
+	}
+	if (suspects_loss && perf->counts_losses &&
+	    perf->fds[RING_SAMPLES]->len <= MOST_EVENTS_ASKED)
+		read_counts(perf);
 	if (perf->lost_by_events > perf->lost_told)
 		g_ptr_array_add(records,
 				record_new(&(struct record){ .kind = RECORD_LOST_SAMPLES,
-							     .time = perf->detached_at,
+							     .time = perf->last_loss,
 							     .lost = untold_losses(perf) }));
 }
 

@@ -245,6 +245,15 @@ static void state_loss(struct sampler *sampler, uint64_t time)
 	}
 }
 
+/* Thinning keeps every gap and its task, so there are few; but the last process takes the rest. */
+static void state_loss_if_due(struct sampler *sampler, const struct record *record)
+{
+	if (sampler->unstated_loss &&
+	    (record->time > sampler->last_loss_stated + NS_PER_SECOND ||
+	     (record->kind == RECORD_EXIT && tasks_recorded(&sampler->tasks) <= 1)))
+		state_loss(sampler, record->time);
+}
+
 static void apply(struct sampler *sampler, const struct record *record)
 {
 	switch (record->kind) {
@@ -260,7 +269,7 @@ static void apply(struct sampler *sampler, const struct record *record)
 				   &record->map);
 		break;
 	case RECORD_EXIT:
-		state_loss(sampler, record->time);
+		state_loss_if_due(sampler, record);
 		/* fall through */
 	case RECORD_FORK:
 	case RECORD_EXEC:
@@ -275,8 +284,7 @@ static void apply(struct sampler *sampler, const struct record *record)
 	case RECORD_LOST_SAMPLES:
 		sampler->summary.lost_samples += record->lost;
 		sampler->unstated_loss += record->lost;
-		if (record->time > sampler->last_loss_stated + NS_PER_SECOND)
-			state_loss(sampler, record->time);
+		state_loss_if_due(sampler, record);
 		break;
 	case RECORD_LOST_EVENTS:
 		sampler->summary.lost_events += record->lost;
@@ -390,6 +398,7 @@ struct nrm_error *sampler_detach(struct engine *engine, pid_t pid)
 		return NULL;
 	if (pid != ENGINE_ALL_PIDS) {
 		catch_up(sampler, true);
+		state_loss(sampler, sampler->horizon);
 		process = tasks_process(&sampler->tasks, pid);
 		if (process)
 			tasks_pause(&sampler->tasks, process, sampler->horizon);

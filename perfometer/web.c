@@ -125,10 +125,12 @@ static struct nrm_error *get_graph(void *context G_GNUC_UNUSED, struct http_requ
 {
 	struct program *program;
 	struct window window;
-	double points = MAX_POINTS;
+	double id = 0, points = MAX_POINTS;
 	json_t *graph;
 
-	NRM_TRY(query_program(request, true, &program));
+	/* A page may still be polling for one that has been removed. */
+	NRM_TRY(query_number(request, "program", 0, UINT32_MAX, &id));
+	program = program_find(id);
 	if (!program)
 		return reply(request, json_null());
 	NRM_TRY(query_number(request, "points", 1, MAX_POINTS, &points));

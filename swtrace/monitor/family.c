@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "swtrace/engines/sampler/proc.h"
+
 /* Columns of /proc/PID/stat, as proc(5) numbers them. */
 enum {
 	STAT_STATE = 3,
@@ -44,39 +46,21 @@ guint64 family_status_field(pid_t pid, const char *field, unsigned int base)
 	return text ? named_number(text, field, base) : 0;
 }
 
-static void append_threads(GArray *threads, pid_t pid)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
-	g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-	const char *name;
-
-	while (folder && (name = g_dir_read_name(folder))) {
-		pid_t tid = strtol(name, NULL, 10);
-
-		g_array_append_val(threads, tid);
-	}
-}
-
 GArray *family_threads(const GArray *processes)
 {
 	GArray *threads = g_array_new(false, false, sizeof(pid_t));
 
-	for (unsigned int i = 0; i < processes->len; i++)
-		append_threads(threads, g_array_index(processes, pid_t, i));
-	return threads;
-}
+	for (unsigned int i = 0; i < processes->len; i++) {
+		g_autoptr(GArray) own = proc_threads(g_array_index(processes, pid_t, i));
 
-GArray *family_threads_of(pid_t process)
-{
-	GArray *threads = g_array_new(false, false, sizeof(pid_t));
-
-	append_threads(threads, process);
+		g_array_append_vals(threads, own->data, own->len);
+	}
 	return threads;
 }
 
 static void append_children(GArray *processes, pid_t pid)
 {
-	g_autoptr(GArray) threads = family_threads_of(pid);
+	g_autoptr(GArray) threads = proc_threads(pid);
 
 	for (unsigned int i = 0; i < threads->len; i++) {
 		g_autofree char *name =

@@ -25,7 +25,6 @@ enum family_total {
 /* Arrays of pid_t. The root comes first; this process and its helpers are left out. */
 GArray *family_processes(pid_t root);
 GArray *family_threads(const GArray *processes);
-GArray *family_threads_of(pid_t process);
 
 /* Sums over the processes. A total that cannot be read is NAN, as is one not in `wanted` (bits). */
 void family_read(const GArray *processes, unsigned int wanted, double totals[FAMILY_TOTALS]);

@@ -111,10 +111,24 @@ static bool copy_mark(uint64_t number, struct perfometer_mark *ret)
 	return slot->sequence == number + 1;
 }
 
+/* Whether its thread is still writing it. One that never finishes holds the rest up only once. */
+static bool awaits_mark(uint64_t number, double now)
+{
+	static uint64_t awaited = UINT64_MAX;
+	static double since;
+
+	if (number != awaited) {
+		awaited = number;
+		since = now;
+	}
+	return shared->marks[number % PERFOMETER_MARKS].sequence <= number + 1 &&
+	       now - since < UNFINISHED_MARK_SECONDS;
+}
+
 void library_read_marks(void)
 {
 	static uint64_t next, skipped;
-	static double allowance = PERFOMETER_MARKS, last_read, last_progress;
+	static double allowance = PERFOMETER_MARKS, last_read;
 	uint64_t end = shared ? shared->mark_count : 0, room;
 	double now = journal_now();
 
@@ -137,14 +151,12 @@ void library_read_marks(void)
 				    MIN(journal_time(mark.time), now));
 			skipped = 0;
 			allowance = MAX(allowance - 1, 0);
-		} else if (shared->marks[next % PERFOMETER_MARKS].sequence <= next &&
-			   now - last_progress < UNFINISHED_MARK_SECONDS) {
-			return; /* Its thread is still writing it. */
+		} else if (awaits_mark(next, now)) {
+			return;
 		} else {
 			skipped++;
 		}
 	}
-	last_progress = now;
 }
 
 void library_read_counters(void)

@@ -34,6 +34,7 @@ struct metric {
 
 	bool wanted;
 	bool active; /* Wanted, or needed by a ratio that is. */
+	bool reported; /* By the program, since the last sample. */
 	char *problem;
 	struct event_counter *counter;
 	double last_total, own_total;
@@ -290,8 +291,12 @@ void metrics_report_own(const char *name, bool is_rate, double value)
 		metric->unit = is_rate ? "/s" : "";
 		metric->wanted = metric->active = true;
 	}
-	if (metric && metric->is_level != is_rate)
-		metric->own_total = is_rate ? metric->own_total + value : value;
+	if (!metric || metric->is_level == is_rate)
+		return;
+	/* Of a gauge that took several slots, the program goes on to set only the first. */
+	if (is_rate || !metric->reported)
+		metric->own_total += value;
+	metric->reported = true;
 }
 
 /* The kernel takes the counters off a process that gains privileges; they would read zero. */
@@ -357,6 +362,7 @@ static void measure(double seconds)
 		else if (metric->active && metric->total && !metric->counter)
 			metric->amount = amount_from_total(metric, totals[metric->total]);
 		metric->own_total = 0;
+		metric->reported = false;
 	}
 }
 

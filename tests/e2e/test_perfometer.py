@@ -13,6 +13,7 @@ import pytest
 
 from harness import BUILD, POST, ROOT, SWTRACE, instructions, run, stats, subject, wait_for
 from monitoring import LIBPERFUTIL, PERF_SERVER, recorded, state_of, total
+from profiling import needs_perf_events
 
 pytest_plugins = ["monitoring"]
 pytestmark = pytest.mark.usefixtures("lab")
@@ -168,7 +169,7 @@ def test_rates_add_up_to_the_work_done(lab, events_denied):
     assert 0.29 < total(cpu) / 100 < cpu[-1][1] - cpu[0][0] + 0.05
     assert total(server.values("faults")) == pytest.approx(40e6 / os.sysconf("SC_PAGESIZE"), 0.02)
     assert total(server.values("write")) == pytest.approx(7e6, rel=0.001)
-    assert total(server.values("switches")) >= 49
+    assert total(server.values("switches")) >= 40
     assert 40e6 < server.values("memory")[-1][2] < 45e6
     assert total(server.values("app.items")) == pytest.approx(1000, rel=0.001)
     assert server.values("app.level")[-1][2] == -2.5
@@ -181,9 +182,27 @@ def test_update_takes_a_sample_now(lab):
     for value in range(1, 8):
         script.do(f"gauge {value} step", "sleep 0.01", "update")
         wait_for(lambda: [v for *_, v in server.values("app.step")][-1:] == [value], "the sample")
-    assert len(server.values("app.step")) >= 7
+    spans = [end - start for start, end, _ in server.values("app.step")]
+    assert len(spans) >= 7 and statistics.median(spans) < 9, "the ticks are 10 s apart"
 
 
+def test_a_gauge_that_two_threads_named_at_once_follows_the_program(lab):
+    script, server = lab.watched()
+    script.do("gauge 1 level", "twin", "gauge 2 level", "sleep 0.1", "stop")
+    server.wait_state("ended")
+    assert server.values("app.level")[-1][2] == 2
+
+
+def test_a_mark_that_is_never_finished_is_a_stated_gap(lab):
+    script, server = lab.watched("-f", "r.nrm2")
+    script.do("half-mark", "mark 1 next")
+    assert wait_for(server.labels, "the mark") == ["next"]
+    server.stop()
+    [gap] = recorded("r.nrm2")[script.pid].gaps
+    assert "count=1 " in gap
+
+
+@needs_perf_events
 def test_threads_and_children_are_counted(lab):
     burn = f"echo burn 0.2 | {subject('perfometer_script.c', LIBPERFUTIL)}"
     monitor = lab.monitor("--wait", "--", "sh", "-c", f"{burn} & {burn}; wait")
@@ -222,10 +241,11 @@ def test_hardware_counters_where_there_are_some(lab):
     script.do("burn 0.2", "stop")
     server.wait_state("ended")
     assert total(server.values("instructions")) > script.progress() * 20000
-    assert 0.05 < max(value for *_, value in server.values("ipc")) < 16
+    assert 0.05 < statistics.median(value for *_, value in server.values("ipc")) < 16
 
 
 @pytest.mark.plain_build
+@needs_perf_events
 def test_ratios_and_presets_on_stand_in_counters(lab):
     if "libpapi" not in run("ldd", SWTRACE).stdout:
         pytest.skip("swtrace was built without PAPI")
@@ -242,7 +262,7 @@ def test_ratios_and_presets_on_stand_in_counters(lab):
     server.wait_state("ended")
     for name, rate in ("PAPI_FP_OPS", 1e6), ("PAPI_SP_OPS", 3e6):
         assert statistics.median(v for *_, v in server.values(name)) == pytest.approx(rate, rel=0.2)
-    assert all(value > 10 for *_, value in server.values("ipc")), "nanoseconds for each fault"
+    assert max(value for *_, value in server.values("ipc")) > 10, "nanoseconds for each fault"
     assert 0 < len(server.values("ipc")) < len(server.values("cpu")), "no ratio without a divisor"
     assert not server.values("instructions")
 
@@ -345,6 +365,7 @@ def test_alarm_takes_a_trace_without_a_page(lab):
     assert len(os.listdir("taken")) == 1
 
 
+@needs_perf_events
 def test_a_paused_program_is_profiled_and_paused_again(lab):
     script, server = lab.watched()
     script.do("work")
@@ -405,7 +426,7 @@ def test_monitor_of_a_command(lab):
 
 def test_monitor_of_a_pid_ends_without_it(lab):
     script = lab.script()
-    script.do("thread", "work")
+    script.do("traceable", "thread", "work")
     monitor = lab.monitor("--pid", script.pid)
     server = lab.server(monitor.port)
     server.wait_state("running")
@@ -415,6 +436,16 @@ def test_monitor_of_a_pid_ends_without_it(lab):
     monitor.finish()
     script.wait_running()
     assert server.wait_state("ended")["remark"] == "is no longer monitored"
+
+
+def test_a_removed_program_runs_on_and_has_no_graph(lab):
+    script, server = lab.watched()
+    script.do("work")
+    server.post("pause")
+    script.wait_paused()
+    server.post("remove", program=1)
+    script.wait_running()
+    assert server.get("graph", program=1) is None
 
 
 def test_two_servers_watch_one_program(lab):

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <perfcolorcodes.h>
 #include <perfometer.h>
+#include <perfometer_shared.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -19,6 +20,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -142,19 +144,26 @@ static void await_line_in_epoll(void)
 	close(fd);
 }
 
-static void scribble(void)
+static struct perfometer_shared *shared_memory(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
-	char line[512], *rest;
+	char line[512];
 
 	while (maps && fgets(line, sizeof(line), maps)) {
-		uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, NULL, 16);
-
-		for (uintptr_t at = start; strstr(line, "memfd:perfometer") && at < end; at++)
-			*(char *)at = random() % 4 ? random() % 4 : random();
+		if (strstr(line, "memfd:perfometer")) {
+			fclose(maps);
+			return (void *)strtoul(line, NULL, 16);
+		}
 	}
-	if (maps)
-		fclose(maps);
+	abort();
+}
+
+static void scribble(void)
+{
+	char *bytes = (char *)shared_memory();
+
+	for (size_t i = 0; i < sizeof(struct perfometer_shared); i++)
+		bytes[i] = random() % 4 ? random() % 4 : random();
 }
 
 /* A line is a verb, then optionally a number and a text. */
@@ -195,6 +204,12 @@ static void obey(const char *verb, double number, const char *text)
 		await_line_in_epoll();
 	else if (!strcmp(verb, "scribble"))
 		scribble();
+	else if (!strcmp(verb, "twin"))
+		shared_memory()->counters[1] = shared_memory()->counters[0];
+	else if (!strcmp(verb, "half-mark"))
+		shared_memory()->mark_count++;
+	else if (!strcmp(verb, "traceable"))
+		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 	else if (!strcmp(verb, "describe"))
 		describe_self();
 	else if (!strcmp(verb, "exit"))

@@ -166,7 +166,12 @@ def threads_and_children(profile):
 
 @case("profile -- busy frame 200 16")
 def frame_of_16_kib(profile):
-    profile.assert_whole("hot", "big_frame", "main")
+    # A low limit on locked memory, or many CPUs to share it, leaves a user smaller copies.
+    copied = re.search(r"outside the (\d+) KiB that were copied", profile.stderr)
+    if copied and int(copied[1]) <= 16 and not profile.sees_kernel:
+        profile.assert_whole_or_stated("hot", "big_frame", "main")
+    else:
+        profile.assert_whole("hot", "big_frame", "main")
 
 
 @case("profile -- busy frame 300 100")
@@ -205,12 +210,14 @@ def vdso(profile):
     profile.assert_whole("__vdso_clock_gettime", "clock_gettime", "read_clock", "main")
 
 
-@case("profile -- busy kernel 300")
+@case("profile -- busy kernel 300; grep do_syscall_64 /proc/kallsyms || true")
 def kernel(profile):
     in_kernel = [sample for sample in profile.samples if sample.address.startswith("ffff")]
     if profile.sees_kernel:
         profile.assert_whole("syscall", "call_kernel", "main")
-        assert any(follows(s.frames, ("do_syscall_64", "syscall")) for s in in_kernel)
+        # kernel.kptr_restrict may hide the names from one who can sample there.
+        entry = re.findall(r"^ffff\w+ \w (do_syscall_64)$", profile.stdout, re.M)
+        assert any(follows(s.frames, (*entry, "syscall")) for s in in_kernel)
     elif profile.engine == "driver":
         assert not in_kernel and profile.weight("call_kernel") > 150000
     else:
@@ -272,10 +279,10 @@ def waiting_for_a_cpu(profile):
     assert profile.weight("share_cpu", OFF_CPU - {"runnable"}) < 0.1 * truth
 
 
-@case("""sleep 60 &
-      until grep -q '(sleep) S' /proc/$!/stat; do sleep 0.05; done
-      profile --thread-time --duration 0.5 --pid $!
-      kill $!""")
+@case("""waiting asleep &
+      trap "kill $!" EXIT
+      until grep -q '(waiting) S' /proc/$!/stat; do sleep 0.05; done
+      profile --thread-time --duration 0.5 --pid $!""")
 def blocked_before_the_start(profile):
     assert profile.weight(states={"sleep"}) > 0.9 * profile.weight() > 400000
     assert all(sample.frames for sample in profile.samples)

@@ -9,6 +9,7 @@ import pytest
 
 from harness import BUILD, POST, SWTRACE, instructions, run, subject, wait_for
 from monitoring import PERF_SERVER, recorded, state_of, total
+from profiling import needs_perf_events
 
 pytest_plugins = ["monitoring"]
 
@@ -108,6 +109,7 @@ def test_swtrace_run_writes_a_trace_for_each_rank(lab, job):
     assert len({trace[0].pid for trace in traces}) == 4
 
 
+@needs_perf_events
 def test_swtrace_profile_writes_a_profile_for_each_rank(lab, job):
     lab.process(*MPIRUN, "-n", 4, SWTRACE, "profile", "-o", "profile.%r.nrm2", "--", job, 5,
                 PERFOMETER_WAIT=0).finish()

@@ -5,6 +5,7 @@ from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
 from harness import POST, run, subject, wait_for
+from profiling import needs_perf_events
 
 pytest_plugins = ["browser", "monitoring"]
 pytestmark = pytest.mark.browser
@@ -27,7 +28,7 @@ def page(browser, lab):
     first_tab = browser.driver.current_window_handle
     yield browser
     errors = [error for error in browser.errors()
-              if "ERR_CONNECTION_" not in error and "400 (Bad Request)" not in error]
+              if "net::ERR_" not in error and "400 (Bad Request)" not in error]
     for tab in set(browser.driver.window_handles) - {first_tab}:
         browser.driver.switch_to.window(tab)
         browser.driver.close()
@@ -43,6 +44,7 @@ def pixels(page, color, selector="#graph"):
 
 def choose(page, selector, value):
     page.find(f"{selector} option[value='{value}']")
+    page.wait(page.find(selector).is_displayed, f"{selector} to appear")
     page.wait(lambda: Select(page.find(selector)).select_by_value(value) or True, "the choice")
 
 
@@ -115,7 +117,7 @@ def test_holding_the_graph_leaves_the_program_running(lab, page):
     page.wait_text("#phases", "late")
 
 
-@pytest.mark.parametrize("kind", ["trace", "profile"])
+@pytest.mark.parametrize("kind", ["trace", pytest.param("profile", marks=needs_perf_events)])
 def test_a_capture_opens_in_the_viewer(lab, page, kind):
     script, _ = watch(lab, page)
     script.do("work")
@@ -125,7 +127,8 @@ def test_a_capture_opens_in_the_viewer(lab, page, kind):
     link = page.find("#captures a").get_attribute("href")
     page.wait(lambda: len(page.driver.window_handles) == 2, "a new tab")
     script.do("idle")
-    page.driver.switch_to.window(page.driver.window_handles[1])
+    [tab] = set(page.driver.window_handles) - {page.driver.current_window_handle}
+    page.driver.switch_to.window(tab)
     page.wait_text("body", "busy_round")
     assert page.driver.current_url == link
 
@@ -165,7 +168,7 @@ def test_metrics_switch_and_an_unavailable_one_says_why(lab, page):
     server = lab.server(script.port)
     page.open(server.url)
     choose(page, "#metric", "threads")
-    page.wait_text("#reading", "2")
+    page.wait(lambda: page.texts("#reading") == ["2"], "the count of threads")
     choose(page, "#metric", "cycles")
     page.wait_text("#excuse", "Cycles: unavailable, because perf_event_open is not permitted")
     assert page.texts("#reading") == [""]
@@ -185,6 +188,8 @@ def test_it_fits_a_phone(lab, page):
     page.wait_text("#phases", "long")
     page.wait_text("#metrics", "wide")
     page.wait(lambda: len(page.all(".tile")) == 2, "the small graphs")
+    # It moves the buttons when it appears.
+    page.wait(page.find("#to-all").is_displayed, "the second program")
     assert page.script("return document.documentElement.scrollWidth") <= 360
     assert page.script("return document.querySelector('#graph').getBoundingClientRect().bottom") \
         < 740

@@ -11,6 +11,7 @@ import signal
 import socket
 import stat
 import struct
+import time
 import urllib.error
 from pathlib import Path
 
@@ -56,7 +57,7 @@ class Peer:
     def send(self, *messages):
         self.socket.sendall(b"".join(map(self.frame, messages)))
 
-    def messages(self):
+    def frames(self):
         """Until the other end closes. It answers heartbeats."""
         with contextlib.suppress(ConnectionError):
             while length := self.input.read(4):
@@ -66,15 +67,19 @@ class Peer:
                 self.received += 1
                 with contextlib.suppress(ConnectionError):
                     self.socket.sendall(self.seal(b""))
-                if text:
-                    yield json.loads(text)
+                yield text
+
+    def messages(self):
+        return (json.loads(text) for text in self.frames() if text)
 
     def watch(self):
         self.send({"type": "watch", "rank": 0}, {"type": "from", "seq": 0})
 
     def wait_dropped(self):
         """Goes on answering, so that only a refusal can end it."""
-        assert sum(1 for _ in zip(range(1000), self.messages())) < 1000
+        deadline = time.monotonic() + 60
+        for _ in self.frames():
+            assert time.monotonic() < deadline, "the connection was kept"
         self.socket.close()
 
 

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -221,6 +222,8 @@ static void vanish(void)
 {
 	void *library = dlopen(arguments[0], RTLD_NOW);
 
+	/* Only its memory has the library now, which Yama would hide. */
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 	unlink(arguments[0]);
 	unlink(arguments[-3]);
 	puts("ready");

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "spin.h"
@@ -72,10 +73,19 @@ static void one_cpu(void)
 	pthread_join(thread, NULL);
 }
 
+/* Yama would hide its stack from a profiler that did not start it. */
+static void sleep_in_view(void)
+{
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	sleep(600);
+}
+
 int main(int count, char **words)
 {
 	if (count > 1 && !strcmp(words[1], "queue"))
 		one_cpu();
+	else if (count > 1 && !strcmp(words[1], "asleep"))
+		sleep_in_view();
 	else
 		known_waits();
 	return 0;

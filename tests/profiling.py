@@ -293,7 +293,7 @@ def size_limit(profile):
     assert 8192 < os.path.getsize(profile.path) <= 16384
     assert "to stay under --max-size" in profile.stderr
     profile.assert_split(profile.truth(), 0.1)
-    # A sample that is already heavier than the rest keeps its own weight.
-    weights = Counter(sample.weight for sample in profile.under("hot"))
-    assert sum(count for _, count in weights.most_common(3)) >= 0.95 * weights.total(), weights
+    # Thinning leaves one quantum or at most two; a sample that began heavier keeps its weight.
+    weights = sorted(sample.weight for sample in profile.under("hot"))
+    assert weights[len(weights) * 95 // 100] <= 2 * weights[0], Counter(weights)
     assert 0.65 < len(profile.under("early")) / len(profile.under("late")) < 1.5

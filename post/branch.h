@@ -41,6 +41,14 @@ static inline bool branch_is_taken(const struct site *site, uint64_t next)
 						   : next != NO_ADDRESS;
 }
 
+/* The next address that shows a direct conditional branch as taken; else NO_ADDRESS. */
+static inline uint64_t branch_taken_to(const struct site *site)
+{
+	bool direct = site_is_conditional(site) && (site->facts.flags & NRM_FACT_TARGET);
+
+	return direct && branch_is_taken(site, site->facts.target) ? site->facts.target : NO_ADDRESS;
+}
+
 /* POWER's conditional calls and returns are plain conditional branches unless they are taken. */
 static inline enum nrm_flow branch_kind(const struct site *site, bool taken)
 {

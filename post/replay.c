@@ -8,14 +8,14 @@
 #include "post/qtrace/import.h"
 #include "post/source.h"
 
-static unsigned int site_hash(const void *key)
+unsigned int site_hash(const void *key)
 {
 	const struct site *site = key;
 
 	return (site->address * 0x9e3779b97f4a7c15 >> 32) + site->mapping;
 }
 
-static gboolean site_equal(const void *left, const void *right)
+gboolean site_equal(const void *left, const void *right)
 {
 	const struct site *a = left, *b = right;
 
@@ -23,27 +23,25 @@ static gboolean site_equal(const void *left, const void *right)
 	       a->facts.length == b->facts.length && !memcmp(a->bytes, b->bytes, a->facts.length);
 }
 
-const struct site *replay_block_site(struct replay *replay, const struct nrm_block *block,
-				     uint32_t index)
+void replay_describe_site(struct replay *replay, struct site *site)
 {
-	const struct nrm_insn *insn = &block->insns[index];
-	uint32_t mapping = block->mapping;
-	const struct site key = {
-		.mapping = mapping,
-		.address = insn->address,
-		.bytes = insn->bytes,
-		.facts.length = insn->length,
-	};
+	uint8_t length = site->facts.length;
+
+	site->module_address = replay_module_address(replay, site->mapping, site->address);
+	site->function = replay_function_at(replay, site->mapping, site->address);
+	nrm_decode(replay->info->arch, site->bytes, length, site->address, &site->facts);
+	site->facts.length = length;
+}
+
+static const struct site *intern_site(struct replay *replay, struct site key)
+{
 	struct site *site = g_hash_table_lookup(replay->site_set, &key);
 
 	if (site)
 		return site;
 	site = g_memdup2(&key, sizeof(key));
 	site->id = replay->sites->len;
-	site->module_address = replay_module_address(replay, mapping, insn->address);
-	site->function = replay_function_at(replay, mapping, insn->address);
-	nrm_decode(replay->info->arch, insn->bytes, insn->length, insn->address, &site->facts);
-	site->facts.length = insn->length;
+	replay_describe_site(replay, site);
 	g_ptr_array_add(replay->sites, site);
 	g_hash_table_add(replay->site_set, site);
 	return site;
@@ -59,7 +57,7 @@ const struct replay_block *replay_load_block(struct replay *replay, uint32_t id)
 	block->insn_count = raw->insn_count;
 	block->value_count = raw->value_count;
 	for (uint32_t i = 0; i < raw->insn_count; i++)
-		block->sites[i] = replay_block_site(replay, raw, i);
+		block->sites[i] = intern_site(replay, site_key(raw, i));
 	if (id >= replay->blocks->len)
 		g_ptr_array_set_size(replay->blocks, id + 1);
 	replay->blocks->pdata[id] = block;

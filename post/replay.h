@@ -107,9 +107,22 @@ NRM_MUST_CHECK struct nrm_error *replay_each_while(struct replay *replay,
 /* As nrm_reader_damage(), for a file of either format. */
 const char *replay_damage(const struct replay *replay);
 
-/* For a block that is looked at only once, and so is not worth the memory of replay_block(). */
-const struct site *replay_block_site(struct replay *replay, const struct nrm_block *block,
-				     uint32_t index);
+/* Only the fields that tell sites apart, for a reader that does not want the replay to keep them. */
+static inline struct site site_key(const struct nrm_block *block, uint32_t index)
+{
+	const struct nrm_insn *insn = &block->insns[index];
+
+	return (struct site){ .mapping = block->mapping,
+			      .address = insn->address,
+			      .bytes = insn->bytes,
+			      .facts.length = insn->length };
+}
+
+unsigned int site_hash(const void *key);
+gboolean site_equal(const void *left, const void *right);
+/* Fills in the rest of a key, but for the id. */
+void replay_describe_site(struct replay *replay, struct site *site);
+
 const struct replay_block *replay_load_block(struct replay *replay, uint32_t id);
 
 /* `id` comes from a run event. */

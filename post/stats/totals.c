@@ -6,6 +6,7 @@
 #include "post/stats/totals.h"
 
 #include "post/branch.h"
+#include "post/stats/code_census.h"
 #include "post/stats/footprint.h"
 
 /* An access at value[base] + value[index] * scale + displacement. */
@@ -20,7 +21,7 @@ struct block_tally {
 	uint64_t start;
 	uint64_t taken_to; /* NO_ADDRESS unless it ends in a conditional branch to a known place. */
 	const struct nrm_block *block;
-	const struct site *indirect_conditional; /* Its last instruction, if it is one. */
+	struct site *indirect_conditional; /* Its last instruction, if it is one. */
 	uint32_t space; /* Where its fixed addresses were last touched. */
 	uint8_t value_count;
 	bool has_irregular;
@@ -43,6 +44,7 @@ struct counting {
 	GHashTable *space_of_pid;
 	uint32_t spaces;
 	struct footprint *data;
+	struct code_census code;
 	struct block_tally no_block;
 };
 
@@ -71,26 +73,23 @@ static bool is_regular(const struct nrm_block *block, const struct nrm_insn *ins
 	return true;
 }
 
-static struct block_tally *tally_new(struct replay *replay, uint32_t id)
+static struct block_tally *tally_new(struct counting *counting, uint32_t id)
 {
-	const struct nrm_block *raw = nrm_reader_block(replay->reader, id);
-	const struct site *last = replay_block_site(replay, raw, raw->insn_count - 1);
+	const struct nrm_block *raw = nrm_reader_block(counting->replay->reader, id);
+	const struct site *last = code_census_add(&counting->code, raw, raw->insn_count - 1);
 	size_t operands = 0;
 
 	for (uint32_t i = 0; i < raw->insn_count; i++)
 		operands += raw->insns[i].operand_count;
 
 	struct block_tally *tally = g_malloc0(sizeof(*tally) + operands * sizeof(tally->simple[0]));
-	bool direct = last->facts.flags & NRM_FACT_TARGET;
 
 	tally->block = raw;
 	tally->start = raw->insns[0].address;
 	tally->value_count = raw->value_count;
-	tally->indirect_conditional = site_is_conditional(last) && !direct ? last : NULL;
-	tally->taken_to =
-		site_is_conditional(last) && direct && branch_is_taken(last, last->facts.target)
-			? last->facts.target
-			: NO_ADDRESS;
+	if (site_is_conditional(last) && !(last->facts.flags & NRM_FACT_TARGET))
+		tally->indirect_conditional = g_memdup2(last, sizeof(*last));
+	tally->taken_to = branch_taken_to(last);
 	for (const struct nrm_insn *insn = raw->insns; insn < raw->insns + raw->insn_count;
 	     insn++) {
 		if (!is_regular(raw, insn)) {
@@ -177,7 +176,7 @@ static void count_run(struct counting *counting, struct thread_tally *thread,
 		struct block_tally **slot = TABLE_AT(counting->blocks, struct block_tally *, *id);
 
 		if (G_UNLIKELY(!*slot))
-			*slot = tally_new(counting->replay, *id);
+			*slot = tally_new(counting, *id);
 
 		struct block_tally *tally = *slot;
 
@@ -278,7 +277,7 @@ static struct weighed *function_weight(struct totals *totals, const struct funct
 	return weight;
 }
 
-static void add_block(struct counting *counting, const struct block_tally *tally, GArray *site_ran)
+static void add_block(struct counting *counting, const struct block_tally *tally)
 {
 	struct totals *totals = counting->totals;
 	const struct nrm_block *raw = tally->block;
@@ -288,10 +287,9 @@ static void add_block(struct counting *counting, const struct block_tally *tally
 	*(raw->flags & NRM_BLOCK_KERNEL ? &totals->kernel_instructions
 					: &totals->user_instructions) += times * raw->insn_count;
 	for (uint32_t i = 0; i < raw->insn_count; i++) {
-		const struct site *site = replay_block_site(counting->replay, raw, i);
+		const struct site *site = code_census_add(&counting->code, raw, i);
 		const struct nrm_insn *insn = &raw->insns[i];
 
-		*TABLE_AT(site_ran, bool, site->id) = true;
 		totals->categories[site->facts.category] += times;
 		function_weight(totals, site->function)->instructions += times;
 		if (site_is_conditional(site) && i + 1 == raw->insn_count)
@@ -310,45 +308,6 @@ static void add_block(struct counting *counting, const struct block_tally *tally
 				       times);
 		}
 	}
-}
-
-/* Code is counted in its module's own addresses, so a library that processes share counts once. */
-static int compare_code(const void *left, const void *right)
-{
-	const struct site *a = *(const struct site *const *)left;
-	const struct site *b = *(const struct site *const *)right;
-
-	/* Equal paths are one pointer. */
-	if (a->function->module_path != b->function->module_path)
-		return strcmp(a->function->module_path, b->function->module_path);
-	return (a->module_address > b->module_address) - (a->module_address < b->module_address);
-}
-
-static void add_code_footprint(struct counting *counting, const GArray *site_ran)
-{
-	struct totals *totals = counting->totals;
-	struct footprint *code = footprint_new();
-	g_autoptr(GPtrArray) sites = g_ptr_array_new();
-
-	for (uint32_t id = 0; id < site_ran->len; id++)
-		if (g_array_index(site_ran, bool, id))
-			g_ptr_array_add(sites, (void *)replay_site(counting->replay, id));
-	g_ptr_array_sort(sites, compare_code);
-	for (size_t i = 0; i < sites->len; i++) {
-		const struct site *site = sites->pdata[i];
-		const struct site *before = i ? sites->pdata[i - 1] : NULL;
-
-		if (!before || before->function->module_path != site->function->module_path)
-			footprint_enter(code, code->space + 1);
-		else if (before->module_address == site->module_address)
-			continue;
-		totals->static_instructions++;
-		totals->code_bytes += site->facts.length;
-		footprint_touch(code, site->module_address, MAX(site->facts.length, 1));
-	}
-	totals->code_lines = code->lines;
-	totals->code_pages = code->pages;
-	footprint_free(code);
 }
 
 /* An exec starts a new task, but not a new thread. */
@@ -398,14 +357,15 @@ static void multiply_out(struct counting *counting)
 {
 	struct totals *totals = counting->totals;
 	struct replay *replay = counting->replay;
-	g_autoptr(GArray) site_ran = TABLE_NEW(bool);
 
 	for (size_t id = 0; id < counting->blocks->len; id++) {
 		g_autofree struct block_tally *tally =
 			g_array_index(counting->blocks, struct block_tally *, id);
 
-		if (tally)
-			add_block(counting, tally, site_ran);
+		if (!tally)
+			continue;
+		add_block(counting, tally);
+		g_free(tally->indirect_conditional);
 	}
 	for (uint32_t id = 1; id < counting->frame_samples->len; id++) {
 		uint64_t samples = g_array_index(counting->frame_samples, uint64_t, id);
@@ -415,8 +375,11 @@ static void multiply_out(struct counting *counting)
 			function_weight(totals, replay_frame_function(replay, frame))->samples +=
 				samples;
 	}
-	add_code_footprint(counting, site_ran);
 	add_threads(counting);
+	totals->static_instructions = counting->code.instructions;
+	totals->code_bytes = counting->code.bytes;
+	totals->code_lines = counting->code.lines.items->len;
+	totals->code_pages = counting->code.pages.items->len;
 	totals->data_lines = counting->data->lines;
 	totals->data_pages = counting->data->pages;
 	g_array_sort(totals->threads, heaviest_first);
@@ -442,10 +405,12 @@ struct nrm_error *totals_count(struct replay *replay, struct totals *ret)
 		.functions = TABLE_NEW(struct weighed),
 		.threads = TABLE_NEW(struct weighed),
 	};
+	code_census_init(&counting.code, replay);
 
 	struct nrm_error *error = replay_each(replay, count_event, &counting);
 
 	multiply_out(&counting);
+	code_census_clear(&counting.code);
 	footprint_free(counting.data);
 	g_hash_table_unref(counting.space_of_pid);
 	g_array_unref(counting.frame_samples);

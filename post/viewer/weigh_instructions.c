@@ -101,13 +101,10 @@ static uint32_t add_piece(struct weighing *weighing, const struct replay_block *
 			  uint32_t first, uint32_t count)
 {
 	uint32_t *head = TABLE_AT(weighing->first_pieces, uint32_t, block->raw->id);
-	const struct site *last = block->sites[first + count - 1];
-	const bool is_judged = site_is_conditional(last) && (last->facts.flags & NRM_FACT_TARGET) &&
-			       branch_is_taken(last, last->facts.target);
 	const struct piece piece = {
 		.block = block,
 		.start = block->sites[first]->address,
-		.taken_to = is_judged ? last->facts.target : NO_ADDRESS,
+		.taken_to = branch_taken_to(block->sites[first + count - 1]),
 		.next_in_block = *head,
 		.first = first,
 		.count = count,

@@ -9,7 +9,7 @@
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
-static char *to_hex(const uint8_t *bytes, ssize_t size)
+char *build_id_text(const uint8_t *bytes, ssize_t size)
 {
 	GString *text = g_string_new("");
 
@@ -18,16 +18,26 @@ static char *to_hex(const uint8_t *bytes, ssize_t size)
 	return g_string_free(text, false);
 }
 
+Elf *binary_open_elf(const char *path, int *fd)
+{
+	elf_version(EV_CURRENT);
+	/* The path may come from a trace, and opening a FIFO or a device is not harmless. */
+	*fd = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	return *fd < 0 ? NULL : elf_begin(*fd, ELF_C_READ_MMAP, NULL);
+}
+
+void binary_close_elf(Elf *elf, int fd)
+{
+	elf_end(elf);
+	if (fd >= 0)
+		close(fd);
+}
+
 /* The build id of an ELF file, empty when it has none; NULL for any other file. */
 static char *read_build_id(const char *path, bool *has_dwarf)
 {
-	/* The path comes from a trace, and opening a FIFO or a device is not harmless. */
-	int fd = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-
-	if (fd < 0)
-		return NULL;
-
-	Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	int fd;
+	Elf *elf = binary_open_elf(path, &fd);
 	const void *bytes = NULL;
 	char *id = NULL;
 	size_t names;
@@ -35,7 +45,7 @@ static char *read_build_id(const char *path, bool *has_dwarf)
 	if (elf_kind(elf) == ELF_K_ELF && !elf_getshdrstrndx(elf, &names)) {
 		ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
 
-		id = to_hex(bytes, size);
+		id = build_id_text(bytes, size);
 		for (Elf_Scn *section = NULL; has_dwarf && (section = elf_nextscn(elf, section));) {
 			GElf_Shdr header;
 			const char *name = gelf_getshdr(section, &header)
@@ -45,8 +55,7 @@ static char *read_build_id(const char *path, bool *has_dwarf)
 			*has_dwarf |= name && g_str_has_suffix(name, "debug_info");
 		}
 	}
-	elf_end(elf);
-	close(fd);
+	binary_close_elf(elf, fd);
 	return id;
 }
 
@@ -172,7 +181,6 @@ struct binary *binary_open(const struct nrm_module *traced, const struct replay_
 
 	binary->traced = traced;
 	binary->settings = settings;
-	elf_version(EV_CURRENT);
 	if (traced->kind == NRM_MODULE_ANONYMOUS || !(binary->path = find_binary(binary)))
 		return binary;
 	binary->session = dwfl_begin(&callbacks);

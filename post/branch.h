@@ -46,7 +46,8 @@ static inline uint64_t branch_taken_to(const struct site *site)
 {
 	bool direct = site_is_conditional(site) && (site->facts.flags & NRM_FACT_TARGET);
 
-	return direct && branch_is_taken(site, site->facts.target) ? site->facts.target : NO_ADDRESS;
+	return direct && branch_is_taken(site, site->facts.target) ? site->facts.target
+								   : NO_ADDRESS;
 }
 
 /* POWER's conditional calls and returns are plain conditional branches unless they are taken. */

@@ -30,10 +30,8 @@ struct call_edge {
 	uint32_t node; /* The one that is entered or left. */
 	/* The call in its parent that led to it, or NULL; the same on leaving. */
 	const struct site *site;
-	uint64_t position; /* As in events: instructions of all selected threads so far. */
 	uint64_t task_position; /* Selected instructions of this thread so far. */
 	uint64_t entered_at; /* task_position on entering. */
-	uint64_t time; /* Of the event that holds it. */
 };
 
 /* Instructions of one block that ran in one node. */
@@ -41,7 +39,6 @@ struct call_span {
 	const struct nrm_task *task;
 	uint32_t node;
 	const struct replay_block *block;
-	const uint64_t *values; /* For nrm_insn_accesses(). */
 	uint32_t first;
 	uint32_t count;
 	uint64_t position; /* Of its first instruction. */
@@ -66,15 +63,13 @@ void callstack_free(struct callstack *stacks); /* Accepts NULL. */
  * Without it, such a caller becomes a new outermost function when it is returned to.
  */
 NRM_MUST_CHECK struct nrm_error *callstack_find_callers(struct callstack *stacks);
+/* Whether the event is a gap of unknown code, after which the thread's stack starts anew. */
+bool callstack_restarts_at(const struct nrm_event *event);
 /* Takes every event, of any kind, in order. */
 void callstack_feed(struct callstack *stacks, const struct nrm_event *event);
 void callstack_finish(struct callstack *stacks);
-/* All three steps, for a consumer that needs no other events. */
-NRM_MUST_CHECK struct nrm_error *callstack_run(struct callstack *stacks);
 
 /* NULL past the last id. The pointer is valid until the tree next grows. */
 const struct call_node *callstack_node(const struct callstack *stacks, uint32_t id);
-/* The node of the thread's last instruction, or 0. */
-uint32_t callstack_current(const struct callstack *stacks, const struct nrm_task *task);
 
 #endif

@@ -58,31 +58,18 @@ static uint32_t flags_from_name(const char *name)
 	return cold && (!cold[5] || cold[5] == '.') ? FUNCTION_COLD : 0;
 }
 
-/* Consumes `text`. */
-static const char *keep(struct functions *functions, char *text)
-{
-	const char *kept =
-		g_string_chunk_insert_const(functions->strings, text_make_printable(text));
-
-	g_free(text);
-	return kept;
-}
-
 static void name_function(struct replay *replay, struct function *function, const char *name)
 {
 	struct functions *functions = replay->functions;
 	const char *path = function->module ? function->module->path : "NoModule";
 
-	function->module_path = keep(functions, g_strdup(*path ? path : "[anon]"));
-
-	const char *slash = strrchr(function->module_path, '/');
-
-	function->module_name = slash ? slash + 1 : function->module_path;
-	function->linkage_name = keep(functions, g_strdup(name));
+	function->module_path = text_keep(functions->strings, g_strdup(*path ? path : "[anon]"));
+	function->module_name = path_file_name(function->module_path);
+	function->linkage_name = text_keep(functions->strings, g_strdup(name));
 	function->name = function->bare_name = function->linkage_name;
 	if (!replay->settings.no_demangling) {
-		function->name = keep(functions, symbol_demangle(name, true));
-		function->bare_name = keep(functions, symbol_demangle(name, false));
+		function->name = text_keep(functions->strings, symbol_demangle(name, true));
+		function->bare_name = text_keep(functions->strings, symbol_demangle(name, false));
 	}
 }
 
@@ -168,8 +155,7 @@ const struct function *replay_function_at(struct replay *replay, uint32_t mappin
 
 const struct function *replay_frame_function(struct replay *replay, const struct nrm_frame *frame)
 {
-	return replay_function_at(replay, frame->mapping,
-				  frame->address - !!(frame->flags & NRM_FRAME_RETURN));
+	return replay_function_at(replay, frame->mapping, frame_code_address(frame));
 }
 
 const struct function *replay_function(const struct replay *replay, uint32_t id)

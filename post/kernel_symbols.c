@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "post/binary.h"
 #include "post/binutils.h"
 
 #define MAX_LINE 1024
@@ -151,11 +152,10 @@ static bool is_other_build(const bfd *image, const struct replay *replay)
 	const struct nrm_mapping *mapping = kernel_mapping(replay);
 	const char *wanted =
 		mapping ? nrm_reader_module(replay->reader, mapping->module)->build_id : "";
-	g_autoptr(GString) found = g_string_new("");
+	const struct bfd_build_id *id = image->build_id;
+	g_autofree char *found = id ? build_id_text(id->data, (ssize_t)id->size) : NULL;
 
-	for (size_t i = 0; image->build_id && i < image->build_id->size; i++)
-		g_string_append_printf(found, "%02x", image->build_id->data[i]);
-	return *wanted && strcmp(wanted, found->str) != 0 && !replay->settings.no_validation;
+	return *wanted && g_strcmp0(wanted, found) != 0 && !replay->settings.no_validation;
 }
 
 static struct nrm_error *read_symbol_table(bfd *image, const char *path,

@@ -2,9 +2,6 @@
 #include "post/command_line.h"
 #include "post/text.h"
 
-#define STATUS_TROUBLE 2
-#define STATUS_DAMAGED 3
-
 static struct nrm_error *run_job(const struct report *report, struct report_job *job)
 {
 	NRM_TRY(report_check_output(job, job->output_path));
@@ -37,12 +34,9 @@ static struct nrm_error *run_report(const struct command_line *line,
 		.replay = own_input ? NULL : *shared,
 	};
 	struct nrm_error *error = run_job(report, &job);
-	const char *damage = job.replay ? replay_damage(job.replay) : NULL;
 
-	if (damage) {
-		notice("warning: %s; the report covers what could be read", damage);
-		job.status = job.status ? job.status : STATUS_DAMAGED;
-	}
+	if (report_notice_damage(job.replay))
+		job.status = STATUS_DAMAGED;
 	*status = *status ? *status : job.status;
 	if (own_input)
 		replay_close(job.replay);
@@ -63,6 +57,8 @@ static struct nrm_error *run(char **words, struct command_line *line, struct rep
 	}
 	if (!line->settings.debuginfod)
 		g_unsetenv("DEBUGINFOD_URLS");
+	else if (!*(g_getenv("DEBUGINFOD_URLS") ?: ""))
+		notice("-debuginfod has no server to ask; name one in DEBUGINFOD_URLS");
 	if (!line->reports->len) {
 		NRM_TRY(replay_open(line->input, &line->settings, replay));
 		command_line_choose_default(line, (*replay)->info);

@@ -5,6 +5,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "post/numbers.h"
+#include "post/text.h"
+
 /* The stack grows with no event. Linux keeps at least this much free for it. */
 #define STACK_ROOM (128ULL << 20)
 
@@ -18,7 +21,7 @@ static int compare_starts(const void *a, const void *b, G_GNUC_UNUSED void *cont
 {
 	const struct region *left = a, *right = b;
 
-	return (left->start > right->start) - (left->start < right->start);
+	return order_of(left->start, right->start);
 }
 
 struct regions *regions_new(void)
@@ -75,7 +78,6 @@ static void clear_range(struct regions *regions, uint64_t start, uint64_t end)
 static void add_region(struct regions *regions, const struct nrm_event *event)
 {
 	const struct region *below = floor_region(regions, event->map.start);
-	const char *slash = strrchr(event->text, '/');
 	struct region region = {
 		.origin = event->map.start - event->map.file_offset,
 		.serial = ++regions->serial,
@@ -89,7 +91,7 @@ static void add_region(struct regions *regions, const struct nrm_event *event)
 		region.origin = event->map.end;
 		start = MAX(below ? below->end : 0, start - MIN(start, STACK_ROOM));
 	} else if (*event->text) {
-		g_autofree char *name = g_utf8_make_valid(slash ? slash + 1 : event->text, -1);
+		g_autofree char *name = g_utf8_make_valid(path_file_name(event->text), -1);
 
 		region.kind = REGION_NAMED;
 		region.name = g_intern_string(name);

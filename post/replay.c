@@ -149,6 +149,14 @@ const char *replay_damage(const struct replay *replay)
 	return replay->import_damage ? replay->import_damage : nrm_reader_damage(replay->reader);
 }
 
+char **replay_recording_notices(const struct replay *replay)
+{
+	g_autofree char *text =
+		g_utf8_make_valid(nrm_reader_property(replay->reader, "notices") ?: "", -1);
+
+	return g_strsplit(g_strstrip(text), "\n", -1);
+}
+
 struct nrm_error *replay_require(const struct replay *replay, unsigned int needs,
 				 const char *report)
 {

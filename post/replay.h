@@ -106,8 +106,11 @@ NRM_MUST_CHECK struct nrm_error *replay_each_while(struct replay *replay,
 						   replay_event_fn *visit, void *context);
 /* As nrm_reader_damage(), for a file of either format. */
 const char *replay_damage(const struct replay *replay);
+/* What the recording said about its own limits, a line each. The caller frees them. */
+char **replay_recording_notices(const struct replay *replay);
 
-/* Only the fields that tell sites apart, for a reader that does not want the replay to keep them. */
+/* Only the fields that tell sites apart, for a reader that does not want the replay to keep them.
+ */
 static inline struct site site_key(const struct nrm_block *block, uint32_t index)
 {
 	const struct nrm_insn *insn = &block->insns[index];
@@ -143,9 +146,20 @@ const struct function *replay_function_at(struct replay *replay, uint32_t mappin
 const struct function *replay_frame_function(struct replay *replay, const struct nrm_frame *frame);
 uint64_t replay_module_address(const struct replay *replay, uint32_t mapping, uint64_t address);
 
+/* An address inside the frame's instruction: a return address lies just past its call. */
+static inline uint64_t frame_code_address(const struct nrm_frame *frame)
+{
+	return frame->address - !!(frame->flags & NRM_FRAME_RETURN);
+}
+
+static inline uint64_t trace_nanoseconds(const struct nrm_info *info)
+{
+	return info->end_time - MIN(info->start_time, info->end_time);
+}
+
 static inline double trace_seconds(const struct nrm_info *info)
 {
-	return (double)(info->end_time - MIN(info->start_time, info->end_time)) / 1e9;
+	return (double)trace_nanoseconds(info) / 1e9;
 }
 
 /* Whether a user means this function by `name`: its linkage, demangled or bare name. */

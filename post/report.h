@@ -8,6 +8,12 @@
 #include "post/output.h"
 #include "post/replay.h"
 
+enum report_status {
+	STATUS_DIFFERENT = 1,
+	STATUS_TROUBLE = 2,
+	STATUS_DAMAGED = 3,
+};
+
 enum report_flag {
 	/* Runs when no report is named and the trace holds samples, or instructions. */
 	REPORT_DEFAULT_FOR_SAMPLES = 1 << 0,
@@ -26,7 +32,7 @@ struct report_job {
 	/* At the start of the selection. main closes it, also when the report opened it. */
 	struct replay *replay;
 	struct output *out; /* main keeps it when the report succeeds. */
-	int status; /* The exit status. main turns 0 into 3 when job->replay is damaged. */
+	int status; /* 0 or an enum report_status. main sets it when job->replay is damaged. */
 };
 
 struct report {
@@ -42,9 +48,13 @@ struct report {
 	struct nrm_error *(*run)(struct report_job *job);
 };
 
-/* Refuses a path that is the job's own input. main has checked job->output_path. */
+/* Refuses an output that is the file `input`, which may be NULL. */
+NRM_MUST_CHECK struct nrm_error *report_spare_input(const char *input, const char *path);
+/* The same for each input that the job names. main has checked job->output_path. */
 NRM_MUST_CHECK struct nrm_error *report_check_output(const struct report_job *job,
 						     const char *path);
+/* Whether a trace that was read, which may be NULL, is damaged. A notice then says so. */
+bool report_notice_damage(const struct replay *replay);
 
 #define REPORT_REGISTER(object) REGISTRY_ADD(post_reports, struct report, object)
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "post/binary.h"
+#include "post/numbers.h"
 #include "post/text.h"
 
 #define MAX_SOURCE_BYTES (64 << 20)
@@ -106,7 +107,7 @@ static int compare_ranges(const void *left, const void *right)
 {
 	const struct die_range *a = left, *b = right;
 
-	return (a->start > b->start) - (a->start < b->start);
+	return order_of(a->start, b->start);
 }
 
 static struct die_range *find_range(const GArray *ranges, uint64_t address)
@@ -147,13 +148,6 @@ static void index_units(struct debug_info *info)
 	g_array_sort(info->units, compare_ranges);
 }
 
-static const char *keep(struct sources *sources, char *owned)
-{
-	g_autofree char *text = owned;
-
-	return g_string_chunk_insert_const(sources->strings, text_make_printable(text));
-}
-
 static char *map_path(const struct sources *sources, const char *path)
 {
 	const GPtrArray *maps = sources->settings.source_maps;
@@ -187,7 +181,7 @@ static const char *file_path(struct sources *sources, Dwarf_Die *unit, const cha
 		whole = g_canonicalize_filename(file, g_path_is_absolute(file) ? NULL : folder);
 	else if (folder && !g_str_has_prefix(file, folder))
 		whole = g_build_filename(folder, file, NULL);
-	path = keep(sources, map_path(sources, whole ? whole : file));
+	path = text_keep(sources->strings, map_path(sources, whole ? whole : file));
 	g_hash_table_insert(sources->files, (void *)file, (void *)path);
 	return path;
 }
@@ -273,8 +267,9 @@ static const char *function_name(struct sources *sources, Dwarf_Die *die)
 	const char *name = g_hash_table_lookup(sources->names, raw);
 
 	if (raw && !name) {
-		name = keep(sources, sources->settings.no_demangling ? g_strdup(raw)
-								     : symbol_demangle(raw, false));
+		name = text_keep(sources->strings, sources->settings.no_demangling
+							   ? g_strdup(raw)
+							   : symbol_demangle(raw, false));
 		g_hash_table_insert(sources->names, (void *)raw, (void *)name);
 	}
 	return name;
@@ -305,7 +300,8 @@ static struct source_frame call_place(struct sources *sources, Dwarf_Die *unit, 
 	if (!dwarf_formudata(dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) &&
 	    !dwarf_getsrcfiles(unit, &files, NULL))
 		path = file_path(sources, unit, dwarf_filesrc(files, file, NULL, NULL));
-	return (struct source_frame){ .file = path ? path : keep(sources, g_strdup("??")),
+	return (struct source_frame){ .file = path ? path
+						   : text_keep(sources->strings, g_strdup("??")),
 				      .line = line };
 }
 
@@ -390,13 +386,6 @@ bool source_symbol(struct sources *sources, const struct nrm_module *module, uin
 	if (info)
 		*ret = *last;
 	return info;
-}
-
-const char *source_binary(struct sources *sources, const struct nrm_module *module)
-{
-	const struct debug_info *info = info_of(sources, module);
-
-	return info ? info->binary->path : NULL;
 }
 
 static GPtrArray *read_lines(const char *path)

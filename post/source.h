@@ -37,8 +37,6 @@ const uint8_t *source_code(struct sources *sources, const struct nrm_module *mod
 /* The function symbol that covers an address. False when there is none. */
 bool source_symbol(struct sources *sources, const struct nrm_module *module, uint64_t address,
 		   struct nrm_symbol *ret);
-/* The path of the module's binary on this machine, or NULL. */
-const char *source_binary(struct sources *sources, const struct nrm_module *module);
 /* A line of a source file, from 1, as valid UTF-8 without its line end; NULL when there is none. */
 const char *source_text(struct sources *sources, const char *file, unsigned int line);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
-/* Formatting for lines that are written once an instruction, where printf would dominate. */
+/* Text for reports. Numbers are formatted here where printf would dominate a line. */
 #ifndef POST_TEXT_H
 #define POST_TEXT_H
 
@@ -51,6 +51,22 @@ static inline char *text_make_printable(char *text)
 		if (g_ascii_iscntrl(*at))
 			*at = '?';
 	return text;
+}
+
+/* Consumes `owned`, and returns it printable. Equal texts give one pointer. */
+static inline const char *text_keep(GStringChunk *strings, char *owned)
+{
+	g_autofree char *text = owned;
+
+	return g_string_chunk_insert_const(strings, text_make_printable(text));
+}
+
+/* What follows the last slash. */
+static inline const char *path_file_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
 }
 
 #endif

@@ -51,7 +51,6 @@ static void feed_run(struct callstack *stacks, struct thread *thread, const stru
 							   .task = thread->task,
 							   .node = thread->node,
 							   .block = cut->block,
-							   .values = values,
 							   .first = segment->first,
 							   .count = segment->count,
 							   .position = stacks->position,
@@ -130,16 +129,19 @@ static void lose_sight(struct thread *thread)
 		thread->pending.transfer = TRANSFER_UNSEEN;
 }
 
+bool callstack_restarts_at(const struct nrm_event *event)
+{
+	return event_breaks_flow(event) && event->gap.reason != NRM_GAP_KERNEL_ENTRY &&
+	       event->gap.reason != NRM_GAP_UNSTEPPABLE && event->gap.reason != NRM_GAP_PREEMPTED;
+}
+
 static void feed_gap(struct callstack *stacks, struct thread *thread, const struct nrm_event *event)
 {
-	uint64_t reason = event->gap.reason;
-
-	if (reason == NRM_GAP_KERNEL_ENTRY || reason == NRM_GAP_UNSTEPPABLE ||
-	    reason == NRM_GAP_PREEMPTED) {
-		lose_sight(thread);
-	} else if (event_breaks_flow(event)) {
+	if (callstack_restarts_at(event)) {
 		end_stack(stacks, thread);
 		g_hash_table_remove(stacks->forked, GINT_TO_POINTER(thread->task->tid));
+	} else if (event_breaks_flow(event)) {
+		lose_sight(thread);
 	}
 }
 
@@ -152,7 +154,6 @@ void callstack_feed(struct callstack *stacks, const struct nrm_event *event)
 	struct thread *thread = thread_of(stacks, event->task);
 
 	stacks->position = event->position;
-	stacks->time = event->time;
 	if (event->kind == NRM_EVENT_RUN) {
 		feed_run(stacks, thread, event);
 		return;
@@ -223,14 +224,6 @@ struct nrm_error *callstack_find_callers(struct callstack *stacks)
 	return error ? error : replay_rewind(stacks->replay);
 }
 
-struct nrm_error *callstack_run(struct callstack *stacks)
-{
-	NRM_TRY(callstack_find_callers(stacks));
-	NRM_TRY(replay_each(stacks->replay, feed, stacks));
-	callstack_finish(stacks);
-	return NULL;
-}
-
 static unsigned int pair_hash(const void *key)
 {
 	return (uintptr_t)key * 0x9e3779b97f4a7c15 >> 32;
@@ -276,11 +269,4 @@ void callstack_free(struct callstack *stacks)
 const struct call_node *callstack_node(const struct callstack *stacks, uint32_t id)
 {
 	return id && id < stacks->nodes->len ? node_at(stacks, id) : NULL;
-}
-
-uint32_t callstack_current(const struct callstack *stacks, const struct nrm_task *task)
-{
-	const struct thread *thread = thread_at(stacks, task->id);
-
-	return thread && thread->depth ? thread->node : 0;
 }

@@ -44,10 +44,8 @@ static void report_edge(const struct callstack *stacks, const struct thread *thr
 		     .task = thread->task,
 		     .node = frame->node,
 		     .site = frame->kind == FRAME_SIGNAL ? NULL : frame->origin.site,
-		     .position = stacks->position,
 		     .task_position = thread->instructions,
 		     .entered_at = frame->entered_at,
-		     .time = stacks->time,
 	     });
 }
 

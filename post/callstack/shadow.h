@@ -70,7 +70,7 @@ struct callstack {
 	GHashTable *forked; /* From a new process to a GArray of its parent's frames. */
 	bool finding_callers;
 	bool hit_depth_limit, hit_node_limit;
-	uint64_t position, time;
+	uint64_t position;
 };
 
 static inline struct call_node *node_at(const struct callstack *stacks, uint32_t id)

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 #include "post/diff/changes.h"
 
-#include <math.h>
-
 #include "post/profile/functions.h"
-#include "post/viewer/view.h"
+#include "post/text.h"
 
 /* A module is known by its name up to a version: libz.so.1.3 is libz.so.1.2. */
 static char *module_key(const char *path)
 {
-	g_autofree char *name = g_path_get_basename(path);
-	const char *suffix = strstr(name, ".so");
+	const char *name = path_file_name(path);
+	const char *version = strstr(name, ".so.");
 
-	return suffix ? g_strndup(name, suffix + strlen(".so") - name) : g_strdup("");
+	if (version)
+		return g_strndup(name, version + strlen(".so") - name);
+	return g_strdup(g_str_has_suffix(name, ".so") ? name : "");
 }
 
 /* The key of each file that ran, and the build ids under it. */
@@ -128,10 +128,10 @@ struct nrm_error *changes_find(struct replay *replays[2], struct changes *ret)
 		.row_of_function = { TABLE_NEW(uint32_t), TABLE_NEW(uint32_t) },
 		.shown = g_ptr_array_new(),
 	};
-	if (strcmp(view_unit(replays[0]), view_unit(replays[1])) != 0)
+	if (strcmp(profile_weight_unit(replays[0]), profile_weight_unit(replays[1])) != 0)
 		return nrm_error_new("%s counts %s and %s counts %s; record both in the same way",
-				     replays[0]->path, view_unit(replays[0]), replays[1]->path,
-				     view_unit(replays[1]));
+				     replays[0]->path, profile_weight_unit(replays[0]),
+				     replays[1]->path, profile_weight_unit(replays[1]));
 	for (int side = 0; side < 2; side++) {
 		NRM_TRY(profile_for_report(replays[side], &ret->profiles[side]));
 		if (!ret->profiles[side]->total)
@@ -239,8 +239,9 @@ void changes_to_json(const struct changes *changes, json_t *object)
 							   pair_to_json(row->total), "calls",
 							   pair_to_json(row->calls)));
 	}
-	json_object_update_new(object, json_pack("{so so sf so}", "unit",
-						 json_text(view_unit(changes->profiles[0]->replay)),
-						 "total", pair_to_json(totals), "change_percent",
-						 changes_growth(changes), "functions", functions));
+	json_object_update_new(
+		object, json_pack("{so so sf so}", "unit",
+				  json_text(profile_weight_unit(changes->profiles[0]->replay)),
+				  "total", pair_to_json(totals), "change_percent",
+				  changes_growth(changes), "functions", functions));
 }

@@ -41,8 +41,8 @@ struct nrm_error *changes_write_page(const struct changes *changes, const char *
 	catalog_total(&catalog);
 	catalog_shrink(&catalog, MOST_NODES, G_MAXUINT);
 	document = json_pack("{so so so si si si}", "file", json_text(a->path), "otherFile",
-			     json_text(b->path), "unit", json_text(view_unit(a)), "from", 0, "to",
-			     1, "sliceWidth", 1);
+			     json_text(b->path), "unit", json_text(profile_weight_unit(a)), "from",
+			     0, "to", 1, "sliceWidth", 1);
 	catalog_tree_to_json(&catalog, 1, document);
 	catalog_names_to_json(&catalog, document);
 	catalog_clear(&catalog);

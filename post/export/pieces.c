@@ -3,6 +3,8 @@
 
 #include "common/lines.h"
 #include "post/compress.h"
+#include "post/numbers.h"
+#include "post/text.h"
 
 static uint64_t interval = 100000000, warmup;
 static const char *simpoints_path;
@@ -26,13 +28,6 @@ const struct option_spec simpoint_options[] = {
 uint64_t pieces_interval(void)
 {
 	return interval;
-}
-
-static int compare_numbers(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
 }
 
 static bool parse_simpoint(char *line, GArray *intervals)
@@ -65,7 +60,7 @@ struct nrm_error *simpoints_parse(const char *name, char **lines, GArray *interv
 	if (!intervals->len)
 		return nrm_error_new(
 			"%s names no interval; give the file from SimPoint's -saveSimpoints", name);
-	g_array_sort(intervals, compare_numbers);
+	g_array_sort(intervals, compare_uint64);
 
 	uint64_t *all = (uint64_t *)intervals->data;
 
@@ -124,8 +119,7 @@ static GArray *thread_pieces(const struct replay *replay)
 /* Makes output.LABEL.qt.xz of output.qt.xz. */
 static char *labelled_path(const char *path, const char *prefix, uint64_t number)
 {
-	const char *slash = strrchr(path, '/');
-	const char *name = slash ? slash + 1 : path;
+	const char *name = path_file_name(path);
 	const char *end = compress_suffix(name);
 	const char *dot = memrchr(name, '.', end - name);
 

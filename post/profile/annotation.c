@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "post/disasm.h"
+#include "post/numbers.h"
 
 struct annotation *annotation_new(const char *name, const char *module_path, uint32_t arch,
 				  uint64_t start)
@@ -130,7 +131,7 @@ static int compare_spots(const void *left, const void *right)
 {
 	const struct profile_spot *a = left, *b = right;
 
-	return (a->address > b->address) - (a->address < b->address);
+	return order_of(a->address, b->address);
 }
 
 /* With one of no weight for each call, so that every address that has a weight gets a row. */
@@ -181,7 +182,10 @@ static void add_code(struct annotation *annotation, struct replay *replay,
 			code = spot->site->bytes;
 			size = spot->site->facts.length;
 		}
-		address += annotation_add(annotation, disasm, code, size, address);
+		unsigned int length = annotation_add(annotation, disasm, code, size, address);
+
+		if (!g_uint64_checked_add(&address, address, length))
+			break;
 		while (spot < last && spot->address < address)
 			spot++;
 	}

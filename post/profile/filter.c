@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/parse.h"
+#include "post/text.h"
 
 struct profile_filter profile_filter_given;
 
@@ -68,8 +69,7 @@ static bool module_matches(const char *wanted, const struct nrm_module *module)
 {
 	if (!module)
 		return false;
-	const char *slash = strrchr(module->path, '/');
-	const char *name = slash ? slash + 1 : module->path;
+	const char *name = path_file_name(module->path);
 	size_t length = strlen(wanted);
 
 	if (module->kind == NRM_MODULE_KERNEL || module->kind == NRM_MODULE_KERNEL_MODULE)

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "post/numbers.h"
+
 #define MOST_SUGGESTIONS 5
 
 struct summing {
@@ -34,16 +36,11 @@ static void leave_function(void *context, const struct tree_node *node)
 	function_row(context, node)->open--;
 }
 
-static int falling(uint64_t a, uint64_t b)
-{
-	return (a < b) - (a > b);
-}
-
 static int compare_functions(const void *left, const void *right)
 {
 	const struct function_row *a = left, *b = right;
 
-	return falling(a->self, b->self) ?: falling(a->total, b->total);
+	return order_of(b->self, a->self) ?: order_of(b->total, a->total);
 }
 
 GArray *profile_functions(const struct profile *profile)
@@ -83,8 +80,9 @@ static void leave_pair(void *context, const struct tree_node *node)
 
 static int compare_pairs(const void *left, const void *right)
 {
-	return falling(((const struct pair_row *)left)->total,
-		       ((const struct pair_row *)right)->total);
+	const struct pair_row *a = left, *b = right;
+
+	return order_of(b->total, a->total);
 }
 
 GArray *profile_pairs(const struct profile *profile)

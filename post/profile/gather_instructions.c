@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
+#include "post/branch.h"
 #include "post/callstack.h"
 #include "post/profile/gather.h"
 
@@ -118,8 +119,7 @@ static void leave(void *argument, const struct call_edge *edge)
 
 static bool falls_through(const struct site *site, const struct site *next)
 {
-	return (site->facts.flags & NRM_FACT_CONDITIONAL) &&
-	       next->address == site->address + site->facts.length;
+	return (site->facts.flags & NRM_FACT_CONDITIONAL) && next->address == site_end(site);
 }
 
 /* The first half counts executions, and the second steps to the block's next instruction. */
@@ -185,8 +185,7 @@ static void visit(void *argument, const struct nrm_event *event)
 	struct gathering *gathering = argument;
 
 	gathering->kept = event_filter_keeps(&gathering->filter, event);
-	if (event->kind == NRM_EVENT_GAP &&
-	    (event->gap.reason == NRM_GAP_OFF || event->gap.reason == NRM_GAP_SKIPPED))
+	if (callstack_restarts_at(event))
 		lose_track(gathering, TABLE_AT(gathering->threads, struct thread, event->task->id));
 	callstack_feed(gathering->stacks, event);
 }

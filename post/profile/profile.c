@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
+#include "post/numbers.h"
 #include "post/profile/gather.h"
 
 #include <inttypes.h>
@@ -17,13 +18,29 @@ struct placement profile_place(struct profile *profile, struct placement caller,
 				   caller.depth + 1, false };
 }
 
+static bool samples_are_timed(const struct replay *replay)
+{
+	return !strcmp(nrm_reader_property(replay->reader, "sample.unit") ?: "ns", "ns");
+}
+
+const char *sample_weight_unit(const struct replay *replay)
+{
+	if (samples_are_timed(replay))
+		return "nanoseconds";
+	return nrm_reader_property(replay->reader, "sample.event") ?: "events";
+}
+
 static enum profile_unit unit_of(const struct replay *replay)
 {
 	if (!(replay->info->capabilities & NRM_CAP_SAMPLES))
 		return PROFILE_INSTRUCTIONS;
-	const char *unit = nrm_reader_property(replay->reader, "sample.unit");
+	return samples_are_timed(replay) ? PROFILE_NANOSECONDS : PROFILE_EVENTS;
+}
 
-	return !unit || !strcmp(unit, "ns") ? PROFILE_NANOSECONDS : PROFILE_EVENTS;
+const char *profile_weight_unit(const struct replay *replay)
+{
+	return unit_of(replay) == PROFILE_INSTRUCTIONS ? "instructions"
+						       : sample_weight_unit(replay);
 }
 
 static struct nrm_error *gather(struct profile *profile)
@@ -92,8 +109,7 @@ static void notice_cut_stacks(const struct profile *profile)
 		if (profile->samples_by_stack_end[end])
 			notice("%" PRIu64 " of %" PRIu64 " stacks (%.1f%%) are cut, because %s",
 			       profile->samples_by_stack_end[end], profile->samples,
-			       100.0 * (double)profile->samples_by_stack_end[end] /
-				       (double)profile->samples,
+			       percent_of(profile->samples_by_stack_end[end], profile->samples),
 			       causes[end]);
 }
 
@@ -102,8 +118,10 @@ struct nrm_error *profile_for_report(struct replay *replay, struct profile **ret
 	const struct profile_filter *filter = &profile_filter_given;
 	g_autoptr(profile_t) profile = NULL;
 
-	if (!(replay->info->capabilities & NRM_CAP_INSTRUCTIONS))
-		NRM_TRY(replay_require(replay, NRM_CAP_SAMPLES, "tree"));
+	if (!(replay->info->capabilities & (NRM_CAP_INSTRUCTIONS | NRM_CAP_SAMPLES)))
+		return nrm_error_new(
+			"%s has neither samples nor instructions to weigh; record it with 'swtrace profile' or 'swtrace run'",
+			replay->path);
 	NRM_TRY(profile_build(replay, filter, &profile));
 	if (!profile->total && filter->focus)
 		return nrm_error_new(
@@ -129,14 +147,12 @@ uint64_t profile_least(const struct profile *profile, double default_percent)
 
 double profile_percent(const struct profile *profile, uint64_t weight)
 {
-	return profile->total ? 100.0 * (double)weight / (double)profile->total : 0;
+	return percent_of(weight, profile->total);
 }
 
 const char *profile_unit_name(const struct profile *profile)
 {
-	if (profile->unit == PROFILE_EVENTS)
-		return nrm_reader_property(profile->replay->reader, "sample.event") ?: "events";
-	return profile->unit == PROFILE_NANOSECONDS ? "ms" : "instructions";
+	return profile->unit == PROFILE_NANOSECONDS ? "ms" : profile_weight_unit(profile->replay);
 }
 
 struct weight_text profile_weight_text(const struct profile *profile, uint64_t weight)

@@ -71,7 +71,11 @@ NRM_MUST_CHECK struct nrm_error *profile_for_report(struct replay *replay, struc
 /* The least weight that -clip, or else `default_percent`, lets through; at least 1. */
 uint64_t profile_least(const struct profile *profile, double default_percent);
 double profile_percent(const struct profile *profile, uint64_t weight);
-/* "ms", "instructions", or the event's name. */
+/* What the weights of a trace's samples count: "nanoseconds", or the event's name. */
+const char *sample_weight_unit(const struct replay *replay);
+/* The same for a profile of the trace, which may also count "instructions". */
+const char *profile_weight_unit(const struct replay *replay);
+/* The same as text reports show it, with "ms" for time. */
 const char *profile_unit_name(const struct profile *profile);
 
 struct weight_text {

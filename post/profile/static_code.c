@@ -2,7 +2,6 @@
 #include "post/profile/static_code.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -29,28 +28,13 @@ struct object {
 	const struct nrm_arch *arch;
 };
 
-/* Returns NULL, with nothing left open, for what is no regular file. */
-static Elf *open_elf(const char *path, int *fd)
-{
-	elf_version(EV_CURRENT);
-	*fd = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	return *fd < 0 ? NULL : elf_begin(*fd, ELF_C_READ_MMAP, NULL);
-}
-
-static void close_elf(Elf *elf, int fd)
-{
-	elf_end(elf);
-	if (fd >= 0)
-		close(fd);
-}
-
 bool is_code_file(const char *path)
 {
 	int fd;
-	Elf *elf = open_elf(path, &fd);
+	Elf *elf = binary_open_elf(path, &fd);
 	bool known = elf_kind(elf) == ELF_K_ELF || elf_kind(elf) == ELF_K_AR;
 
-	close_elf(elf, fd);
+	binary_close_elf(elf, fd);
 	return known;
 }
 
@@ -193,7 +177,7 @@ static struct nrm_error *search_member(struct search *search, const char *archiv
 					  ? search_file(search, path, text_make_printable(title))
 					  : nrm_error_os(errno, "cannot unpack %s", title);
 
-	close_elf(NULL, fd);
+	binary_close_elf(NULL, fd);
 	return error;
 }
 
@@ -217,11 +201,11 @@ struct nrm_error *static_code_find(const char *path, const char *name,
 {
 	struct search search = { name, settings, found, context, 0 };
 	int fd;
-	Elf *elf = open_elf(path, &fd);
+	Elf *elf = binary_open_elf(path, &fd);
 	struct nrm_error *error = elf_kind(elf) == ELF_K_AR ? search_archive(&search, path, elf, fd)
 							    : search_file(&search, path, path);
 
-	close_elf(elf, fd);
+	binary_close_elf(elf, fd);
 	if (!error && !search.matches)
 		return nrm_error_new("%s defines no function named '%s'; nm -C lists its names",
 				     path, name);

@@ -2,6 +2,7 @@
 /* -annotate: a function's source beside its assembly. */
 #include <inttypes.h>
 
+#include "post/numbers.h"
 #include "post/profile/functions.h"
 #include "post/profile/static_code.h"
 #include "post/profile/table.h"
@@ -81,7 +82,7 @@ static void print_weight(const struct view *view, uint64_t weight)
 {
 	if (view->profile && weight)
 		output_printf(view->out, "%6.2f%% %12s ",
-			      100.0 * (double)weight / (double)view->annotation->weight,
+			      percent_of(weight, view->annotation->weight),
 			      profile_weight_text(view->profile, weight).text);
 	else if (view->profile)
 		output_printf(view->out, "%21s", "");
@@ -97,11 +98,6 @@ static bool same_place(const struct annotated_insn *a, const struct annotated_in
 	return same;
 }
 
-static const char *file_name(const char *path)
-{
-	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 static void print_source(const struct view *view, const struct annotated_insn *insn,
 			 uint64_t weight)
 {
@@ -111,10 +107,10 @@ static void print_source(const struct view *view, const struct annotated_insn *i
 
 	print_weight(view, weight);
 	output_printf(view->out, "%*s%s:%u  %s", view->timings ? 11 : 0, "",
-		      file_name(frames->file), frames->line, text_make_printable(text));
+		      path_file_name(frames->file), frames->line, text_make_printable(text));
 	for (unsigned int i = 1; i < insn->frame_count; i++)
 		output_printf(view->out, "  [%s, inlined at %s:%u]", frames[i - 1].function ?: "?",
-			      file_name(frames[i].file), frames[i].line);
+			      path_file_name(frames[i].file), frames[i].line);
 	output_char(view->out, '\n');
 }
 

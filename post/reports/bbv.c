@@ -5,6 +5,7 @@
  */
 #include "post/export/export.h"
 #include "post/export/pieces.h"
+#include "post/numbers.h"
 
 /* SimPoint reads no more of a line. */
 #define MAX_LINE_BYTES (1 << 20)
@@ -48,18 +49,11 @@ static const struct stretch *stretches_of(struct bbv *bbv, const struct replay_b
 	return bbv->stretches->pdata[id] = all;
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-
-	return (a > b) - (a < b);
-}
-
 static void write_vector(struct bbv *bbv, struct output *out)
 {
 	g_autoptr(GString) line = g_string_new("T");
 
-	g_array_sort(bbv->touched, compare_ids);
+	g_array_sort(bbv->touched, compare_uint32);
 	for (size_t i = 0; i < bbv->touched->len; i++) {
 		uint32_t id = g_array_index(bbv->touched, uint32_t, i);
 		uint64_t *count = TABLE_AT(bbv->counts, uint64_t, id);

@@ -2,6 +2,7 @@
 /* -callgrind: the format of Valgrind's callgrind, for KCachegrind and callgrind_annotate. */
 #include <inttypes.h>
 
+#include "post/numbers.h"
 #include "post/profile/table.h"
 #include "post/source.h"
 
@@ -67,9 +68,7 @@ static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
 
-	if (a->function != b->function)
-		return a->function < b->function ? -1 : 1;
-	return (a->address > b->address) - (a->address < b->address);
+	return order_of(a->function, b->function) ?: order_of(a->address, b->address);
 }
 
 static GArray *list_entries(const struct profile *profile)

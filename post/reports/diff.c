@@ -4,8 +4,6 @@
 #include "post/diff/divergence.h"
 #include "post/report.h"
 
-#define STATUS_DIFFERENT 1
-#define STATUS_DAMAGED 3
 #define MOST_CONTEXT 10000
 
 static struct divergence_options lockstep = { .context = 8 };
@@ -115,6 +113,8 @@ static struct nrm_error *run_diff(struct report_job *job)
 	struct nrm_error *error;
 	bool complete;
 
+	if (flame_path)
+		NRM_TRY(report_check_output(job, flame_path));
 	other_settings.tid = 0;
 	NRM_TRY(replay_open(job->argument, &other_settings, &replays[1]));
 	for (int side = 0; side < 2 && !json; side++) {
@@ -123,10 +123,7 @@ static struct nrm_error *run_diff(struct report_job *job)
 		output_text(job->out, side ? "\n\n" : "\n");
 	}
 	error = compare(replays, &verdict);
-	complete = !replay_damage(replays[0]) && !replay_damage(replays[1]);
-	if (replay_damage(replays[1]))
-		notice("warning: %s; the report covers what could be read",
-		       replay_damage(replays[1]));
+	complete = !report_notice_damage(replays[1]) && !replay_damage(replays[0]);
 	if (!error && json) {
 		json_object_update_new(json,
 				       json_pack("{sb sb}", "passed", !verdict.fails && complete,

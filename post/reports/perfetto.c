@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -perfetto: calls over time, in the JSON trace event format that Perfetto opens. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "post/callstack.h"
 #include "post/json.h"
@@ -21,6 +22,13 @@ struct thread {
 	GArray *open; /* struct open_slice, outermost first */
 	uint64_t time; /* At which its last sample ended. */
 	uint64_t instructions;
+	uint64_t before; /* The instructions of its thread's earlier tasks, up to an exec. */
+};
+
+/* A thread has a new task after an exec, and its marks may have one of their own. */
+struct clock {
+	int64_t tid;
+	uint64_t instructions;
 };
 
 struct export
@@ -33,6 +41,7 @@ struct export
 	/* For instruction traces. */
 	struct callstack *stacks;
 	struct event_filter filter;
+	struct tally clocks;
 	uint64_t least, short_calls;
 };
 
@@ -74,7 +83,7 @@ static void put_annotation(struct export *export, const struct nrm_event *event,
 	if (event->kind == NRM_EVENT_MARK)
 		put_event(export, event->task, "i", event->text, time,
 			  json_pack("{s:s}", "s", "p"));
-	if (event->kind == NRM_EVENT_COUNTER)
+	if (event->kind == NRM_EVENT_COUNTER && isfinite(event->counter.value))
 		put_event(export, event->task, "C", event->text, time,
 			  json_pack("{s:{s:f}}", "args", "value", event->counter.value));
 }
@@ -141,15 +150,25 @@ static void leave_call(void *context, const struct call_edge *edge)
 {
 	struct export *export = context;
 	uint32_t function = callstack_node(export->stacks, edge->node)->function;
+	const struct thread *thread = TABLE_AT(export->threads, struct thread, edge->task->id);
 
-	if (!function || !TABLE_AT(export->threads, struct thread, edge->task->id)->instructions ||
+	if (!function || !thread->instructions ||
 	    filter_charges(export->profile->filter,
 			   replay_function(export->profile->replay, function)))
 		return;
 	if (edge->task_position - edge->entered_at < export->least)
 		export->short_calls++;
 	else
-		put_slice(export, edge->task, function, edge->entered_at, edge->task_position);
+		put_slice(export, edge->task, function, thread->before + edge->entered_at,
+			  thread->before + edge->task_position);
+}
+
+static void count_run(struct thread *thread, struct clock *clock, uint64_t instructions)
+{
+	if (!thread->instructions)
+		thread->before = clock->instructions;
+	thread->instructions += instructions;
+	clock->instructions += instructions;
 }
 
 static void feed_calls(void *context, const struct nrm_event *event)
@@ -157,9 +176,12 @@ static void feed_calls(void *context, const struct nrm_event *event)
 	struct export *export = context;
 
 	if (event_filter_keeps(&export->filter, event)) {
+		struct clock *clock =
+			TALLY_AT(&export->clocks, struct clock, .tid = event->task->tid);
+
 		if (event->kind == NRM_EVENT_RUN)
-			thread_of(export, event->task)->instructions += event->run.instructions;
-		put_annotation(export, event, event->position);
+			count_run(thread_of(export, event->task), clock, event->run.instructions);
+		put_annotation(export, event, clock->instructions);
 	} else if (event->kind == NRM_EVENT_RUN) {
 		return;
 	}
@@ -178,6 +200,7 @@ static struct nrm_error *export_calls(struct export *export)
 	export->least = profile_least(export->profile, DEFAULT_CLIP);
 	export->stacks = callstack_new(
 		replay, &(struct callstack_hooks){ .leave = leave_call, .context = export });
+	export->clocks = TALLY_NEW(struct clock, instructions);
 	event_filter_init(&export->filter, filter, replay);
 	struct nrm_error *error = callstack_find_callers(export->stacks);
 
@@ -186,6 +209,7 @@ static struct nrm_error *export_calls(struct export *export)
 	callstack_finish(export->stacks);
 	callstack_free(export->stacks);
 	event_filter_clear(&export->filter);
+	tally_clear(&export->clocks);
 	notice("a nanosecond on the time axis is one instruction of the thread");
 	if (export->short_calls)
 		notice("%" PRIu64 " calls of under %" PRIu64

@@ -208,7 +208,7 @@ static void put_header(struct export *export)
 
 	proto_number(&export->field, COMMENT, command);
 	proto_number(&export->field, TIME, info->start_realtime);
-	proto_number(&export->field, DURATION, info->end_time - info->start_time);
+	proto_number(&export->field, DURATION, trace_nanoseconds(info));
 	flush_field(export);
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -stats: totals, as text or JSON. */
 #include "post/json.h"
+#include "post/numbers.h"
 #include "post/report.h"
 #include "post/stats/footprint.h"
 #include "post/stats/totals.h"
@@ -21,7 +22,7 @@ static uint64_t instructions_of(const struct totals *totals)
 
 static void set_count(json_t *object, const char *key, uint64_t count)
 {
-	json_object_set_new(object, key, json_integer(MIN(count, INT64_MAX)));
+	json_object_set_new(object, key, json_integer(json_count(count)));
 }
 
 static void set_text(json_t *object, const char *key, const char *text)
@@ -102,15 +103,6 @@ static void set_breakdowns(json_t *root, const struct totals *totals)
 	}
 }
 
-/* What the recording said about its own limits, a line each. */
-static char **recording_notices(const struct replay *replay)
-{
-	const char *property = nrm_reader_property(replay->reader, "notices");
-	g_autofree char *text = g_utf8_make_valid(property ? property : "", -1);
-
-	return g_strsplit(g_strstrip(text), "\n", -1);
-}
-
 static void print_json(struct output *out, const struct replay *replay, const struct totals *totals)
 {
 	const struct nrm_info *info = replay->info;
@@ -152,7 +144,7 @@ static void print_json(struct output *out, const struct replay *replay, const st
 	for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
 		set_count(root, counts[i].key, counts[i].value);
 
-	g_auto(GStrv) lines = recording_notices(replay);
+	g_auto(GStrv) lines = replay_recording_notices(replay);
 	json_t *notices = set_new(root, "notices", json_array());
 
 	for (char **line = lines; *line; line++)
@@ -162,11 +154,6 @@ static void print_json(struct output *out, const struct replay *replay, const st
 	json_dumpf(root, output_stream(out), JSON_INDENT(2) | JSON_REAL_PRECISION(12));
 	output_char(out, '\n');
 	json_decref(root);
-}
-
-static double percent(uint64_t part, uint64_t whole)
-{
-	return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
 static void print_row(struct output *out, const char *label, uint64_t count)
@@ -185,7 +172,7 @@ static void print_count(struct output *out, const char *label, uint64_t count)
 static void print_share(struct output *out, const char *label, uint64_t count, uint64_t whole)
 {
 	print_row(out, label, count);
-	output_printf(out, " %6.2f%%\n", percent(count, whole));
+	output_printf(out, " %6.2f%%\n", percent_of(count, whole));
 }
 
 static void print_sized(struct output *out, const char *label, uint64_t count, uint64_t bytes)
@@ -200,7 +187,7 @@ static void print_totals(struct output *out, const struct replay *replay,
 			 const struct totals *totals)
 {
 	const struct nrm_info *info = replay->info;
-	g_auto(GStrv) notices = recording_notices(replay);
+	g_auto(GStrv) notices = replay_recording_notices(replay);
 	g_autofree char *title = g_strdup_printf(
 		"%s: %s, %s engine, %.3f s%s", replay->path, nrm_arch_name(info->arch),
 		info->engine, trace_seconds(info), replay_damage(replay) ? ", incomplete" : "");
@@ -264,10 +251,10 @@ static void print_breakdowns(struct output *out, const struct totals *totals)
 		g_autofree char *label = g_strdup(branch_names[kind]);
 
 		print_row(out, g_strdelimit(label, "_", ' '), totals->branches[kind]);
-		output_printf(out, " %6.2f%%", percent(totals->branches[kind], all));
+		output_printf(out, " %6.2f%%", percent_of(totals->branches[kind], all));
 		if (kind == NRM_FLOW_CONDITIONAL)
 			output_printf(out, "  %.2f%% taken",
-				      percent(totals->taken[kind], totals->branches[kind]));
+				      percent_of(totals->taken[kind], totals->branches[kind]));
 		output_char(out, '\n');
 	}
 	output_text(out, "\nFootprint (64-byte lines, 4 KiB pages)\n");
@@ -291,7 +278,7 @@ static void print_weight(struct output *out, const struct totals *totals,
 	uint64_t own = all ? weight->instructions : weight->samples;
 
 	output_printf(out, "  %15" PRIu64 " %6.2f%%  ", own,
-		      percent(own, all ? all : totals->samples));
+		      percent_of(own, all ? all : totals->samples));
 }
 
 static void print_rankings(struct output *out, const struct replay *replay,

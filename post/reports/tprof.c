@@ -84,7 +84,6 @@ static void print_preamble(struct output *out, const struct profile *profile,
 			   const GPtrArray *sections, double clip)
 {
 	const struct nrm_info *info = profile->replay->info;
-	uint64_t duration = info->end_time - info->start_time;
 
 	output_printf(out, "<pre>\n Tprof Reports\n\n Platform : Linux %s ",
 		      nrm_arch_name(info->arch));
@@ -92,7 +91,7 @@ static void print_preamble(struct output *out, const struct profile *profile,
 	output_printf(out,
 		      "\n\n Processors       %15u\n ProcessorSpeed   %15" PRIu64
 		      "\n TraceTime_ns     %15" PRIu64 "\n TraceTime        %15.3f(sec)\n",
-		      info->cpus, info->cpu_hz, duration, (double)duration / 1e9);
+		      info->cpus, info->cpu_hz, trace_nanoseconds(info), trace_seconds(info));
 	if (!compatible)
 		print_mode(out, profile);
 	output_printf(out, "\n TOTAL TICKS      %15" PRIu64 "\n (Clipping Level : %g %%)\n",
@@ -113,8 +112,9 @@ static struct nrm_error *print_offsets(struct report_job *job, const struct prof
 
 	output_text(job->out, "\n Offset Report\n");
 	tprof_section(job->out, profile, OFFSET_SECTION, &style);
-	if (!strcmp(job->output_path, "-"))
+	if (output_is_stream(job->output_path))
 		return NULL;
+	NRM_TRY(report_check_output(job, path));
 	NRM_TRY(output_open(path, &micro));
 	tprof_section(micro, profile, OFFSET_SECTION, &style);
 	return output_close(micro);
@@ -125,6 +125,7 @@ static struct nrm_error *print_tprof(struct report_job *job, const struct profil
 	g_autoptr(GPtrArray) sections = g_ptr_array_new_with_free_func(g_free);
 	bool by_offset = offsets || style.disassemble, needs_addresses = by_offset;
 
+	NRM_TRY(report_spare_input(extra_sections_path, job->output_path));
 	NRM_TRY(choose_sections(sections));
 	for (unsigned int i = 0; i < sections->len; i++)
 		needs_addresses |= !!strchr(sections->pdata[i], '5');

@@ -2,6 +2,7 @@
 /* -utilization: how much each process, thread and CPU ran and waited. */
 #include <inttypes.h>
 
+#include "post/numbers.h"
 #include "post/profile/table.h"
 
 enum grouping {
@@ -20,8 +21,7 @@ static int busiest_first(const void *left, const void *right)
 {
 	const struct usage *a = left, *b = right;
 
-	return (a->by_state[NRM_SAMPLE_RUNNING] < b->by_state[NRM_SAMPLE_RUNNING]) -
-	       (a->by_state[NRM_SAMPLE_RUNNING] > b->by_state[NRM_SAMPLE_RUNNING]);
+	return order_of(b->by_state[NRM_SAMPLE_RUNNING], a->by_state[NRM_SAMPLE_RUNNING]);
 }
 
 static GArray *sum_usage(const struct profile *profile, enum grouping grouping)
@@ -53,8 +53,7 @@ static GArray *sum_usage(const struct profile *profile, enum grouping grouping)
 /* The time that the filter lets through. */
 static double nanoseconds_shown(const struct profile *profile)
 {
-	const struct nrm_info *info = profile->replay->info;
-	double end = (double)(info->end_time - info->start_time);
+	double end = (double)trace_nanoseconds(profile->replay->info);
 
 	if (profile->filter->to)
 		end = MIN(end, profile->filter->to * 1e9);

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "post/numbers.h"
+
 #define SERVED_SAMPLES 4000000
 #define PAGE_SAMPLES 300000
 #define LONGEST_REREAD 10000000
@@ -148,13 +150,6 @@ struct shown_band {
 	bool hidden;
 };
 
-static int compare_addresses(const void *a, const void *b)
-{
-	const uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-
-	return (left > right) - (left < right);
-}
-
 static int busiest_first(const void *a, const void *b)
 {
 	const struct shown_band *left = *(void *const *)a, *right = *(void *const *)b;
@@ -169,7 +164,7 @@ static int lowest_first(const void *a, const void *b)
 
 	if (left->pid != right->pid)
 		return left->pid < right->pid ? 1 : -1;
-	return compare_addresses(&left->anchor, &right->anchor);
+	return order_of(left->anchor, right->anchor);
 }
 
 /* Rounds sorted addresses down to a multiple of 2 to a power, and counts the distinct ones. */
@@ -201,7 +196,7 @@ static json_t *lay_out(GPtrArray *shown)
 	for (guint i = 0; i < shown->len; i++) {
 		const struct shown_band *band = shown->pdata[i];
 
-		g_array_sort(band->addresses, compare_addresses);
+		g_array_sort(band->addresses, compare_uint64);
 		demand += sqrt(count_rows(band->addresses, LINE_SHIFT, false));
 	}
 	for (guint i = 0; i < shown->len; i++) {
@@ -239,7 +234,7 @@ static json_t *points_to_json(const GArray *points, const struct shown_band *by_
 		guint row;
 
 		if (band->hidden ||
-		    !g_array_binary_search(band->addresses, &start, compare_addresses, &row))
+		    !g_array_binary_search(band->addresses, &start, compare_uint64, &row))
 			continue;
 		json_append_triple(list, point->position - position, band->first_row + row,
 				   point->thread_and_write);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 #include "post/viewer/catalog.h"
 
+#include "post/numbers.h"
+
 #define LONGEST_NAME 400
 /* Slices are given up before the tree has fewer nodes than its limit divided by this. */
 #define TREE_GIVES_WAY_BY 4
@@ -68,9 +70,7 @@ void catalog_total(struct catalog *catalog)
 
 static int heaviest_first(const void *a, const void *b)
 {
-	const uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-
-	return (left < right) - (left > right);
+	return compare_uint64(b, a);
 }
 
 /* Keeps about this many of the heaviest nodes. Each gets one child for what it lost. */

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "post/numbers.h"
+
 #define FIRST_MERGE (1U << 20)
 #define MOST_CELLS (8U << 20)
 
@@ -23,7 +25,7 @@ static uint64_t rank(const struct cell *cell)
 
 static int compare_cells(const void *a, const void *b)
 {
-	return (rank(a) > rank(b)) - (rank(a) < rank(b));
+	return order_of(rank(a), rank(b));
 }
 
 void cells_merge(struct cells *cells)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* One function's assembly and source, with the weights of each instruction. */
+#include "post/numbers.h"
 #include "post/profile/annotation.h"
 #include "post/viewer/view.h"
 
@@ -27,8 +28,7 @@ static int compare_uses(const void *a, const void *b)
 {
 	const struct code_use *left = a, *right = b;
 
-	return (left->module_address > right->module_address) -
-	       (left->module_address < right->module_address);
+	return order_of(left->module_address, right->module_address);
 }
 
 static struct annotation *annotate_uses(struct view *view, const struct function *function,
@@ -134,11 +134,6 @@ static void add_source(struct writing *writing, json_t *row, const struct annota
 		json_object_set_new(row, "inlined", json_text(frame->function));
 }
 
-static int compare_lines(const void *a, const void *b)
-{
-	return (*(const guint *)a > *(const guint *)b) - (*(const guint *)a < *(const guint *)b);
-}
-
 /* Consumes the file's lines. */
 static json_t *file_to_json(struct sources *sources, const struct source_file *file)
 {
@@ -146,7 +141,7 @@ static json_t *file_to_json(struct sources *sources, const struct source_file *f
 	json_t *lines = json_array();
 	uint64_t next = 1;
 
-	g_array_sort(wanted, compare_lines);
+	g_array_sort(wanted, compare_uint32);
 	for (guint i = 0; i < wanted->len; i++) {
 		const uint64_t line = g_array_index(wanted, guint, i);
 		const uint64_t following =
@@ -186,7 +181,7 @@ static json_t *rows_to_json(struct writing *writing, const struct annotation *an
 				  "text", json_text(insn->text), "note", insn->note);
 
 		while (use < last &&
-		       use->module_address < insn->address + MAX(insn->facts.length, 1U))
+		       use->module_address <= insn->address + MAX(insn->facts.length, 1U) - 1)
 			use++;
 		if (first < use)
 			add_uses(writing, row, conditional, first, use);

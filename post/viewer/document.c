@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* Chooses what goes into the page, so that it stays small whatever the size of the trace. */
+#include "post/numbers.h"
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
 #include "post/viewer/timeline.h"
@@ -85,7 +86,7 @@ static int most_wanted_first(const void *a, const void *b, void *catalog)
 	const uint64_t first = left->own_weight + left->weight_below / 64;
 	const uint64_t second = right->own_weight + right->weight_below / 64;
 
-	return (first < second) - (first > second);
+	return order_of(second, first);
 }
 
 static json_t *code_to_json(struct view *view, size_t most_bytes)

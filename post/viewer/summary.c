@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* What ran, the totals, and in plain words what the trace or the page lacks. */
+#include "post/numbers.h"
 #include "post/viewer/timeline.h"
 
 static const char *const gap_causes[TIMELINE_GAP_REASONS] = {
@@ -38,11 +39,6 @@ static void add_line(json_t *lines, const char *format, ...)
 	va_end(arguments);
 }
 
-static double percent(uint64_t part, uint64_t whole)
-{
-	return 100.0 * (double)part / (double)MAX(whole, 1);
-}
-
 static void list_gaps(const struct view *view, json_t *lines)
 {
 	const struct timeline *timeline = view->timeline;
@@ -60,7 +56,7 @@ static void list_gaps(const struct view *view, json_t *lines)
 	for (unsigned int end = NRM_STACK_WHOLE + 1; end < TIMELINE_STACK_ENDS; end++)
 		if (timeline->stack_ends[end])
 			add_line(lines, "%.2g%% of the stacks are cut: %s.",
-				 percent(timeline->stack_ends[end], timeline->samples),
+				 percent_of(timeline->stack_ends[end], timeline->samples),
 				 cut_causes[end]);
 }
 
@@ -69,8 +65,7 @@ static json_t *list_missing(struct view *view)
 	const struct replay *replay = view->replay;
 	const struct timeline *timeline = view->timeline;
 	const uint32_t has = replay->info->capabilities;
-	const char *property = nrm_reader_property(replay->reader, "notices");
-	g_auto(GStrv) notices = g_strsplit(property ? property : "", "\n", -1);
+	g_auto(GStrv) notices = replay_recording_notices(replay);
 	json_t *lines = json_array();
 
 	if (replay_damage(replay))
@@ -90,8 +85,8 @@ static json_t *list_missing(struct view *view)
 			lines,
 			"To keep the page small, the lightest call paths, %.2g%% of the weight, are "
 			"shown as [small calls].",
-			percent(view->catalog.folded_weight,
-				catalog_entry(&view->catalog, ENTRY_ALL)->weight_below));
+			percent_of(view->catalog.folded_weight,
+				   catalog_entry(&view->catalog, ENTRY_ALL)->weight_below));
 	if (timeline->marks_left_out)
 		add_line(lines,
 			 "%" PRIu64
@@ -141,8 +136,7 @@ static json_t *list_totals(struct view *view)
 	add_total(totals, "In the kernel", view->traced ? kernel : 0, view->unit);
 	add_total(totals, "Waiting", waiting, view->unit);
 	add_total(totals, view->traced ? "Recorded in" : "Duration",
-		  replay->info->end_time - MIN(replay->info->start_time, replay->info->end_time),
-		  "nanoseconds");
+		  trace_nanoseconds(replay->info), "nanoseconds");
 	add_total(totals, "Samples", view->timeline->samples, "");
 	add_total(totals, "Threads", view->threads->len, "");
 	add_total(totals, "Functions", functions, "");

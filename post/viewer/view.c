@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 #include "post/viewer/view.h"
 
+#include "post/profile/profile.h"
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
 #include "post/viewer/timeline.h"
@@ -8,17 +9,6 @@
 #define MOST_SLICES 400
 /* Narrower slices would show single samples rather than load. */
 #define NARROWEST_TIME_SLICE 1000
-
-const char *view_unit(const struct replay *replay)
-{
-	const char *unit = nrm_reader_property(replay->reader, "sample.unit");
-
-	if (replay->info->capabilities & NRM_CAP_INSTRUCTIONS)
-		return "instructions";
-	if (!unit || !strcmp(unit, "ns"))
-		return "nanoseconds";
-	return nrm_reader_property(replay->reader, "sample.event") ?: "events";
-}
 
 uint64_t view_place(const struct view *view, const struct nrm_event *event)
 {
@@ -108,7 +98,7 @@ static struct nrm_error *set_axis(struct view *view, uint64_t instructions)
 	uint64_t span;
 
 	view->traced = instructions > 0;
-	view->unit = view_unit(replay);
+	view->unit = view->traced ? "instructions" : sample_weight_unit(replay);
 	if (view->traced) {
 		if (replay->settings.skip >= instructions || !replay->settings.count)
 			return nrm_error_new("-skip and -count leave none of the %" PRIu64
@@ -117,9 +107,7 @@ static struct nrm_error *set_axis(struct view *view, uint64_t instructions)
 		view->from = replay->settings.skip;
 		span = MIN(replay->settings.count, instructions - view->from);
 	} else {
-		span = replay->info->end_time -
-		       MIN(replay->info->start_time, replay->info->end_time);
-		span = CLAMP(span, NARROWEST_TIME_SLICE, INT64_MAX);
+		span = CLAMP(trace_nanoseconds(replay->info), NARROWEST_TIME_SLICE, INT64_MAX);
 	}
 	view->to = view->from + span;
 	view->slice_width = round_up((span - 1) / MOST_SLICES + 1);

@@ -61,9 +61,6 @@ NRM_MUST_CHECK struct nrm_error *view_document(struct view *view, char **ret);
 /* Consumes the value. */
 char *view_dump(json_t *value);
 
-/* What the page calls the weights of a trace. */
-const char *view_unit(const struct replay *replay);
-
 /* For the parts below post/viewer/. */
 
 static inline uint32_t view_thread(const struct view *view, const struct nrm_task *task)

@@ -33,7 +33,7 @@ static void note_call(struct weighing *weighing, const struct nrm_frame *frame, 
 	view_add_use(weighing->view, replay_frame_function(replay, caller),
 		     &(struct code_use){
 			     .module_address = replay_module_address(replay, caller->mapping,
-								     caller->address - 1),
+								     frame_code_address(caller)),
 			     .callee = callee,
 		     });
 }
@@ -68,7 +68,7 @@ static uint32_t node_of(struct weighing *weighing, uint32_t leaf, bool cut)
 static void note_sampled(struct weighing *weighing, const struct nrm_frame *frame)
 {
 	struct replay *replay = weighing->view->replay;
-	const uint64_t address = frame->address - !!(frame->flags & NRM_FRAME_RETURN);
+	const uint64_t address = frame_code_address(frame);
 
 	if (known(weighing, frame->id)->is_sampled)
 		return;

@@ -9,6 +9,7 @@ import pytest
 
 from collecting import PERFUTIL
 from harness import POST, SUBJECTS, SWTRACE, instructions, run, stats, subject
+from post_traces import Script
 from viewing import phases
 
 RIGHT, WRONG = "correct horse 42", "dorrect horse 42"
@@ -216,6 +217,14 @@ def test_a_missing_or_damaged_trace_never_passes():
     assert not verdict(status=3)["passed"]
     Path("b").unlink()
     assert "b" in diff(status=2).stderr
+
+
+@pytest.mark.parametrize("first, second", [("libz.so.1.2", "libz.so.1.3"), ("libz.so", "libz.so.1"),
+                                           ("quick.sort", "merge.sort")])
+def test_a_renamed_program_or_a_newer_library_keeps_its_functions(first, second):
+    for path, module in ("a", first), ("b", second):
+        Script().module(f"/opt/{module}", 0x1000, {0x1000: "work"}).insn(0x1000, "90").write(path)
+    assert verdict("-by-function", status=0)["functions"] == []
 
 
 def record_rounds(path, rounds, program=None):

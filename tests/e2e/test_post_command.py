@@ -51,12 +51,26 @@ def test_mistakes_name_their_remedy(options, words):
     assert os.listdir() == [trace.name] and trace.read_bytes() == before
 
 
+@pytest.mark.parametrize("options", [
+    "-diff other -flamegraph script.nrm2", "-diff other -flamegraph other", "-diff other -o other",
+    "-list -kmap map -o map", "-tprof -x sections -o sections"])
+def test_no_input_is_overwritten(options):
+    for name in "script.nrm2", "other":
+        system_call_script().write(name)
+    Path("map").write_text(f"{traces.KERNEL_TEXT:x} T _text\n")
+    Path("sections").write_text("41\n")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert "would be overwritten" in post("script.nrm2", *options.split(), status=2).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
 @pytest.mark.parametrize("report, capabilities, words", [
     ("-qt", traces.INSTRUCTIONS, "without --no-data"),
     ("-champsim", traces.INSTRUCTIONS, "without --no-data"),
     ("-din", traces.INSTRUCTIONS, "without --no-data"),
     ("-bbv", traces.SAMPLES, "swtrace run"),
     ("-arc", traces.SAMPLES, "swtrace run"),
+    ("-folded", traces.COUNTERS, "neither samples nor instructions"),
 ])
 def test_a_trace_that_lacks_something_is_refused(report, capabilities, words):
     assert words in post(Script(capabilities=capabilities).write(), report, status=2).stderr

@@ -1,8 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Names and source lines from outside the trace."""
+import contextlib
+import ctypes.util
+import functools
+import http.server
 import os
 import re
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -122,6 +127,35 @@ def test_a_separate_debug_file_names_a_stripped_program(tmp_path, place):
     debug.parent.mkdir(parents=True)
     run("objcopy", "--only-keep-debug", whole, debug)
     assert first_arc_line(trace, "-sympath", "symbols") == (MAIN_LINE, "")
+
+
+@contextlib.contextmanager
+def file_server(folder):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("debuginfod"), reason="needs libdebuginfod1")
+def test_debuginfod_servers_are_asked_only_with_the_flag(tmp_path, monkeypatch):
+    whole = subject("post/inlined.cc", "-O0", "-rdynamic", "-Wl,--build-id=0xabcdef01")
+    run("objcopy", "--strip-all", whole, "program")
+    trace = record(tmp_path, tmp_path / "program", "--engine", "ptrace", "--function", "main")
+    os.makedirs("served/buildid/abcdef01")
+    run("objcopy", "--only-keep-debug", whole, "served/buildid/abcdef01/debuginfo")
+    monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
+    assert "name one in DEBUGINFOD_URLS" in first_arc_line(trace, "-debuginfod")[1]
+    with file_server(tmp_path / "served") as url:
+        monkeypatch.setenv("DEBUGINFOD_URLS", url)
+        assert first_arc_line(trace)[0] == 0 and not Path("cache/abcdef01").exists()
+        assert first_arc_line(trace, "-debuginfod") == (MAIN_LINE, "")
+    assert Path("cache/abcdef01/debuginfo").exists()
 
 
 def test_sympath_names_stripped_functions(tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, POST, ROOT, SWTRACE, instructions, run, subject
+from post_traces import GAP_BUFFER_FULL, GAP_OFF, Script
 
 ODD = 'a:b?"</script>\ufffd'
 # Milliseconds, from tests/subjects/known_profile.c.
@@ -124,6 +125,18 @@ def test_tprof_is_the_default_and_has_the_classic_sections(known):
     assert "tid_worker_07d1" in text and "vmlinux" in text and "operator<(A, A)" in text
 
 
+def test_m_prints_the_totals_of_a_profile_and_writes_no_file(known):
+    text = post(known, "-m")
+    assert text == post(known, "-stats") and re.search(r"samples +186\n", text)
+    assert not os.listdir()
+
+
+def test_no_tprof_micro_is_written_beside_a_stream(known):
+    os.symlink("/dev/stdout", "stream")
+    assert "Offset Report" in post(known, "-tprof", "-off", "-o", "stream")
+    assert os.listdir() == ["stream"]
+
+
 def test_tprof_options(known):
     Path("sections").write_bytes(b"\xef\xbb\xbf 41 \r\n\r\n")
     run(POST, "-r", known, "-tprof", "-rsel", "10000000", "-x", "sections", "-pnm", "-cpu", "-off",
@@ -201,6 +214,24 @@ def test_perfetto_export(known, traced):
     assert Counter(name for name, _, _ in slices(traced)[1])["leaf"] == 40
 
 
+@pytest.mark.parametrize("skip", [0, 1])
+def test_perfetto_keeps_marks_and_calls_on_their_thread_s_clock(skip):
+    script = Script().module("/bin/demo", 0x1000, {0x1000: "main", 0x1100: "other"})
+    script.insn(0x1000, "90").insn(0x1001, "90")
+    script.task(7, 8).insn(0x1100, "90").insn(0x1101, "90").insn(0x1102, "90")
+    script.task(7, 7).add("event", 8, 0, 0, 0, "here").insn(0x1002, "90")
+    events, found = slices(script.write(), "-skip", skip)
+    assert sorted(found) == [("main", 0, (3 - skip) / 1000), ("other", 0, 0.003)]
+    assert [e["ts"] for e in events if e["ph"] == "i"] == [(2 - skip) / 1000]
+
+
+def test_perfetto_goes_on_after_an_exec(program):
+    run(SWTRACE, "run", "--", "env", program)
+    totals = json.loads(post("swtrace.nrm2", "-stats", "-json"))
+    end = max(start + length for _, start, length in slices("swtrace.nrm2", "-clip", 0)[1])
+    assert round(end * 1000) == totals["instructions"]
+
+
 def test_instruction_counts_are_exact(traced):
     listed = Counter(insn.symbol.split("+")[0] for insn in instructions(traced))
     weights = Counter()
@@ -219,6 +250,19 @@ def test_annotate_shows_counts_branches_and_calls(traced):
     text = post(traced, "-annotate", "left")
     assert re.search(r" 30 +call_counts.c:\d+  leaf\(\);\n.* L1: +call .*; \d+ in leaf\n", text)
     assert re.search(r"jne .*; to L1 ; taken 20 of 30\n", text)
+
+
+@pytest.mark.parametrize("reason", [GAP_OFF, GAP_BUFFER_FULL])
+def test_annotate_does_not_guess_where_a_branch_before_a_gap_went(reason):
+    script = Script().module("/bin/demo", 0x1000, {0x1000: "main"})
+    script.insn(0x1000, "75fe").insn(0x1000, "75fe").gap(reason).insn(0x1002, "90")
+    assert "taken 1 of 1\n" in post(script.write(), "-annotate", "main", "-mcpu", "none")
+
+
+def test_annotate_stops_at_the_end_of_the_address_space():
+    trace = Script().insn(2**64 - 1, "90").write()
+    assert rows(post(trace, "-annotate", "NoSymbols", "-mcpu", "none")) == [
+        "100.00% 1 ffffffffffffffff nop", ""]
 
 
 def test_annotate_needs_no_binary_for_code_that_ran(program):

@@ -8,6 +8,7 @@ from selenium.webdriver import Keys
 
 from browser import chromium
 from harness import POST, SWTRACE, instructions, run, stats
+from post_traces import SAMPLES, Script
 from viewing import Viewer, phases, serving, write_page
 
 pytestmark = pytest.mark.browser
@@ -302,6 +303,21 @@ def test_a_long_trace_offline_and_served(viewer):
     viewer.find("#jump").send_keys(Keys.CONTROL, "a", Keys.NULL, "1000000", Keys.ENTER)
     viewer.wait_text("[role=alert]", "does not answer")
     viewer.open("about:blank")
+
+
+def test_the_deepest_stack_that_a_trace_holds(viewer):
+    depth = 4096
+    script = Script(capabilities=SAMPLES).module("/bin/demo", 0x1000, {0x1000: "f", 0x1100: "leaf"})
+    for caller in range(depth):
+        script.add("frame", caller, 0x1000 if caller + 1 < depth else 0x1100)
+    deep = script.add("event", 6, depth, 1000, 0).write()
+    viewer.show(write_page(deep), "view=flame&search=leaf")
+    viewer.wait_text("#matched", "100.0%")
+    viewer.tab("Top-down")
+    viewer.row("#top-down", "demo")
+    run(POST, "-r", deep, "-diff", deep, "-flamegraph", "d.html")
+    viewer.show(Path("d.html"))
+    viewer.label("#flame", "f")
 
 
 def test_differential_flame_graph(viewer, trace, counts):

@@ -21,17 +21,17 @@ const profiles = [buildProfile([true, false]), buildProfile([false, true])];
 /** @type {Map<CallNode, (CallNode | undefined)[]>} A node of either tree, and its path in both. */
 const pairs = new Map();
 
-/** @type {(a: CallNode | undefined, b: CallNode | undefined) => void} */
-function pair(a, b) {
+/** @type {(CallNode | undefined)[][]} It grows while it is read. */
+const found = [profiles.map(({ root }) => root)];
+for (const [a, b] of found) {
   const others = new Map(b?.children.map((child) => [child.func, child]));
   for (const node of [a, b]) if (node) pairs.set(node, [a, b]);
   for (const child of a?.children ?? []) {
-    pair(child, others.get(child.func));
+    found.push([child, others.get(child.func)]);
     others.delete(child.func);
   }
-  for (const child of others.values()) pair(undefined, child);
+  for (const child of others.values()) found.push([undefined, child]);
 }
-pair(profiles[0].root, profiles[1].root);
 
 /**
  * @param {CallNode} node

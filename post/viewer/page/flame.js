@@ -21,7 +21,7 @@ const NARROWEST = 0.5;
  */
 
 /** @param {CallNode} node The functions from the root down to it. */
-export function pathOf(node) {
+function pathOf(node) {
   const path = [];
   for (let at = node; at.parent; at = at.parent) path.push(at.func);
   return path.reverse();
@@ -125,16 +125,14 @@ export class FlameView {
     this.boxes = [];
     for (let above = zoom.parent; above; above = above.parent)
       this.boxes.unshift([{ node: above, left: 0, right: width }]);
-    /** @type {(node: CallNode, left: number, depth: number) => void} */
-    const place = (node, left, depth) => {
-      (this.boxes[depth] ??= []).push({ node, left, right: left + node.total * scale });
-      for (const child of node.children) {
-        if (child.total * scale < NARROWEST || child.total < least) break;
-        place(child, left, depth + 1);
-        left += child.total * scale;
-      }
-    };
-    if (zoom.total) place(zoom, 0, this.boxes.length);
+    for (let row = zoom.total ? [{ node: zoom, left: 0, right: width }] : []; row.length; ) {
+      this.boxes.push(row);
+      row = row.flatMap(({ node, left }) =>
+        node.children
+          .filter(({ total }) => total * scale >= NARROWEST && total >= least)
+          .map((child) => ({ node: child, left, right: (left += child.total * scale) })),
+      );
+    }
   }
 
   draw() {

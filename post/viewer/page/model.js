@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
-// Adds up the weights that pass the filters. The stacks themselves come from post.
+// Adds up the weights that pass the filters. The stacks themselves come from post. They may be
+// deeper than the browser's own stack, so nothing walks them by recursion.
 import { data } from "post/viewer/page/data.js";
 import { choice, listChoice, numberChoice } from "post/viewer/page/state.js";
 
@@ -135,15 +136,21 @@ function buildTree(tracks) {
  */
 function walk(root, keyOf, visit) {
   const open = new Set();
-  const descend = (/** @type {CallNode} */ node) => {
+  /** @type {(CallNode | number)[]} A number is a key that closes there. */
+  const ahead = [...root.children].reverse();
+  for (let node; (node = ahead.pop()) !== undefined; ) {
+    if (typeof node === "number") {
+      open.delete(node);
+      continue;
+    }
     const key = keyOf(node);
-    const outermost = !open.has(key);
-    if (key !== undefined) visit(node, key, outermost);
-    open.add(key);
-    node.children.forEach(descend);
-    if (outermost) open.delete(key);
-  };
-  root.children.forEach(descend);
+    if (key !== undefined) {
+      visit(node, key, !open.has(key));
+      if (!open.has(key)) ahead.push(key);
+      open.add(key);
+    }
+    for (let i = node.children.length; i--; ) ahead.push(node.children[i]);
+  }
 }
 
 /**
@@ -209,14 +216,26 @@ export function searchTest() {
 }
 
 /**
- * The weight of the stacks that hold a match.
- * @param {CallNode} node
+ * The outermost matches below a node.
+ * @param {CallNode} root
  * @param {(func: number) => boolean} matches
- * @returns {number}
  */
-export function matchedWeight(node, matches) {
-  if (matches(node.func)) return node.total;
-  return node.children.reduce((sum, child) => sum + matchedWeight(child, matches), 0);
+export function* matchesBelow(root, matches) {
+  const ahead = [root];
+  for (let node; (node = ahead.pop()); )
+    for (const child of node.children) {
+      if (matches(child.func)) yield child;
+      else ahead.push(child);
+    }
+}
+
+/**
+ * The weight of the stacks that hold a match.
+ * @param {CallNode} root
+ * @param {(func: number) => boolean} matches
+ */
+export function matchedWeight(root, matches) {
+  return [...matchesBelow(root, matches)].reduce((sum, node) => sum + node.total, 0);
 }
 
 /** The function that the user chose, else the one with the most weight of its own. */

@@ -2,7 +2,7 @@
 // The top-down tree of callees, and the bottom-up tree of callers.
 import { el, isTyping } from "web/dom.js";
 import { formatWeight, moduleName } from "post/viewer/page/data.js";
-import { profile, searchTest } from "post/viewer/page/model.js";
+import { matchesBelow, profile, searchTest } from "post/viewer/page/model.js";
 import { RowList, functionCell, numberCell, row, shareCell } from "post/viewer/page/rows.js";
 import { adjust, choice, choose } from "post/viewer/page/state.js";
 
@@ -24,15 +24,6 @@ const SEARCH_ROWS = 2000;
 
 /**
  * @param {CallNode} node
- * @param {(func: number) => boolean} matches
- * @returns {boolean}
- */
-function callsMatch(node, matches) {
-  return node.children.some((child) => matches(child.func) || callsMatch(child, matches));
-}
-
-/**
- * @param {CallNode} node
  * @returns {Branch[]}
  */
 function calleesOf(node) {
@@ -41,7 +32,7 @@ function calleesOf(node) {
     weight: child.total,
     other: child.self,
     children: () => calleesOf(child),
-    leadsTo: (matches) => callsMatch(child, matches),
+    leadsTo: (matches) => !matchesBelow(child, matches).next().done,
   }));
 }
 
@@ -147,21 +138,12 @@ export class TreeView {
     const { root, functions, least } = profile();
     const matches = (this.matches = searchTest());
     const selected = this.lines[this.list.selected]?.path;
+    /** @type {{branch: Branch, path: string, depth: number}[]} The next line is the last. */
+    const ahead = [];
     /** @type {(branches: Branch[], above: string, depth: number) => void} */
     const add = (branches, above, depth) => {
-      for (const branch of branches) {
-        const leads = Boolean(matches && branch.leadsTo(matches));
-        const isCut = matches && !depth && !leads && !matches(branch.func);
-        if (branch.weight < least || isCut) continue;
-        const path = `${above}.${branch.func}`;
-        const children = branch.children();
-        const isHot = !this.bottomUp && branch.weight >= root.total / 10;
-        const opensItself = matches ? leads && this.lines.length < SEARCH_ROWS : isHot;
-        const leaf = !children.some((child) => child.weight >= least);
-        const open = !leaf && (this.opened.get(path) ?? opensItself);
-        this.lines.push({ branch, path, depth, open, leaf });
-        if (open) add(children, path, depth + 1);
-      }
+      for (const branch of branches.reverse())
+        ahead.push({ branch, path: `${above}.${branch.func}`, depth });
     };
     const leaves = () =>
       [...functions.values()]
@@ -169,6 +151,19 @@ export class TreeView {
         .map((node) => ({ node, weight: node.self }));
     this.lines = [];
     add(this.bottomUp ? climb(leaves(), true) : calleesOf(root), "", 0);
+    for (let next; (next = ahead.pop()); ) {
+      const { branch, path, depth } = next;
+      const leads = Boolean(matches && branch.leadsTo(matches));
+      const isCut = matches && !depth && !leads && !matches(branch.func);
+      if (branch.weight < least || isCut) continue;
+      const children = branch.children();
+      const isHot = !this.bottomUp && branch.weight >= root.total / 10;
+      const opensItself = matches ? leads && this.lines.length < SEARCH_ROWS : isHot;
+      const leaf = !children.some((child) => child.weight >= least);
+      const open = !leaf && (this.opened.get(path) ?? opensItself);
+      this.lines.push({ branch, path, depth, open, leaf });
+      if (open) add(children, path, depth + 1);
+    }
     this.list.selected = this.lines.findIndex((line) => line.path === selected);
     const [first, second] = this.bottomUp ? ["Self", "Total"] : ["Total", "Self"];
     this.list.show(

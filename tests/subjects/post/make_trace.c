@@ -6,6 +6,7 @@
  *   symbol START SIZE NAME               in the last module
  *   task PID TID NAME                    where what follows goes
  *   insn ADDRESS BYTES [WRITE ADDRESS SIZE]...
+ *   frame CALLER ADDRESS                 in the last module; ids count from 1
  *   event KIND NUMBER NUMBER NUMBER [TEXT]
  */
 #include <glib.h>
@@ -60,6 +61,14 @@ static void add_symbol(void)
 
 	symbol.name = name;
 	nrm_define_symbol(writer, &symbol);
+}
+
+static void add_frame(void)
+{
+	struct nrm_frame frame = { .mapping = mapping_count, .caller = number() };
+
+	frame.address = number();
+	nrm_define_frame(writer, &frame);
 }
 
 static void switch_task(GHashTable *streams)
@@ -129,6 +138,8 @@ int main(void)
 			add_module();
 		else if (g_str_has_prefix(line, "symbol"))
 			add_symbol();
+		else if (g_str_has_prefix(line, "frame"))
+			add_frame();
 		else if (g_str_has_prefix(line, "task"))
 			switch_task(streams);
 		else if (g_str_has_prefix(line, "insn"))

@@ -158,7 +158,10 @@ char *region_describe(const struct region *region, uint64_t origin, uint64_t add
 }
 
 struct process {
-	GArray *changes; /* Of struct nrm_event. */
+	/* A forked process starts with the first `inherited` changes of its parent. */
+	const struct process *parent;
+	guint inherited;
+	GArray *changes; /* Of struct nrm_event: those that follow. */
 	guint applied;
 	struct regions *regions;
 };
@@ -201,20 +204,34 @@ static struct process *process_of(struct region_history *history, const struct n
 
 	if (!process) {
 		process = g_new(struct process, 1);
-		*process = (struct process){ TABLE_NEW(struct nrm_event), 0, regions_new() };
+		*process = (struct process){ .changes = TABLE_NEW(struct nrm_event),
+					     .regions = regions_new() };
 		g_hash_table_insert(history->by_pid, GINT_TO_POINTER(task->pid), process);
 	}
 	return process;
 }
 
-/* A forked process starts with what its parent had. */
+static guint change_count(const struct process *process)
+{
+	return process->inherited + process->changes->len;
+}
+
+static const struct nrm_event *change_at(const struct process *process, guint index)
+{
+	while (index < process->inherited)
+		process = process->parent;
+	return &g_array_index(process->changes, struct nrm_event, index - process->inherited);
+}
+
 static void inherit(struct region_history *history, const struct nrm_task *task, int32_t maker)
 {
 	const struct process *parent = g_hash_table_lookup(history->by_tid, GINT_TO_POINTER(maker));
 	struct process *process = process_of(history, task);
 
-	if (parent && parent != process && !process->changes->len)
-		g_array_append_vals(process->changes, parent->changes->data, parent->changes->len);
+	if (parent && parent != process && !change_count(process)) {
+		process->parent = parent;
+		process->inherited = change_count(parent);
+	}
 	g_hash_table_insert(history->by_tid, GINT_TO_POINTER(task->tid), process);
 }
 
@@ -252,10 +269,10 @@ struct regions *region_history_at(struct region_history *history, const struct n
 				  uint64_t time)
 {
 	struct process *process = process_of(history, task);
-	const struct nrm_event *changes = (const struct nrm_event *)process->changes->data;
 
-	while (process->applied < process->changes->len && changes[process->applied].time <= time)
-		regions_apply(process->regions, &changes[process->applied++]);
+	while (process->applied < change_count(process) &&
+	       change_at(process, process->applied)->time <= time)
+		regions_apply(process->regions, change_at(process, process->applied++));
 	return process->regions;
 }
 

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from harness import POST, SWTRACE, instructions, run, stats, subject
+from post_traces import Script
 from viewing import fetch, page_data, phases, request, serving, triples, write_page
 
 
@@ -134,6 +135,17 @@ def test_a_selection_keeps_the_trace_s_numbering(trace, listed):
     assert innermost(part, part["calls"][0]) == [function_of(i) for i in listed[5000:5700]]
     assert "[stack]" in {band["name"] for band in part["addresses"][0]["bands"]}
     assert "select some" in run(POST, "-r", trace, "-html", "-skip", "1G", status=2).stderr
+
+
+def test_a_forked_process_has_what_its_ancestors_had_mapped_by_then():
+    script = Script().add("event", 2, 0, 0, 0)
+    for pid in 7, 8:
+        script.task(pid, pid).add("event", 3, pid << 16, pid + 1 << 16, 0, f"/file{pid}")
+        script.task(pid + 1, pid + 1).add("event", 2, 0, pid, 0)
+    script.task(7, 7).add("event", 3, 9 << 16, 10 << 16, 0, "/too late")
+    script.task(9, 9).insn(0x1000, "90", *(("r", pid << 16, 1) for pid in (7, 8, 9)))
+    accesses = page_data(write_page(script.write()).read_text())["steps"]["accesses"]
+    assert [place for *_, place in accesses] == ["file7+0x0", "file8+0x0", ""]
 
 
 def test_a_profile_keeps_its_weights():

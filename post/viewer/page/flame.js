@@ -125,7 +125,7 @@ export class FlameView {
     this.boxes = [];
     for (let above = zoom.parent; above; above = above.parent)
       this.boxes.unshift([{ node: above, left: 0, right: width }]);
-    for (let row = zoom.total ? [{ node: zoom, left: 0, right: width }] : []; row.length; ) {
+    for (let row = zoom.total ? [{ node: zoom, left: 0, right: width }] : []; row.length;) {
       this.boxes.push(row);
       row = row.flatMap(({ node, left }) =>
         node.children

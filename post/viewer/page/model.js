@@ -138,7 +138,7 @@ function walk(root, keyOf, visit) {
   const open = new Set();
   /** @type {(CallNode | number)[]} A number is a key that closes there. */
   const ahead = [...root.children].reverse();
-  for (let node; (node = ahead.pop()) !== undefined; ) {
+  for (let node; (node = ahead.pop()) !== undefined;) {
     if (typeof node === "number") {
       open.delete(node);
       continue;
@@ -149,7 +149,7 @@ function walk(root, keyOf, visit) {
       if (!open.has(key)) ahead.push(key);
       open.add(key);
     }
-    for (let i = node.children.length; i--; ) ahead.push(node.children[i]);
+    for (let i = node.children.length; i--;) ahead.push(node.children[i]);
   }
 }
 
@@ -222,7 +222,7 @@ export function searchTest() {
  */
 export function* matchesBelow(root, matches) {
   const ahead = [root];
-  for (let node; (node = ahead.pop()); )
+  for (let node; (node = ahead.pop());)
     for (const child of node.children) {
       if (matches(child.func)) yield child;
       else ahead.push(child);

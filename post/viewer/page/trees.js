@@ -151,7 +151,7 @@ export class TreeView {
         .map((node) => ({ node, weight: node.self }));
     this.lines = [];
     add(this.bottomUp ? climb(leaves(), true) : calleesOf(root), "", 0);
-    for (let next; (next = ahead.pop()); ) {
+    for (let next; (next = ahead.pop());) {
       const { branch, path, depth } = next;
       const leads = Boolean(matches && branch.leadsTo(matches));
       const isCut = matches && !depth && !leads && !matches(branch.func);

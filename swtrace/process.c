@@ -104,21 +104,6 @@ bool process_descends_from(pid_t pid, pid_t ancestor)
 	return pid == ancestor;
 }
 
-GArray *process_list(void)
-{
-	GArray *pids = g_array_new(false, false, sizeof(pid_t));
-	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
-	const char *name;
-
-	while (proc && (name = g_dir_read_name(proc))) {
-		pid_t pid = strtol(name, NULL, 10);
-
-		if (pid > 0)
-			g_array_append_val(pids, pid);
-	}
-	return pids;
-}
-
 struct nrm_error *process_parse_pids(const char *text, GArray *pids)
 {
 	g_auto(GStrv) words = g_strsplit_set(skip_byte_order_mark(text), ", \t\r\n", -1);

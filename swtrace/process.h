@@ -19,8 +19,6 @@ NRM_MUST_CHECK struct nrm_error *process_find(pid_t pid, struct process *ret);
 bool process_lives(const struct process *process);
 /* True for the process itself too. */
 bool process_descends_from(pid_t pid, pid_t ancestor);
-/* Every pid (pid_t) that there is. Free with g_array_unref(). */
-GArray *process_list(void);
 /* Appends the pids in a text, which commas or white space separate. */
 NRM_MUST_CHECK struct nrm_error *process_parse_pids(const char *text, GArray *pids);
 /* Free these three with g_free(). */

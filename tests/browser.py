@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException
+from selenium.common import exceptions
 from selenium.webdriver import ActionChains
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
@@ -17,6 +17,9 @@ from harness import wait_for
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
          "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+# What a page that is still drawing itself may answer.
+NOT_YET = (exceptions.StaleElementReferenceException, exceptions.ElementNotInteractableException,
+           exceptions.ElementClickInterceptedException)
 
 
 class Browser:
@@ -40,7 +43,7 @@ class Browser:
 
     def wait(self, condition, what):
         def attempt():
-            with contextlib.suppress(StaleElementReferenceException):
+            with contextlib.suppress(*NOT_YET):
                 return condition()
         return wait_for(attempt, what)
 

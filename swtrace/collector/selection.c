@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Which processes are chosen, and attaching and releasing them. */
 #include "swtrace/collector/collector.h"
+#include "swtrace/pids.h"
 
 /* A range that holds more is a slip, and tracing it would bring the machine to a crawl. */
 #define MAX_RANGE_PROCESSES 256
@@ -135,7 +136,7 @@ static bool try_attach(struct collector *collector, pid_t pid, struct nrm_error 
 struct nrm_error *selection_add_range(struct collector *collector, uint64_t first, uint64_t last,
 				      bool on, pid_t requester)
 {
-	g_autoptr(GArray) pids = process_list();
+	g_autoptr(GArray) pids = pids_of_processes();
 	g_autoptr(GArray) found = g_array_new(false, false, sizeof(struct process));
 	struct nrm_error *refusal = NULL;
 	unsigned int added = 0;
@@ -195,7 +196,7 @@ struct nrm_error *selection_add_launched(struct collector *collector, pid_t pid,
 /* A launched command stands for all that it has started since. */
 static void attach_descendants(struct collector *collector, pid_t root)
 {
-	g_autoptr(GArray) pids = process_list();
+	g_autoptr(GArray) pids = pids_of_processes();
 
 	for (unsigned int i = 0; i < pids->len; i++) {
 		pid_t pid = g_array_index(pids, pid_t, i);
@@ -259,7 +260,7 @@ static bool in_bracket(const struct collector *collector, pid_t pid, pid_t reque
 
 static void detach_bracket(struct collector *collector, pid_t requester)
 {
-	g_autoptr(GArray) pids = process_list();
+	g_autoptr(GArray) pids = pids_of_processes();
 
 	for (unsigned int i = 0; i < pids->len; i++) {
 		pid_t pid = g_array_index(pids, pid_t, i);

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "swtrace/images/internal.h"
+#include "swtrace/pids.h"
 
 static void process_free(void *data)
 {
@@ -82,17 +83,17 @@ static void hold_file(struct images *images, struct process *process, struct reg
 /* When the first thread has exited, only the others show the address space. */
 static char *read_maps(pid_t pid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/maps", pid), *tasks = NULL;
-	g_autoptr(GDir) threads = NULL;
+	g_autofree char *path = g_strdup_printf("/proc/%d/maps", pid);
+	g_autoptr(GArray) threads = NULL;
 	char *text = NULL;
 
 	if (!g_file_get_contents(path, &text, NULL, NULL) || *text)
 		return text;
 	g_clear_pointer(&text, g_free);
-	tasks = g_strdup_printf("/proc/%d/task", pid);
-	threads = g_dir_open(tasks, 0, NULL);
-	for (const char *tid; threads && (tid = g_dir_read_name(threads));) {
-		g_autofree char *other = g_build_filename(tasks, tid, "maps", NULL);
+	threads = pids_of_threads(pid);
+	for (guint i = 0; i < threads->len; i++) {
+		g_autofree char *other = g_strdup_printf("/proc/%d/task/%d/maps", pid,
+							 g_array_index(threads, pid_t, i));
 
 		if (g_file_get_contents(other, &text, NULL, NULL) && *text)
 			return text;

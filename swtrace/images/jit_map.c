@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/lines.h"
+
 #define LARGEST_MAP (1L << 30)
 
 struct jit_map {
@@ -81,9 +83,8 @@ GArray *jit_map_parse(char *text)
 {
 	GArray *symbols = symbols_new();
 
-	if (g_str_has_prefix(text, "\xef\xbb\xbf"))
-		text += 3;
-	for (char *line; (line = strsep(&text, "\n"));) {
+	text += skip_byte_order_mark(text) - text;
+	for (char *line; (line = strsep(&text, "\r\n"));) {
 		struct symbol symbol = { 0 };
 		char *size, *name;
 

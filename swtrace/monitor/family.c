@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "swtrace/engines/sampler/proc.h"
+#include "swtrace/pids.h"
 
 /* Columns of /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -51,7 +51,7 @@ GArray *family_threads(const GArray *processes)
 	GArray *threads = g_array_new(false, false, sizeof(pid_t));
 
 	for (unsigned int i = 0; i < processes->len; i++) {
-		g_autoptr(GArray) own = proc_threads(g_array_index(processes, pid_t, i));
+		g_autoptr(GArray) own = pids_of_threads(g_array_index(processes, pid_t, i));
 
 		g_array_append_vals(threads, own->data, own->len);
 	}
@@ -60,7 +60,7 @@ GArray *family_threads(const GArray *processes)
 
 static void append_children(GArray *processes, pid_t pid)
 {
-	g_autoptr(GArray) threads = proc_threads(pid);
+	g_autoptr(GArray) threads = pids_of_threads(pid);
 
 	for (unsigned int i = 0; i < threads->len; i++) {
 		g_autofree char *name =

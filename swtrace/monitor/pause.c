@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 
 #include "swtrace/engines/ptrace/arch.h"
-#include "swtrace/engines/sampler/proc.h"
 #include "swtrace/monitor/family.h"
 #include "swtrace/process.h"
+#include "swtrace/pids.h"
 
 #define KERNEL_ERESTARTNOHAND 514
 #define FIRST_LOOK_US 500
@@ -96,7 +96,7 @@ static void let_go(void *key, void *state, void *unused G_GNUC_UNUSED)
 /* Returns an errno. The first thread may have ended while the others run on. */
 static int seize_one_thread(struct pause *pause)
 {
-	g_autoptr(GArray) threads = proc_threads(pause->pid);
+	g_autoptr(GArray) threads = pids_of_threads(pause->pid);
 	int code = ESRCH;
 
 	for (unsigned int i = 0; i < threads->len && code; i++) {

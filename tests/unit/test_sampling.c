@@ -29,7 +29,7 @@ START_TEST(jit_map_is_read_as_people_write_it)
 {
 	char text[] = "\xef\xbb\xbf"
 		      "1000 10 a\r\n\n  0x2000\t0x20  b c;d \r\nnonsense\n3000 0 empty\n4000 10\n"
-		      "ffffffffffffffff 10 wraps\n5000 8 last";
+		      "ffffffffffffffff 10 wraps\r5000 8 last";
 	g_autoptr(GArray) symbols = jit_map_parse(text);
 
 	ck_assert_uint_eq(symbols->len, 3);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "swtrace/engines/ptrace/tracer.h"
+#include "swtrace/pids.h"
 
 #define SEIZE_OPTIONS                                                                             \
 	(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
@@ -112,13 +113,11 @@ static void thread_free(struct thread *thread)
 static int seize_threads(struct tracer *tracer, struct process *process, struct space **space,
 			 enum scope scope, struct nrm_error **error)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/task", process->pid);
-	g_autoptr(GDir) tasks = g_dir_open(path, 0, NULL);
-	const char *name;
+	g_autoptr(GArray) tids = pids_of_threads(process->pid);
 	int seized = 0;
 
-	while (tasks && (name = g_dir_read_name(tasks))) {
-		pid_t tid = (pid_t)strtol(name, NULL, 10);
+	for (guint i = 0; i < tids->len; i++) {
+		pid_t tid = g_array_index(tids, pid_t, i);
 		struct thread *thread;
 
 		if (thread_find(tracer, tid))

@@ -13,8 +13,8 @@
 #include "swtrace/engines/sampler/arch.h"
 #include "swtrace/engines/sampler/events.h"
 #include "swtrace/engines/sampler/perf_records.h"
-#include "swtrace/engines/sampler/proc.h"
 #include "swtrace/engines/sampler/sampler.h"
+#include "swtrace/pids.h"
 
 /* A record's size has 16 bits, and the kernel shortens the copy to fit. */
 #define LARGEST_STACK 65528
@@ -343,7 +343,7 @@ static int follow_process(struct perf_source *perf, pid_t pid, enum attach_mode 
 	bool found = true, followed = false;
 
 	for (int pass = 0; found && pass < MOST_ATTACH_PASSES; pass++) {
-		g_autoptr(GArray) tids = proc_threads(pid);
+		g_autoptr(GArray) tids = pids_of_threads(pid);
 
 		found = false;
 		for (size_t i = 0; i < tids->len; i++) {

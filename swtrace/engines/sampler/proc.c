@@ -9,32 +9,6 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-static GArray *numbers_in(const char *folder)
-{
-	GArray *numbers = g_array_new(false, false, sizeof(pid_t));
-	g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
-
-	for (const char *name; entries && (name = g_dir_read_name(entries));) {
-		pid_t number = strtol(name, NULL, 10);
-
-		if (number > 0)
-			g_array_append_val(numbers, number);
-	}
-	return numbers;
-}
-
-GArray *proc_processes(void)
-{
-	return numbers_in("/proc");
-}
-
-GArray *proc_threads(pid_t pid)
-{
-	g_autofree char *folder = g_strdup_printf("/proc/%d/task", pid);
-
-	return numbers_in(folder);
-}
-
 bool proc_read(pid_t pid, pid_t tid, const char *file, char *text, size_t size)
 {
 	char path[80];

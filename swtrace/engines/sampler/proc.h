@@ -10,10 +10,6 @@
 
 #define PROC_NAME_SIZE 64
 
-/* Arrays of pid_t. */
-GArray *proc_processes(void);
-GArray *proc_threads(pid_t pid);
-
 /* A file of /proc/PID/task/TID as a string. Sets errno when it fails. */
 bool proc_read(pid_t pid, pid_t tid, const char *file, char *text, size_t size);
 /* The letter that ps shows, or 0 when the thread is gone. `name` may be NULL. */

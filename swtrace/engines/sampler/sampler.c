@@ -11,6 +11,7 @@
 #include "swtrace/engines/sampler/summary.h"
 #include "swtrace/engines/sampler/tasks.h"
 #include "swtrace/engines/sampler/unwind.h"
+#include "swtrace/pids.h"
 
 #define MS 1000000ULL
 #define SHORTEST_LOOK_INTERVAL (MS / 4)
@@ -355,7 +356,7 @@ static void begin_threads(struct sampler *sampler, struct process *process)
 
 static void adopt_all(struct sampler *sampler)
 {
-	g_autoptr(GArray) pids = proc_processes();
+	g_autoptr(GArray) pids = pids_of_processes();
 
 	sampler->tasks.whole_system = true;
 	for (size_t i = 0; i < pids->len; i++)

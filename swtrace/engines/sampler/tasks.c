@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/engines/sampler/tasks.h"
+#include "swtrace/pids.h"
 
 /* In a whole system, samples of an exiting thread still come after the record of its exit. */
 #define LINGER_NS 100000000
@@ -110,7 +111,7 @@ static struct thread *adopt_thread(struct tasks *tasks, struct process *process,
 struct process *tasks_adopt(struct tasks *tasks, pid_t pid, bool with_maps)
 {
 	struct process *process = tasks_process(tasks, pid) ?: add_process(tasks, pid);
-	g_autoptr(GArray) tids = proc_threads(pid);
+	g_autoptr(GArray) tids = pids_of_threads(pid);
 
 	if (!proc_state(pid, pid, process->name))
 		g_strlcpy(process->name, pid ? "unknown" : "idle", PROC_NAME_SIZE);
@@ -250,7 +251,7 @@ static bool has_ended(pid_t pid)
 
 	if (!pid || !proc_state_is_dead(proc_state(pid, pid, NULL)))
 		return false;
-	tids = proc_threads(pid);
+	tids = pids_of_threads(pid);
 	return tids->len <= 1;
 }
 

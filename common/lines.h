@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Short text files that people edit. */
+/* Text files that people edit. */
 #ifndef COMMON_LINES_H
 #define COMMON_LINES_H
+
+#include <stddef.h>
 
 #include "libnrm/error.h"
 
@@ -9,6 +11,8 @@
 
 /* Windows starts a text file with one, and $(cat FILE) passes it on. */
 const char *skip_byte_order_mark(const char *text);
+/* Without a byte order mark. `limit` is a whole number of MiB. Free with g_free(). */
+NRM_MUST_CHECK struct nrm_error *read_text(const char *path, size_t limit, char **ret);
 /* The lines, without a byte order mark and the space around each. Free with g_strfreev(). */
 NRM_MUST_CHECK struct nrm_error *read_short_text(const char *path, char ***ret);
 

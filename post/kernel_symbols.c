@@ -4,10 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/lines.h"
 #include "post/binary.h"
 #include "post/binutils.h"
 
 #define MAX_LINE 1024
+#define MAX_MAP_BYTES (128 << 20)
 #define MAX_FUNCTION_BYTES (1 << 20)
 /* KASLR moves a kernel by a multiple of this. */
 #define SLIDE_ALIGNMENT 0x10000
@@ -105,9 +107,10 @@ struct nrm_error *kernel_symbols_parse(const char *name, const char *text, size_
 				       struct kernel_symbols **ret)
 {
 	struct kernel_symbols *symbols = symbols_new();
+	const char line_end = memchr(text, '\n', size) ? '\n' : '\r';
 
 	for (size_t at = 0, number = 1; at < size; number++) {
-		const char *end = memchr(text + at, '\n', size - at);
+		const char *end = memchr(text + at, line_end, size - at);
 		size_t length = end ? (size_t)(end - text) - at : size - at;
 		g_autofree char *line = g_strndup(text + at, MIN(length, MAX_LINE));
 
@@ -124,13 +127,13 @@ struct nrm_error *kernel_symbols_parse(const char *name, const char *text, size_
 
 static struct nrm_error *read_map(const char *path, struct kernel_symbols **ret)
 {
-	g_autoptr(GError) failure = NULL;
 	g_autofree char *text = NULL;
-	size_t size;
+	struct nrm_error *error = read_text(path, MAX_MAP_BYTES, &text);
 
-	if (!g_file_get_contents(path, &text, &size, &failure))
-		return nrm_error_new("%s; give -kmap a readable System.map", failure->message);
-	return kernel_symbols_parse(path, text, size, ret);
+	if (error)
+		return nrm_error_remedy(error,
+					"-kmap takes a System.map or a copy of /proc/kallsyms");
+	return kernel_symbols_parse(path, text, strlen(text), ret);
 }
 
 static const struct nrm_mapping *kernel_mapping(const struct replay *replay)

@@ -2,12 +2,20 @@
 #include "post/command_line.h"
 #include "post/text.h"
 
+static void notice_skipping_all(const struct replay *replay)
+{
+	if (replay->settings.skip && replay->settings.skip >= replay->info->instructions)
+		notice("-skip passes over all %" PRIu64 " instructions of %s",
+		       replay->info->instructions, replay->path);
+}
+
 static struct nrm_error *run_job(const struct report *report, struct report_job *job)
 {
 	NRM_TRY(report_check_output(job, job->output_path));
 	if (job->replay) {
 		NRM_TRY(replay_require(job->replay, report->needs, report->name));
 		NRM_TRY(replay_rewind(job->replay));
+		notice_skipping_all(job->replay);
 	}
 	if (report->flags & REPORT_OPENS_OUTPUT)
 		return report->run(job);

@@ -9,6 +9,7 @@
 
 #include "common/links.h"
 #include "post/compress.h"
+#include "post/notice.h"
 #include "post/text.h"
 
 /* Small enough to be still in the cache when the kernel copies it. */
@@ -207,6 +208,9 @@ struct nrm_error *output_close(struct output *out)
 	file->fd = -1;
 	if (!error && file->draft_path && rename(file->draft_path, file->final_path))
 		error = write_error(file, errno);
+	/* Scripts know where they asked for it. */
+	if (!error && file->draft_path && isatty(STDERR_FILENO))
+		notice_of_many("wrote further files too", "wrote %s", file->name);
 	output_discard(out);
 	return error;
 }

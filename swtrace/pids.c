@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "swtrace/pids.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 
 static GArray *numbers_in(const char *folder)

@@ -147,3 +147,14 @@ def test_a_cut_trace_gives_status_3(long_trace):
     totals = stats("cut.nrm2", status=3)
     assert not totals["complete"] and totals["instructions"] == stats(long_trace)["instructions"]
     assert "byte" in post("cut.nrm2", "-arc", status=3).stderr and Path("arc").exists()
+
+
+def test_a_terminal_is_told_which_file_was_written(long_trace):
+    master, terminal = os.openpty()
+    subprocess.run([POST, "-r", long_trace, "-bbv", "-o", "vectors"], stderr=terminal, check=True)
+    assert b"post: wrote vectors" in os.read(master, 4096)
+    assert "wrote" not in post(long_trace, "-bbv", "-o", "vectors").stderr
+
+
+def test_skipping_everything_is_said(long_trace):
+    assert "-skip passes over all" in post(long_trace, "-list", "-skip", "1G").stderr

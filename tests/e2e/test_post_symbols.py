@@ -190,3 +190,16 @@ def test_k_reads_an_image():
 def test_an_unusable_map_is_refused(text, words):
     Path("map").write_text(text)
     assert words in post(system_call_script().write(), "-list", "-kmap", "map", status=2).stderr
+
+
+@pytest.mark.parametrize("start, line_end", [("\ufeff", "\r\n"), ("", "\r")])
+def test_kernel_map_saved_elsewhere_reads_the_same(start, line_end):
+    trace = system_call_script().write()
+    lines = KERNEL_MAP.splitlines()
+    Path("clean").write_text("\n".join(lines))
+    Path("saved").write_bytes((start + line_end.join(lines)).encode())
+    assert kernel_names(trace, "-kmap", "saved") == kernel_names(trace, "-kmap", "clean")
+    assert "from_map" in kernel_names(trace, "-kmap", "saved")
+    Path("wide").write_text("\n".join(lines), encoding="utf-16")
+    assert "UTF-16" in post(trace, "-list", "-kmap", "wide", status=2).stderr
+    assert "larger than" in post(trace, "-list", "-kmap", "/dev/zero", status=2).stderr

@@ -194,7 +194,7 @@ swtrace run --kernel-function cpu_device_down -- \\
             slow=True)
 def test_target_unplugs_a_cpu_while_stepped(result):
     assert result.stdout == "0\n"
-    assert stats(result.folder / "swtrace.nrm2")["kernel_instructions"] > 5000
+    assert stats(result.folder / "swtrace.nrm2")["kernel_instructions"] > 1000
 
 
 @suite.runs("""

@@ -10,11 +10,12 @@ from profiling import CASES, Profile, check_case, programs, script_of
 pytestmark = pytest.mark.guest
 
 WHOLE_SYSTEM = """busy split 60000 &
-swtrace profile --engine {} --all {} -- sh -c 'busy kernel 200; kill '$!'; sleep 0.8'"""
+swtrace profile --engine {} --all {} -- sh -c 'busy kernel 200; kill '$!'; sleep 5'"""
 
 
-def boot(series, folder, root=None, user=None, cpus=2):
-    """Runs the scripts between loading and unloading the driver."""
+def boot(series, folder, root=None, user=None, cpus=1):
+    """Runs the scripts between loading and unloading the driver. Emulated CPUs take turns on one
+    counted clock, so with two of them each uses up the other's time."""
     guest = Guest(debian_kernel(series), cpus=cpus)
     # A clock of 4 ns an instruction: a guest that waits for the host would miss its ticks.
     guest.qemu_options += ["-icount", "shift=2,sleep=off"]
@@ -52,8 +53,7 @@ def slow(*values):
 ])
 def test_known_profiles(series, as_root, as_user, tmp_path):
     people = {"root": as_root, "user": as_user}
-    # Emulated CPUs take turns on one counted clock, so a second one would use up the first's time.
-    results = boot(series, tmp_path, cpus=1, **{
+    results = boot(series, tmp_path, **{
         who: {f"{who}-{name}": script_of(name, "driver", "/bin") for name in names}
         for who, names in people.items()})
     for who, names in people.items():
@@ -67,7 +67,6 @@ def check_whole_system(profile):
     assert set(profile.under("call_kernel")) & set(profile.under("do_syscall_64"))
     assert set(profile.under("hot")) & set(profile.under("main"))
     assert {sample.pid for sample in profile.under(states={"idle"})} == {0}
-    assert {sample.cpu for sample in profile.samples} == {0, 1}
 
 
 def test_whole_system_and_permissions(tmp_path):
@@ -106,7 +105,8 @@ def test_other_whole_system_forms(tmp_path):
 
 @pytest.mark.slow
 def test_hard_times(tmp_path):
-    results = boot("6.12", tmp_path, root={
+    results = boot("6.12", tmp_path, cpus=2, root={
+        "cpus": "swtrace profile --all -- sleep 3",
         "event": "swtrace profile --user-only --event faults --period 10 -- busy faults 1000",
         "flood": "swtrace profile --user-only --rate 100k --buffer-size 64K busy frame 200 100",
         "unplug": """swtrace profile --user-only -- sh -c 'busy phases 600 & sleep 0.1
@@ -120,6 +120,7 @@ def test_hard_times(tmp_path):
             grep '^State:.R' /proc/$target/status
             kill $target""",
     })
+    assert {sample.cpu for sample in profile_of(results["cpus"]).samples} == {0, 1}
     assert profile_of(results["event"], "perf").under("touch")
     assert profile_of(results["flood"]).under("hot")
     assert profile_of(results["unplug"]).under("late")

@@ -7,7 +7,6 @@
 #define HEADER_CHECKSUM_AT (NRM_CHUNK_HEADER_BYTES - 4)
 #define SECTION_HEADER_BYTES 8
 #define SECTION_SLACK 8
-#define COMPRESSION_LEVEL 1
 
 uint64_t nrm_checksum(const void *data, size_t size)
 {
@@ -54,7 +53,8 @@ bool nrm_chunk_header_load(const uint8_t in[NRM_CHUNK_HEADER_BYTES], struct nrm_
 	       ret->instructions <= (uint64_t)NRM_MAX_CHUNK_BLOCKS * NRM_MAX_BLOCK_INSNS;
 }
 
-static bool pack_section(ZSTD_CCtx *zstd, const struct nrm_bytes *section, struct nrm_bytes *out)
+static bool pack_section(ZSTD_CCtx *zstd, int level, const struct nrm_bytes *section,
+			 struct nrm_bytes *out)
 {
 	size_t room = ZSTD_compressBound(section->size);
 	uint8_t *to = nrm_bytes_reserve(out, SECTION_HEADER_BYTES + room);
@@ -64,7 +64,7 @@ static bool pack_section(ZSTD_CCtx *zstd, const struct nrm_bytes *section, struc
 		return false;
 	if (section->size)
 		stored = ZSTD_compressCCtx(zstd, to + SECTION_HEADER_BYTES, room, section->data,
-					   section->size, COMPRESSION_LEVEL);
+					   section->size, level);
 	if (ZSTD_isError(stored))
 		return false;
 	nrm_store32(to, section->size);
@@ -73,7 +73,7 @@ static bool pack_section(ZSTD_CCtx *zstd, const struct nrm_bytes *section, struc
 	return true;
 }
 
-bool nrm_chunk_pack(ZSTD_CCtx *zstd, struct nrm_chunk *chunk,
+bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
 		    const struct nrm_bytes sections[NRM_SECTION_COUNT], struct nrm_bytes *out)
 {
 	unsigned int count = NRM_SECTION_COUNT;
@@ -85,7 +85,7 @@ bool nrm_chunk_pack(ZSTD_CCtx *zstd, struct nrm_chunk *chunk,
 		return false;
 	out->size = NRM_CHUNK_HEADER_BYTES;
 	for (unsigned int i = 0; i < count; i++)
-		if (!pack_section(zstd, &sections[i], out))
+		if (!pack_section(zstd, level, &sections[i], out))
 			return false;
 	chunk->payload_bytes = out->size - NRM_CHUNK_HEADER_BYTES;
 	chunk->checksum = nrm_checksum(out->data + NRM_CHUNK_HEADER_BYTES, chunk->payload_bytes);

@@ -69,8 +69,12 @@ void nrm_chunk_header_store(const struct nrm_chunk *chunk, uint8_t out[NRM_CHUNK
 /* False when these bytes are no sound header. Leaves the offset alone. */
 bool nrm_chunk_header_load(const uint8_t in[NRM_CHUNK_HEADER_BYTES], struct nrm_chunk *ret);
 
+/* zstd's levels. */
+#define NRM_PACK_FAST 1
+#define NRM_PACK_SMALL 9
+
 /* Makes `out` the whole chunk, header and payload, and completes *chunk. False: no memory. */
-bool nrm_chunk_pack(ZSTD_CCtx *zstd, struct nrm_chunk *chunk,
+bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
 		    const struct nrm_bytes sections[NRM_SECTION_COUNT], struct nrm_bytes *out);
 /* Absent sections come back empty. Each is followed by 8 readable bytes. */
 bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,

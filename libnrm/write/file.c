@@ -69,9 +69,10 @@ struct nrm_error *nrm_file_append_section(struct nrm_file *file, struct nrm_chun
 	const struct nrm_bytes sections[NRM_SECTION_COUNT] = { section };
 	struct nrm_bytes packed = { 0 };
 	ZSTD_CCtx *zstd = ZSTD_createCCtx();
-	struct nrm_error *error = zstd && nrm_chunk_pack(zstd, &chunk, sections, &packed)
-					  ? nrm_file_append(file, &packed)
-					  : nrm_error_no_memory();
+	struct nrm_error *error =
+		zstd && nrm_chunk_pack(zstd, NRM_PACK_FAST, &chunk, sections, &packed)
+			? nrm_file_append(file, &packed)
+			: nrm_error_no_memory();
 
 	ZSTD_freeCCtx(zstd);
 	nrm_bytes_free(&packed);

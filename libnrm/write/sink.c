@@ -23,6 +23,7 @@ struct nrm_sink {
 	struct job queue[QUEUE_LENGTH];
 	uint64_t submitted, taken, written; /* Jobs; the one whose turn it is owns what follows. */
 	bool closing;
+	int level;
 
 	struct nrm_file file;
 	struct nrm_backlog backlog;
@@ -105,7 +106,8 @@ static void *work(void *argument)
 	while (take_job(sink, &number)) {
 		struct job *job = &sink->queue[number % QUEUE_LENGTH];
 
-		if (!zstd || !nrm_chunk_pack(zstd, &job->chunk, job->sections, &packed))
+		if (!zstd ||
+		    !nrm_chunk_pack(zstd, sink->level, &job->chunk, job->sections, &packed))
 			nrm_sink_fail(sink, nrm_error_no_memory());
 		wait_for_turn(sink, number);
 		if (!nrm_sink_failed(sink))
@@ -149,13 +151,14 @@ static void sink_free(struct nrm_sink *sink)
 	free(sink);
 }
 
-struct nrm_error *nrm_sink_open(int fd, const struct nrm_retention *retention,
+struct nrm_error *nrm_sink_open(int fd, int level, const struct nrm_retention *retention,
 				struct nrm_sink **ret)
 {
 	struct nrm_sink *sink = calloc(1, sizeof(*sink));
 
 	if (!sink)
 		return nrm_error_no_memory();
+	sink->level = level;
 	pthread_mutex_init(&sink->lock, NULL);
 	pthread_cond_init(&sink->submitted_one, NULL);
 	pthread_cond_init(&sink->wrote_one, NULL);

@@ -8,7 +8,7 @@
 
 struct nrm_sink;
 
-struct nrm_error *nrm_sink_open(int fd, const struct nrm_retention *retention,
+struct nrm_error *nrm_sink_open(int fd, int level, const struct nrm_retention *retention,
 				struct nrm_sink **ret);
 /* Takes the sections' contents and leaves them empty. Waits while the workers are behind. */
 void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_chunk *chunk,

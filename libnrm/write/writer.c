@@ -54,6 +54,12 @@ static void define_info_of_this_machine(struct nrm_writer *writer, struct nrm_in
 	nrm_define_info(writer, &info);
 }
 
+/* A profile comes slowly enough to be worth the effort. */
+static int level_for(const struct nrm_info *info)
+{
+	return info->capabilities & NRM_CAP_SAMPLES ? NRM_PACK_SMALL : NRM_PACK_FAST;
+}
+
 static void writer_free(struct nrm_writer *writer)
 {
 	if (writer->summaries != MAP_FAILED)
@@ -71,9 +77,10 @@ struct nrm_error *nrm_writer_open(int fd, const struct nrm_info *info,
 		return nrm_error_no_memory();
 	writer->summaries = mmap(NULL, SUMMARIES_BYTES, PROT_READ | PROT_WRITE,
 				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	struct nrm_error *error = writer->summaries == MAP_FAILED
-					  ? nrm_error_no_memory()
-					  : nrm_sink_open(fd, retention, &writer->sink);
+	struct nrm_error *error =
+		writer->summaries == MAP_FAILED
+			? nrm_error_no_memory()
+			: nrm_sink_open(fd, level_for(info), retention, &writer->sink);
 
 	if (error) {
 		writer_free(writer);

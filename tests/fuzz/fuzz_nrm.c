@@ -78,7 +78,7 @@ static void copy_with_one_change(GRand *random, struct nrm_source *source, struc
 			continue;
 		if (i == chosen)
 			mutate_chunk(random, &chunk, unpacker.sections);
-		nrm_chunk_pack(zstd, &chunk, unpacker.sections, &packed);
+		nrm_chunk_pack(zstd, NRM_PACK_FAST, &chunk, unpacker.sections, &packed);
 		nrm_error_free(nrm_file_append(file, &packed));
 	}
 	nrm_error_free(nrm_file_end(file));

@@ -146,7 +146,7 @@ START_TEST(a_section_past_the_limit_is_not_decompressed)
 
 	sections[0].size = NRM_MAX_CHUNK_BYTES + 1;
 	sections[0].data = calloc(1, sections[0].size);
-	ck_assert(nrm_chunk_pack(packer, &chunk, sections, &packed));
+	ck_assert(nrm_chunk_pack(packer, NRM_PACK_FAST, &chunk, sections, &packed));
 	nrm_sections_free(sections);
 	ck_assert(!nrm_chunk_unpack(unpacker, &chunk, packed.data + NRM_CHUNK_HEADER_BYTES,
 				    sections));

@@ -303,7 +303,8 @@ static uint64_t trial_size(struct store *store)
 	g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) paths = g_hash_table_new(NULL, NULL);
 	struct trial trial = { store, NULL, frames, streams, functions, places, paths, 0, 0 };
-	const struct nrm_info info = { .arch = recording_options(store->recording)->arch };
+	const struct nrm_info info = { .arch = recording_options(store->recording)->arch,
+				       .capabilities = NRM_CAP_SAMPLES };
 	int fd = memfd_create("trial", MFD_CLOEXEC);
 	struct nrm_error *error = nrm_writer_open(fd, &info, NULL, &trial.writer);
 	struct stat status = { 0 };

@@ -26,8 +26,6 @@ struct http_server {
 struct http_request {
 	struct MHD_Connection *connection;
 	const struct http_route *route;
-	GString *body;
-	bool too_large;
 	enum MHD_Result queued;
 };
 
@@ -85,11 +83,6 @@ void http_reply_document(struct http_request *request, const char *html, size_t 
 const char *http_query(const struct http_request *request, const char *name)
 {
 	return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
-}
-
-const GString *http_body(const struct http_request *request)
-{
-	return request->body;
 }
 
 static const char *header(const struct http_request *request, const char *name)
@@ -166,24 +159,18 @@ static void admit(const struct http_server *server, struct http_request *request
 
 static void run_route(const struct http_server *server, struct http_request *request)
 {
-	struct nrm_error *error;
+	struct nrm_error *error = request->route->handle(server->context, request);
 
-	if (request->too_large) {
-		refuse(request, MHD_HTTP_CONTENT_TOO_LARGE,
-		       "the body has more than " G_STRINGIFY(HTTP_MAX_BODY) " bytes; send less");
-		return;
-	}
-	error = request->route->handle(server->context, request);
 	if (error)
 		refuse(request, MHD_HTTP_BAD_REQUEST, nrm_error_message(error));
 	nrm_error_free(error);
 }
 
-/* Called for the headers, for each piece of the body, and once more at its end. */
+/* Called for the headers, for each piece of a body, which no route takes, and at its end. */
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
 				  const char *path, const char *method,
-				  G_GNUC_UNUSED const char *version, const char *piece,
-				  size_t *piece_size, void **state)
+				  G_GNUC_UNUSED const char *version,
+				  G_GNUC_UNUSED const char *piece, size_t *piece_size, void **state)
 {
 	const struct http_server *server = context;
 	struct http_request *request = *state;
@@ -191,7 +178,6 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	if (!request) {
 		request = g_new0(struct http_request, 1);
 		request->connection = connection;
-		request->body = g_string_new(NULL);
 		*state = request;
 		admit(server, request, method, path);
 		return request->route ? MHD_YES : request->queued;
@@ -199,9 +185,6 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 	if (!request->route)
 		return MHD_NO;
 	if (*piece_size) {
-		request->too_large |= *piece_size > HTTP_MAX_BODY - request->body->len;
-		if (!request->too_large)
-			g_string_append_len(request->body, piece, (gssize)*piece_size);
 		*piece_size = 0;
 		return MHD_YES;
 	}
@@ -213,12 +196,7 @@ static void on_completed(G_GNUC_UNUSED void *context,
 			 G_GNUC_UNUSED struct MHD_Connection *connection, void **state,
 			 G_GNUC_UNUSED enum MHD_RequestTerminationCode reason)
 {
-	struct http_request *request = *state;
-
-	if (!request)
-		return;
-	g_string_free(request->body, TRUE);
-	g_free(request);
+	g_free(*state);
 }
 
 static struct nrm_error *make_prefix(const char *token, char **ret)

@@ -11,8 +11,6 @@
 #include "common/page.h"
 #include "libnrm/error.h"
 
-#define HTTP_MAX_BODY 65536
-
 struct http_server;
 struct http_request;
 
@@ -45,8 +43,6 @@ void http_server_dispatch(struct http_server *server);
 
 /* A decoded parameter of the query, or NULL. */
 const char *http_query(const struct http_request *request, const char *name);
-/* What was posted, with a NUL after it. */
-const GString *http_body(const struct http_request *request);
 
 /* Each copies what it is given. */
 void http_reply(struct http_request *request, const char *content_type, const void *bytes,

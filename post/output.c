@@ -13,7 +13,7 @@
 #include "post/text.h"
 
 /* Small enough to be still in the cache when the kernel copies it. */
-#define BUFFER_BYTES (256 << 10)
+#define BUFFER_BYTES (4 * OUTPUT_MAX_RESERVE)
 #define PIPE_BYTES (1 << 20)
 #define MAX_DRAFTS 16
 

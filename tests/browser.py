@@ -81,9 +81,6 @@ class Browser:
         actions.w3c_actions.pointer_action.move_to_location(box["x"] + x, box["y"] + y)
         return actions
 
-    def screenshot(self, path):
-        self.driver.save_screenshot(str(path))
-
     def errors(self):
         """The console's errors since the last call: exceptions, refusals, failed loads."""
         return [entry["message"] for entry in self.driver.get_log("browser")

@@ -5,6 +5,7 @@ import os
 import re
 
 from harness import BUILD, ROOT, run, subject
+from tracing import function_of
 
 TRIPLETS = {"ppc64le": "powerpc64le-linux-gnu", "ppc64": "powerpc64-linux-gnu",
             "aarch64": "aarch64-linux-gnu"}
@@ -24,10 +25,6 @@ def cross_make(arch, target, *variables):
         run("make", "-C", ROOT, f"BUILD={relative}", f"CC={TRIPLETS[arch]}-gcc", "SANITIZE=",
             *variables, f"{relative}/{target}", timeout=900)
     return folder / target
-
-
-def function_of(insn):
-    return insn.symbol.rsplit("+", 1)[0]
 
 
 def entries(insns, function):

@@ -92,7 +92,5 @@ bool images_read(struct images *images, uint32_t place, uint64_t address, void *
  * pick, and a POWER function both its global and its local entry.
  */
 void images_find_function(struct images *images, pid_t pid, const char *name, GArray *addresses);
-/* The same in the running kernel and its modules. */
-void images_find_kernel_function(struct images *images, const char *name, GArray *addresses);
 
 #endif

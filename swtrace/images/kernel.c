@@ -55,11 +55,11 @@ struct kernel_symbols *kernel_symbols_parse(char *text)
 {
 	struct kernel_symbols *kernel = g_new0(struct kernel_symbols, 1);
 	g_autoptr(GHashTable) indexes = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GArray) aliases = symbols_new();
 	struct kernel_part core = { .name = "" };
 	uint64_t text_start = 0;
 
 	kernel->text = text;
-	kernel->aliases = symbols_new();
 	kernel->parts = g_array_new(false, false, sizeof(core));
 	g_array_append_val(kernel->parts, core);
 	for (char *line; (line = strsep(&text, "\n"));) {
@@ -82,9 +82,9 @@ struct kernel_symbols *kernel_symbols_parse(char *text)
 			text_start = symbol.start;
 		symbol.limit = symbol.start + MIN(LONGEST_FUNCTION, UINT64_MAX - symbol.start);
 		symbol.rank = rank_of(symbol.name, type);
-		g_array_append_val(kernel->aliases, symbol);
+		g_array_append_val(aliases, symbol);
 	}
-	kernel->symbols = symbols_settle(kernel->aliases);
+	kernel->symbols = symbols_settle(aliases);
 	measure_parts(kernel, text_start);
 	return kernel;
 }
@@ -101,7 +101,6 @@ void kernel_symbols_free(struct kernel_symbols *kernel)
 {
 	if (!kernel)
 		return;
-	g_array_unref(kernel->aliases);
 	g_array_unref(kernel->symbols);
 	g_array_unref(kernel->parts);
 	g_free(kernel->text);

@@ -14,7 +14,6 @@ struct kernel_part {
 
 struct kernel_symbols {
 	char *text;
-	GArray *aliases;
 	GArray *symbols; /* Settled, at run-time addresses; `owner` is the index of the part. */
 	GArray *parts;
 };

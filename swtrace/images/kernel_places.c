@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* The kernel and its modules as mappings of the trace. */
-#include <string.h>
-
 #include "swtrace/images/internal.h"
 
 #define KERNEL_REREAD_NS 5000000000ULL
@@ -66,18 +64,4 @@ uint32_t images_kernel_mapping(struct images *images, uint64_t address)
 		images->kernel_mappings[part] = define_kernel_part(
 			images, &g_array_index(images->kernel->parts, struct kernel_part, part));
 	return images->kernel_mappings[part];
-}
-
-void images_find_kernel_function(struct images *images, const char *name, GArray *addresses)
-{
-	LOCKED(images);
-
-	if (!images->kernel)
-		set_kernel(images, kernel_symbols_read());
-	for (size_t i = 0; i < images->kernel->aliases->len; i++) {
-		const struct symbol *symbol = symbols_get(images->kernel->aliases, i);
-
-		if (!strcmp(symbol->name, name))
-			g_array_append_vals(addresses, &symbol->start, 1);
-	}
 }

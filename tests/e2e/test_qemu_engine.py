@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from foreign import (TRIPLETS, cross_make, entries, expected_start, function_of, logged_states,
-                     program)
+from foreign import TRIPLETS, cross_make, entries, expected_start, logged_states, program
 from harness import ROOT, SWTRACE, Insn, instructions, listing, run, stats, wait_for
+from tracing import function_of
 
 every_arch = pytest.mark.parametrize("arch", TRIPLETS)
 

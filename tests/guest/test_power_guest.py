@@ -2,9 +2,10 @@
 """The ptrace and driver engines on Debian's ppc64el kernel, against the qemu engine."""
 import pytest
 
-from foreign import entries, function_of, placed_alike, program
+from foreign import entries, placed_alike, program
 from guest.power import build, power_guest
 from harness import POST, SWTRACE, Insn, instructions, listing, run, stats
+from tracing import function_of
 
 pytestmark = [pytest.mark.guest, pytest.mark.slow, pytest.mark.timeout(2400)]
 

@@ -115,6 +115,20 @@ def test_crowded_cache(what):
     assert summary["complete"] and not summary["gaps"]
 
 
+def test_no_cache_is_put_where_another_thread_s_call_is_at_work():
+    program = subject("cache/crowding.c", "-pie", "-fPIE")
+    if run(program, "clearing", status=None).returncode == 77:
+        pytest.skip("this kernel offers no userfaultfd")
+    done = record("fast", program, "clearing")
+    assert done.stdout == "empty\n" and "single-stepped" not in done.stderr
+
+
+def test_code_at_the_addresses_of_a_former_cache_has_its_mapping():
+    record("fast", subject("cache/crowding.c", "-pie", "-fPIE"), "squatting",
+           options=("--function", "run_code_at_addresses"))
+    assert sum(insn.module == "[anon]" for insn in instructions("swtrace.nrm2")) == 64
+
+
 @pytest.mark.parametrize("count", ["30k", "1M", "10M", "1G"])
 def test_exit_while_threads_run_or_are_released(count):
     program = subject("cache/crowding.c", "-static")

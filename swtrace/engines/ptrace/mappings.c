@@ -13,19 +13,45 @@
 #define MANY_REGIONS 400
 #define ACCESS (PROT_READ | PROT_WRITE | PROT_EXEC)
 
-void mappings_before_call(struct thread *thread)
+struct claim {
+	uint64_t start;
+	uint64_t end;
+};
+
+/* What the thread's call acts on, whoever has mapped it. Most calls claim nothing. */
+static struct claim claim_of(const struct thread *thread)
 {
 	const uint64_t *args = thread->call.args;
-	struct space *space = thread->space;
-	int64_t number = thread->call.number;
+	int64_t number = thread->call_foreign ? -1 : thread->call.number;
 
-	if (!space->accelerated || thread->call_foreign)
-		return;
 	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect ||
 	    number == SYS_madvise || (number == SYS_mmap && args[3] & MAP_FIXED))
-		space->tracer->accelerator->range_claimed(space, args[0], args[0] + args[1]);
+		return (struct claim){ args[0], args[0] + args[1] };
 	if (number == SYS_mremap && args[3] & MREMAP_FIXED)
-		space->tracer->accelerator->range_claimed(space, args[4], args[4] + args[2]);
+		return (struct claim){ args[4], args[4] + args[2] };
+	return (struct claim){ 0 };
+}
+
+void mappings_before_call(struct thread *thread)
+{
+	struct claim claim = claim_of(thread);
+	struct space *space = thread->space;
+
+	if (space->accelerated && claim.start < claim.end)
+		space->tracer->accelerator->range_claimed(space, claim.start, claim.end);
+}
+
+bool mappings_are_claimed(const struct space *space, uint64_t start, uint64_t end)
+{
+	for (const GList *link = space->threads; link; link = link->next) {
+		const struct thread *thread = link->data;
+		struct claim claim = claim_of(thread);
+
+		if ((thread->run == RUN_IN_CALL || thread->call_restarts) && claim.start < end &&
+		    start < claim.end)
+			return true;
+	}
+	return false;
 }
 
 static void code_changed(struct thread *thread, uint64_t start, uint64_t size, bool unseen)

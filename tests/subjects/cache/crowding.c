@@ -1,18 +1,27 @@
 // SPDX-License-Identifier: MIT
 /* Ways in which a program can get in the way of a code cache. Each prints what it computed. */
 #define _GNU_SOURCE
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PAGE 4096
+#define TAKEN_BYTES (1UL << 30)
+#define UNAVAILABLE 77
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
+
+extern char __executable_start[];
 
 static __attribute__((noipa)) void *churn(void *rounds)
 {
@@ -45,8 +54,7 @@ static void in_threads(int count, uintptr_t rounds, void (*meanwhile)(void))
 /* Maps over the addresses below the program, as a runtime with a fixed layout might. */
 static void take_addresses(void)
 {
-	extern char __executable_start[];
-	size_t size = 1UL << 30;
+	size_t size = TAKEN_BYTES;
 	char *start = __executable_start - size;
 
 	if (mmap(start, size, PROT_READ | PROT_WRITE, PRIVATE | MAP_FIXED | MAP_NORESERVE, -1, 0) !=
@@ -54,6 +62,47 @@ static void take_addresses(void)
 		exit(99);
 	for (size_t at = 0; at < size; at += 16 << 20)
 		start[at]++;
+}
+
+static void *clear_addresses(void *start)
+{
+	munmap(start, TAKEN_BYTES);
+	return NULL;
+}
+
+/* A userfaultfd holds up a munmap, and nothing may appear in its range until it has returned. */
+static void look_while_clearing(void)
+{
+	int fd = (int)syscall(SYS_userfaultfd, O_NONBLOCK | UFFD_USER_MODE_ONLY);
+	char *start = __executable_start - TAKEN_BYTES;
+	struct uffdio_api api = { .api = UFFD_API, .features = UFFD_FEATURE_EVENT_UNMAP };
+	struct uffdio_register page = { .range = { (uintptr_t)start, PAGE },
+					.mode = UFFDIO_REGISTER_MODE_MISSING };
+	pthread_t clearer;
+
+	if (mmap(start, PAGE, PROT_READ | PROT_WRITE, PRIVATE | MAP_FIXED, -1, 0) != start ||
+	    ioctl(fd, UFFDIO_API, &api) || ioctl(fd, UFFDIO_REGISTER, &page))
+		exit(UNAVAILABLE);
+	pthread_create(&clearer, NULL, clear_addresses, start);
+	poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, -1);
+	churn((void *)1000);
+	puts(mmap(start, TAKEN_BYTES, PROT_NONE, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0) == start
+		     ? "empty"
+		     : "in use");
+	close(fd);
+	pthread_join(clearer, NULL);
+}
+
+static __attribute__((noipa)) void run_code_at_addresses(void)
+{
+	take_addresses();
+	for (size_t below = 16 << 20; below <= TAKEN_BYTES; below += 16 << 20) {
+		char *code = __executable_start - below;
+
+		*code = (char)0xc3; /* ret */
+		mprotect(code, PAGE, PROT_READ | PROT_EXEC);
+		((void (*)(void))code)();
+	}
 }
 
 /* Runs freshly written code, at new addresses, until more has run than a cache holds. */
@@ -138,6 +187,10 @@ int main(int argc, char **argv)
 
 	if (!strcmp(what, "addresses"))
 		in_threads(2, 3000000, take_addresses);
+	else if (!strcmp(what, "clearing"))
+		look_while_clearing();
+	else if (!strcmp(what, "squatting"))
+		run_code_at_addresses();
 	else if (!strcmp(what, "threads"))
 		in_threads(100, 300000, NULL);
 	else if (!strcmp(what, "code"))

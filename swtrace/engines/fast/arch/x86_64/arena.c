@@ -34,12 +34,16 @@ static int64_t map_remote(struct thread *thread, int64_t fd)
 				   { 0, ARENA_BYTES, PROT_READ | PROT_EXEC,
 				     MAP_SHARED | MAP_FIXED_NOREPLACE, fd, 0 } };
 	int64_t address = -EEXIST;
+	bool claimed = false;
 
 	for (unsigned int i = 0; i < PLACES_TRIED && address == -EEXIST; i++) {
 		map.args[0] = place = (place - ARENA_BYTES) & -PLACE_ALIGNMENT;
-		address = inject_call(thread, &map);
+		if (mappings_are_claimed(thread->space, place, place + ARENA_BYTES))
+			claimed = true;
+		else
+			address = inject_call(thread, &map);
 	}
-	return address;
+	return address == -EEXIST && claimed ? -EBUSY : address;
 }
 
 static int64_t prepare_remote(struct thread *thread, uint64_t address)

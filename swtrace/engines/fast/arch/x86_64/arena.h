@@ -26,7 +26,8 @@ struct arena {
 	struct buffer buffers[BUFFER_COUNT];
 };
 
-/* The thread makes the system calls. Returns NULL and sets errno on failure. */
+/* The thread makes the system calls. On failure it sets errno, to EBUSY when a later try may work.
+ */
 struct arena *arena_new(struct thread *thread);
 void arena_unmap(struct arena *arena, struct thread *thread);
 /* It lasts until its last buffer is released. */

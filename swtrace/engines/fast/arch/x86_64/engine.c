@@ -121,7 +121,7 @@ static void create_cache(struct thread *thread, struct space_state *space)
 	struct arena *arena = arena_new(thread);
 	int code = errno;
 
-	space->refused = !arena && code != ESRCH;
+	space->refused = !arena && code != ESRCH && code != EBUSY;
 	if (arena)
 		space->cache = cache_new(thread->space, arena);
 	else if (thread->process->own_seccomp)
@@ -380,9 +380,11 @@ static void code_changed(struct space *space, uint64_t start, uint64_t end, bool
 static void abandon(struct space *space)
 {
 	struct space_state *state = space->accelerated;
+	uint64_t remote = state->cache->arena->remote;
 	unsigned long message;
 
 	state->abandoned = true;
+	images_unmap(space->tracer->images, space->images_key, remote, remote + ARENA_BYTES);
 	for (GList *link = space->threads; link; link = link->next) {
 		struct thread *thread = link->data;
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Simulator inputs. QTDIS may name that program, and CHAMPSIM a built checkout of ChampSim."""
+"""Simulator inputs. QTDIS, DINERO, SIMPOINT and CHAMPSIM may name readers; see simulators.md."""
 import gzip
 import json
 import lzma
@@ -16,6 +16,7 @@ import post_traces as traces
 from harness import ROOT, SWTRACE, instructions, listing, run, stats, subject
 from post_traces import (Script, champsim_kind, known_program, post, read_champsim, read_qtrace,
                          record)
+from tracing import function_of
 
 COMPILERS = {"x86_64": "gcc", "ppc64le": "powerpc64le-linux-gnu-gcc",
              "aarch64": "aarch64-linux-gnu-gcc"}
@@ -224,6 +225,34 @@ def test_din_holds_the_listing(known):
                      for kind, at, size in line.accesses for done in range(0, size, 4096)]
     post(known, "-din")
     assert Path("output.din").read_text().splitlines() == expected
+
+
+def test_dinero_misses_once_for_each_line_of_the_footprint(real):
+    dinero = peer("DINERO")
+    caches = [word for kind in "id" for word in
+              (f"-l1-{kind}size", "4m", f"-l1-{kind}bsize", 64, f"-l1-{kind}assoc", 64)]
+    printed = run(dinero, *caches, input=output(real, "-din").decode()).stdout
+    fetches, misses, split = ([int(n) for n in re.findall(rf"{row}\s+(\d+)", printed)]
+                              for row in ("Demand Fetches", "Demand Misses", "Multi-block refs"))
+    totals = stats(real)
+    assert [total - extra for total, extra in zip(fetches, split)] == [
+        totals["instructions"], totals["loads"] + totals["stores"]]
+    assert misses == [totals["footprint"][f"{kind}_lines"] for kind in ("code", "data")]
+
+
+def test_simpoint_chooses_an_interval_of_each_phase(tmp_path):
+    simpoint = peer("SIMPOINT")
+    trace = record(tmp_path, subject("post/two_phases.c", "-static"), "--function", "main")
+    post(trace, "-bbv", "-interval", "100k")
+    run(simpoint, "-loadFVFile", "output.bb", "-k", 2, "-saveSimpoints", "chosen",
+        "-saveSimpointWeights", "weights")
+    post(trace, "-simpoints", "chosen", "-interval", "100k")
+    weights = dict(line.split()[::-1] for line in Path("weights").read_text().splitlines())
+    shares = {}
+    for number, cluster in map(str.split, Path("chosen").read_text().splitlines()):
+        found = Counter(map(function_of, instructions(f"output.interval{number}.nrm2")))
+        shares[found.most_common(1)[0][0]] = float(weights[cluster])
+    assert shares == pytest.approx({"early": 0.25, "late": 0.75}, abs=0.03)
 
 
 def test_bbv_blocks_and_intervals(known):

@@ -118,7 +118,6 @@ struct nrm_error *recording_finish(struct recording *recording)
 	g_hash_table_iter_init(&tracks, recording->tracks);
 	while (g_hash_table_iter_next(&tracks, NULL, &track))
 		track_free(track);
-	images_flush(recording->images);
 	images_free(recording->images);
 	struct nrm_error *error = nrm_writer_finish(recording->writer);
 
@@ -132,9 +131,17 @@ struct nrm_error *recording_finish(struct recording *recording)
 	return error;
 }
 
+void recording_store_names(struct recording *recording)
+{
+	const char *notice = images_flush(recording->images);
+
+	if (notice)
+		recording_notice(recording, "%s", notice);
+}
+
 struct nrm_error *recording_snapshot(struct recording *recording, int fd)
 {
-	images_flush(recording->images);
+	recording_store_names(recording);
 	return nrm_writer_snapshot(recording->writer, fd);
 }
 

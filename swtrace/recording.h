@@ -22,6 +22,8 @@ NRM_MUST_CHECK struct nrm_error *recording_open(int fd, const struct nrm_info *i
 						struct recording **ret);
 /* Frees the recording, also on failure. Every track must be closed. */
 NRM_MUST_CHECK struct nrm_error *recording_finish(struct recording *recording);
+/* Call it once the engine has ended: stores the names that come late, or a notice of why not. */
+void recording_store_names(struct recording *recording);
 /* Writes a whole trace of everything so far to another file. */
 NRM_MUST_CHECK struct nrm_error *recording_snapshot(struct recording *recording, int fd);
 

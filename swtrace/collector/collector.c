@@ -259,6 +259,8 @@ struct nrm_error *collector_finish(struct collector *collector, GString *summary
 	selection_off(collector);
 	collector_drain(collector);
 	end_engine(collector);
+	if (collector->recording)
+		recording_store_names(collector->recording);
 	collector->empty = collector_is_empty(collector);
 	collector->noteworthy = status_is_noteworthy(collector);
 	if (collector->recording)

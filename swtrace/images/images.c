@@ -31,7 +31,16 @@ struct images *images_new(struct nrm_writer *writer)
 	return images;
 }
 
-void images_flush(struct images *images)
+/* One notice stands for all processes, which mostly share their mistake. */
+static void store_jit_names(struct images *images, const struct module *module)
+{
+	g_autofree char *notice = jit_map_store(module->jit, images->writer, module->id);
+
+	if (!images->notice)
+		images->notice = g_steal_pointer(&notice);
+}
+
+const char *images_flush(struct images *images)
 {
 	LOCKED(images);
 
@@ -39,8 +48,9 @@ void images_flush(struct images *images)
 		struct module *module = images->modules->pdata[i];
 
 		if (module->jit)
-			jit_map_store(module->jit, images->writer, module->id);
+			store_jit_names(images, module);
 	}
+	return images->notice;
 }
 
 void images_free(struct images *images)
@@ -57,6 +67,7 @@ void images_free(struct images *images)
 	g_string_chunk_free(images->paths);
 	kernel_symbols_free(images->kernel);
 	g_free(images->kernel_mappings);
+	g_free(images->notice);
 	g_mutex_clear(&images->lock);
 	g_free(images);
 }
@@ -189,7 +200,7 @@ static void forget(struct images *images, pid_t pid)
 	struct module *module = process ? process->anonymous : NULL;
 
 	if (module) {
-		jit_map_store(module->jit, images->writer, module->id);
+		store_jit_names(images, module);
 		jit_map_end(module->jit);
 	}
 	g_hash_table_remove(images->processes, GINT_TO_POINTER(pid));

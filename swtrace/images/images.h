@@ -29,8 +29,8 @@ struct image_region {
 typedef void images_change_fn(void *context, const struct nrm_event *event);
 
 struct images *images_new(struct nrm_writer *writer);
-/* Stores the names that come late, such as a JIT's. Called before the trace is saved. */
-void images_flush(struct images *images);
+/* Stores the names that come late, such as a JIT's. Returns NULL, or why some are missing. */
+const char *images_flush(struct images *images);
 void images_free(struct images *images);
 
 /* Rereads /proc/PID/maps and reports what changed; `changed` may be NULL. */

@@ -50,6 +50,7 @@ struct images {
 	uint32_t *kernel_mappings; /* By part */
 	uint64_t kernel_read_time;
 	GHashTable *kernel_named;
+	char *notice;
 };
 
 static inline struct process *find_process(struct images *images, pid_t pid)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/images/jit_map.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -101,26 +102,38 @@ GArray *jit_map_parse(char *text)
 }
 
 /* Anyone can write to /tmp, so a file of another user is not believed. */
-static char *read_map(const struct jit_map *map)
+static struct nrm_error *read_open_map(const struct jit_map *map, int fd, char **ret)
+{
+	struct stat status;
+	ssize_t size;
+
+	if (fstat(fd, &status) || !S_ISREG(status.st_mode))
+		return nrm_error_new("it is not a plain file; remove it");
+	if (status.st_uid != map->owner && status.st_uid != geteuid() && status.st_uid)
+		return nrm_error_new("it belongs to another user; remove it");
+	if (status.st_size > LARGEST_MAP)
+		return nrm_error_new("it is larger than 1 GiB; record a shorter run");
+	*ret = g_malloc(status.st_size + 1);
+	size = read(fd, *ret, status.st_size);
+	(*ret)[MAX(size, 0)] = 0;
+	return size < 0 ? nrm_error_os(errno, "cannot read it") : NULL;
+}
+
+/* Leaves *ret alone when there is no map, as for most programs. */
+static struct nrm_error *read_map(const struct jit_map *map, char **ret)
 {
 	g_autofree char *path = g_strconcat(map->folder < 0 ? "/tmp/" : "", map->name, NULL);
 	int fd = openat(map->folder, path,
 			O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
-	struct stat status;
-	char *text = NULL;
+	struct nrm_error *error;
 
+	if (fd < 0 && errno == ELOOP)
+		return nrm_error_new("it is a symbolic link; write the file itself there");
 	if (fd < 0)
-		return NULL;
-	if (!fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_size <= LARGEST_MAP &&
-	    (status.st_uid == map->owner || status.st_uid == geteuid() || !status.st_uid)) {
-		ssize_t size;
-
-		text = g_malloc(status.st_size + 1);
-		size = read(fd, text, status.st_size);
-		text[MAX(size, 0)] = 0;
-	}
+		return errno == ENOENT ? NULL : nrm_error_os(errno, "cannot open it");
+	error = read_open_map(map, fd, ret);
 	close(fd);
-	return text;
+	return error;
 }
 
 /* Stores the part of an entry around the address that no stored symbol holds. */
@@ -144,11 +157,19 @@ static void store_part(struct jit_map *map, struct nrm_writer *writer, uint32_t 
 	g_tree_insert(map->stored, GSIZE_TO_POINTER(end), GSIZE_TO_POINTER(start));
 }
 
-void jit_map_store(struct jit_map *map, struct nrm_writer *writer, uint32_t module)
+static struct nrm_error *store_wanted(struct jit_map *map, struct nrm_writer *writer,
+				      uint32_t module)
 {
-	g_autofree char *text = g_tree_nnodes(map->wanted) ? read_map(map) : NULL;
-	g_autoptr(GArray) entries = text ? jit_map_parse(text) : symbols_new();
+	g_autoptr(GArray) entries = NULL;
+	g_autofree char *text = NULL;
 
+	NRM_TRY(read_map(map, &text));
+	if (!text || !*text)
+		return NULL;
+	entries = jit_map_parse(text);
+	if (!entries->len)
+		return nrm_error_new(
+			"no line reads START SIZE NAME; write those in hex, and in UTF-8, not UTF-16");
 	/* Where an address was used twice, the later line wins. */
 	for (size_t i = entries->len; i--;) {
 		const struct symbol *entry = symbols_get(entries, i);
@@ -163,4 +184,17 @@ void jit_map_store(struct jit_map *map, struct nrm_writer *writer, uint32_t modu
 			g_tree_remove(map->wanted, GSIZE_TO_POINTER(address));
 		}
 	}
+	return NULL;
+}
+
+char *jit_map_store(struct jit_map *map, struct nrm_writer *writer, uint32_t module)
+{
+	struct nrm_error *error =
+		g_tree_nnodes(map->wanted) ? store_wanted(map, writer, module) : NULL;
+	char *notice = error ? g_strdup_printf("generated code has no names from /tmp/%s: %s",
+					       map->name, nrm_error_message(error))
+			     : NULL;
+
+	nrm_error_free(error);
+	return notice;
 }

@@ -17,8 +17,11 @@ void jit_map_free(struct jit_map *map); /* Accepts NULL. */
 void jit_map_end(struct jit_map *map);
 /* Notes that code ran there. Its name may not have been written yet. */
 void jit_map_want(struct jit_map *map, uint64_t address);
-/* Stores the names of the code that ran, as far as the file has them. */
-void jit_map_store(struct jit_map *map, struct nrm_writer *writer, uint32_t module);
+/*
+ * Stores the names of the code that ran, as far as the file has them. Returns NULL, or why the file
+ * is of no use; free that with g_free().
+ */
+char *jit_map_store(struct jit_map *map, struct nrm_writer *writer, uint32_t module);
 /* The symbols of the well-formed lines, in order. They point into `text`, which is overwritten. */
 GArray *jit_map_parse(char *text);
 

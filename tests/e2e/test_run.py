@@ -347,3 +347,22 @@ def test_demo():
     done = subprocess.run([ROOT / "examples/demo.sh"], capture_output=True, text=True, check=True)
     assert "search+0x0" in done.stdout and "the median is 50" in done.stdout
     assert " compare:" in done.stdout and "not traced" not in done.stderr
+
+
+@pytest.mark.parametrize("making, words", [
+    ("echo 1000 10 name | iconv -t UTF-16 >$map", "not UTF-16"),
+    ("echo name 1000 10 >$map", "START SIZE NAME"),
+    ("mkfifo $map", "not a plain file"),
+    ("ln -s /etc/passwd $map", "symbolic link"),
+    ("truncate -s 2G $map", "larger than 1 GiB"),
+    pytest.param("touch $map; chown nobody $map", "another user",
+                 marks=pytest.mark.skipif(os.geteuid(), reason="only root gives files away")),
+    ("touch $map", None), ("true", None)])
+def test_a_jit_map_of_no_use_is_explained(making, words):
+    script = f"map=/tmp/perf-$$.map; echo $map; rm -f $map; {making}; exec $0 reprotect"
+    done = run("swtrace", "run", "--function", "main", "--", "sh", "-c", script, build("jit"))
+    path = Path(done.stdout.split()[0])
+    path.unlink(missing_ok=True)
+    for text in done.stderr, run("post", "-stats").stdout:
+        assert (f"no names from {path}: " in text and words in text) if words else (
+            "no names" not in text)

@@ -28,10 +28,11 @@ enum nrm_chunk_kind {
 	NRM_CHUNK_END = 4,
 };
 
-/* Of an events chunk. The other kinds have only the first. */
+/* Of an events chunk. A definitions chunk has two, and the other kinds only the first. */
 enum nrm_section {
 	NRM_SECTION_MAIN,
 	NRM_SECTION_FLOW,
+	NRM_SECTION_NAMES = NRM_SECTION_FLOW, /* Of definitions. */
 	NRM_SECTION_MISSES,
 	NRM_SECTION_SIZES,
 	NRM_SECTION_DELTAS,

@@ -39,8 +39,9 @@ uint64_t nrm_now(void);
 /* Definitions. Each ignores the `id` field, copies what it is given and returns the new id. */
 uint32_t nrm_define_module(struct nrm_writer *writer, const struct nrm_module *module);
 uint32_t nrm_define_mapping(struct nrm_writer *writer, const struct nrm_mapping *mapping);
-uint32_t nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *symbol);
 uint32_t nrm_define_frame(struct nrm_writer *writer, const struct nrm_frame *frame);
+/* Symbols are stored in batches, by address, so their ids are not known here. */
+void nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *symbol);
 void nrm_define_property(struct nrm_writer *writer, const char *key, const char *value);
 
 /*

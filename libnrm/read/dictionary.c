@@ -153,14 +153,20 @@ static bool load_mapping(struct nrm_dictionary *dictionary, struct nrm_cursor *i
 	return mapping.module && ADD(dictionary, in, NRM_DEFINE_MAPPING, mapping);
 }
 
-static bool load_symbol(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static bool load_symbols(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 {
-	struct nrm_symbol symbol = { .module = take_id(dictionary, in, NRM_DEFINE_MODULE) };
+	struct nrm_symbol symbol = { 0 };
 
-	symbol.start = take_u64(in);
-	symbol.size = take_u64(in);
-	symbol.name = take_text(dictionary, in);
-	return symbol.module && ADD(dictionary, in, NRM_DEFINE_SYMBOL, symbol);
+	for (uint64_t left = take_u64(in); left; left--) {
+		symbol.module = take_id(dictionary, in, NRM_DEFINE_MODULE);
+		symbol.start += take_u64(in);
+		symbol.size = take_u64(in);
+		symbol.name = take_text(dictionary, &dictionary->names);
+		if (!symbol.module || dictionary->names.failed ||
+		    !ADD(dictionary, in, NRM_DEFINE_SYMBOL, symbol))
+			return false;
+	}
+	return !in->failed;
 }
 
 static bool load_frame(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
@@ -174,7 +180,7 @@ static bool load_frame(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 	return ADD(dictionary, in, NRM_DEFINE_FRAME, frame);
 }
 
-static bool load_records(struct nrm_dictionary *dictionary, const struct nrm_bytes *section)
+static bool load_records(struct nrm_dictionary *dictionary, const struct nrm_bytes *sections)
 {
 	static bool (*const loaders[])(struct nrm_dictionary *, struct nrm_cursor *) = {
 		[NRM_DEFINE_INFO] = load_info,
@@ -183,13 +189,16 @@ static bool load_records(struct nrm_dictionary *dictionary, const struct nrm_byt
 		[NRM_DEFINE_TASK_NAMES] = load_task_names,
 		[NRM_DEFINE_MODULE] = load_module,
 		[NRM_DEFINE_MAPPING] = load_mapping,
-		[NRM_DEFINE_SYMBOL] = load_symbol,
+		[NRM_DEFINE_SYMBOL] = load_symbols,
 		[NRM_DEFINE_FRAME] = load_frame,
 		[NRM_DEFINE_BLOCK] = nrm_blocks_load,
 		[NRM_DEFINE_BLOCK_PART] = nrm_blocks_load_part,
 	};
-	struct nrm_cursor in = nrm_cursor_over(section->data, section->size);
+	const struct nrm_bytes *records = &sections[NRM_SECTION_MAIN];
+	const struct nrm_bytes *names = &sections[NRM_SECTION_NAMES];
+	struct nrm_cursor in = nrm_cursor_over(records->data, records->size);
 
+	dictionary->names = nrm_cursor_over(names->data, names->size);
 	while (nrm_cursor_more(&in) && !dictionary->out_of_memory) {
 		uint64_t kind = take_u64(&in), size = take_u64(&in);
 		const uint8_t *data = nrm_cursor_take(&in, size);
@@ -223,7 +232,7 @@ static void load_chunks(struct nrm_dictionary *dictionary, struct nrm_source *so
 		if (!nrm_source_judge(source, &chunks[i], state) || chunks[i].sequence < sequence)
 			continue;
 		if (chunks[i].sequence != sequence++ ||
-		    !load_records(dictionary, &unpacker.sections[NRM_SECTION_MAIN])) {
+		    !load_records(dictionary, unpacker.sections)) {
 			nrm_source_damaged(source, chunks[i].offset,
 					   "definitions are missing or past a limit");
 			break;

@@ -4,11 +4,30 @@
 
 #define DEFINITIONS_CHUNK_BYTES (1U << 20)
 
+/* Moves the composed record to the pending chunk. */
+static void append_record(struct nrm_writer *writer, enum nrm_definition_kind kind)
+{
+	struct nrm_bytes *record = &writer->definitions.record;
+	struct nrm_bytes *pending = &writer->definitions.pending[NRM_SECTION_MAIN];
+
+	nrm_bytes_number(pending, kind);
+	nrm_bytes_number(pending, record->size);
+	nrm_bytes_append(pending, record->data, record->size);
+	record->size = 0;
+	if (record->failed || pending->failed)
+		nrm_sink_fail(writer->sink, nrm_error_no_memory());
+}
+
 static void flush_locked(struct nrm_writer *writer)
 {
 	struct nrm_definitions *all = &writer->definitions;
 	struct nrm_chunk chunk = { .kind = NRM_CHUNK_DEFINITIONS, .sequence = all->sequence };
 
+	if (all->symbols.entries.size) {
+		nrm_symbol_batch_store(&all->symbols, &all->record,
+				       &all->pending[NRM_SECTION_NAMES]);
+		append_record(writer, NRM_DEFINE_SYMBOL);
+	}
 	if (!all->pending[NRM_SECTION_MAIN].size)
 		return;
 	all->sequence++;
@@ -26,24 +45,24 @@ void nrm_definitions_free(struct nrm_definitions *definitions)
 {
 	nrm_sections_free(definitions->pending);
 	nrm_bytes_free(&definitions->record);
+	nrm_symbol_batch_free(&definitions->symbols);
 	nrm_intern_free(&definitions->steps);
 	nrm_intern_free(&definitions->parts);
 }
 
-/* Moves the composed record to the pending chunk. */
+static void flush_if_full(struct nrm_writer *writer)
+{
+	const struct nrm_definitions *all = &writer->definitions;
+
+	if (all->pending[NRM_SECTION_MAIN].size + nrm_symbol_batch_bytes(&all->symbols) >=
+	    DEFINITIONS_CHUNK_BYTES)
+		flush_locked(writer);
+}
+
 static void commit(struct nrm_writer *writer, enum nrm_definition_kind kind)
 {
-	struct nrm_bytes *record = &writer->definitions.record;
-	struct nrm_bytes *pending = &writer->definitions.pending[NRM_SECTION_MAIN];
-
-	nrm_bytes_number(pending, kind);
-	nrm_bytes_number(pending, record->size);
-	nrm_bytes_append(pending, record->data, record->size);
-	record->size = 0;
-	if (record->failed || pending->failed)
-		nrm_sink_fail(writer->sink, nrm_error_no_memory());
-	if (pending->size >= DEFINITIONS_CHUNK_BYTES)
-		flush_locked(writer);
+	append_record(writer, kind);
+	flush_if_full(writer);
 }
 
 #define NUMBERS(...) \
@@ -59,7 +78,7 @@ static void put_numbers(struct nrm_bytes *out, const uint64_t *numbers, size_t c
 		nrm_bytes_number(out, numbers[i]);
 }
 
-/* Every definition but a block is some numbers, then some texts. Returns its id. */
+/* Most definitions are some numbers, then some texts. Returns its id. */
 static uint32_t define_locked(struct nrm_writer *writer, enum nrm_definition_kind kind,
 			      const uint64_t *numbers, size_t number_count,
 			      const char *const *texts, size_t text_count)
@@ -131,10 +150,13 @@ uint32_t nrm_define_mapping(struct nrm_writer *writer, const struct nrm_mapping 
 		      NONE);
 }
 
-uint32_t nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *symbol)
+void nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *symbol)
 {
-	return define(writer, NRM_DEFINE_SYMBOL,
-		      NUMBERS(symbol->module, symbol->start, symbol->size), TEXTS(symbol->name));
+	NRM_LOCKED(&writer->definitions.lock);
+
+	if (!nrm_symbol_batch_add(&writer->definitions.symbols, symbol))
+		nrm_sink_fail(writer->sink, nrm_error_no_memory());
+	flush_if_full(writer);
 }
 
 uint32_t nrm_define_frame(struct nrm_writer *writer, const struct nrm_frame *frame)

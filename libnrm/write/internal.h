@@ -9,11 +9,13 @@
 #include "libnrm/intern.h"
 #include "libnrm/threads.h"
 #include "libnrm/write/sink.h"
+#include "libnrm/write/symbols.h"
 
 struct nrm_definitions {
 	pthread_mutex_t lock;
 	struct nrm_bytes pending[NRM_SECTION_COUNT];
 	struct nrm_bytes record; /* The definition being composed. */
+	struct nrm_symbol_batch symbols;
 	uint32_t sequence;
 	uint32_t last_ids[NRM_DEFINE_BLOCK + 1];
 	struct nrm_intern steps;

@@ -14,7 +14,7 @@ struct copy {
 	uint64_t skipped;
 };
 
-/* Defined in the same order, they keep their ids. */
+/* Defined in the same order, modules and mappings keep their ids. */
 static void copy_definitions(const struct nrm_reader *reader, struct nrm_writer *writer)
 {
 	const char *notices = nrm_reader_property(reader, "notices");

@@ -66,7 +66,8 @@ class File:
         self.define(section(
             record(1, 1, capabilities, 1, 0, 1, 1, texts=["test"] * 4) + record(3, 7, 7) +
             record(5, 0, texts=["/program", ""]) + record(6, 1, 0, 16, 0, 0) +
-            record(9, 1, 0, 0, 0, 0, 1, 0, 1, 0, 0x50) + record(7, 1, 0, 16, texts=[name])))
+            record(9, 1, 0, 0, 0, 0, 1, 0, 1, 0, 0x50) + record(7, 1, 1, 0, 16)) +
+            section(name.encode() + b"\0"))
 
     def add(self, kind, payload, **fields):
         head = header(kind, payload, **fields)
@@ -147,8 +148,14 @@ def test_length_of_a_name():
     assert totals["instructions"] == 1
 
 
+def test_more_symbols_than_names_are_damage():
+    file = File().define(section(record(7, 2**60, *[1, 0, 16] * 9)) + section(b"one\0"))
+    assert "definitions are missing" in file.execute(1).post("-stats", status=3).stderr
+
+
 def test_names_that_fit_in_no_memory_are_refused():
-    file, names = File(), section(record(7, 1, 0, 16, texts=["n" * MOST_TEXT]) * 500)
+    file = File()
+    names = section(record(7, 500, *[1, 0, 16] * 500)) + section((b"n" * MOST_TEXT + b"\0") * 500)
     for _ in range(1000):
         file.define(names)
     message = file.post("-stats", status=2).stderr

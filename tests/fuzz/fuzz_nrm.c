@@ -50,7 +50,7 @@ static void summarise_events(struct nrm_chunk *chunk, const struct nrm_bytes *ev
 
 static void mutate_chunk(GRand *random, struct nrm_chunk *chunk, struct nrm_bytes *sections)
 {
-	bool any = chunk->kind == NRM_CHUNK_EVENTS && g_rand_boolean(random);
+	bool any = chunk->kind != NRM_CHUNK_INDEX && g_rand_boolean(random);
 	struct nrm_bytes *section =
 		&sections[any ? g_rand_int_range(random, 0, NRM_SECTION_COUNT) : 0];
 

@@ -125,8 +125,9 @@ START_TEST(definitions_events_and_steps_survive_a_snapshot)
 	struct nrm_step step = { 0x1020, (const uint8_t *)"\xf3\xa4", 2, mapping, 3, 0, 2, copied };
 	struct nrm_stream *stream = nrm_stream_open(writer, 5, 6);
 
-	nrm_define_symbol(writer, &(struct nrm_symbol){ 0, module, 0x10, 0x20, "outer" });
+	nrm_define_symbol(writer, &(struct nrm_symbol){ 0, module, 0x14, 4, "replaced" });
 	nrm_define_symbol(writer, &(struct nrm_symbol){ 0, module, 0x14, 4, "inner" });
+	nrm_define_symbol(writer, &(struct nrm_symbol){ 0, module, 0x10, 0x20, "outer" });
 	nrm_define_property(writer, "key", "old");
 	nrm_define_property(writer, "key", "new");
 	nrm_stream_name(stream, "process", "thread");

@@ -5,8 +5,9 @@ import shlex
 import time
 from collections import namedtuple
 from pathlib import Path
+from statistics import median
 
-from harness import POST, SWTRACE, run
+from harness import POST, SWTRACE, run, subject
 from measure import cost, report
 from profiling import Profile
 
@@ -84,7 +85,21 @@ def compare(name, command):
     report(f"{name}: the same, swtrace / perf", ours / theirs, "x", at_most=0.2)
 
 
+def interruptions(kibibytes):
+    """Unlike a program's run time, this does not move with the speed of a shared machine."""
+    command = [subject("profile/interruptions.c"), kibibytes]
+    rounds = [{tool: float(run(*recorder, *command).stdout) for tool, recorder in RECORDERS.items()}
+              for _ in range(3 * ROUNDS)]
+    ours, theirs = (100 * median(each[tool] - each["alone"] for each in rounds)
+                    for tool in ("swtrace", "perf"))
+    name = f"a loop under {kibibytes} KiB of stack"
+    report(f"{name}: time taken by perf record", theirs, "%")
+    report(f"{name}: time taken by swtrace", ours, "%", at_most=min(3, theirs))
+
+
 def main():
     Path("words.cc").write_text(CXX_SOURCE)
     for name, command in PROGRAMS.items():
         compare(name, command)
+    for kibibytes in 4, 32:
+        interruptions(kibibytes)

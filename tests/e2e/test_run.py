@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """`swtrace run`: what it passes on, what it refuses, and what it keeps when things go wrong."""
+import itertools
 import os
 import pty
 import signal
@@ -12,7 +13,7 @@ import pytest
 from collecting import (await_instructions, calls_program, endless, info, kill_collector, refusal,
                         run_confined, started)
 from hard_programs import build
-from harness import BUILD, ROOT, run, stats, wait_for
+from harness import BUILD, ROOT, run, stats, subject, wait_for
 from tracing import ENGINES, Trace, bare_environment
 
 SHORT = ("swtrace", "run", "--count", "100")
@@ -306,6 +307,20 @@ def test_collector_saves_the_trace_of_a_killed_swtrace():
         wait_for(lambda: not leftovers(), "the collector's end")
     saved = stats("swtrace.nrm2")
     assert saved["complete"] and saved["instructions"] > 1000
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("mode", ["busy", "paced"])
+def test_collector_may_be_killed_at_each_step_from_attach_to_detach(mode):
+    preload = str(subject("cache/fatal_ptrace.c", "-shared", "-fPIC"))
+    for call in itertools.count(1):
+        with endless(mode) as target:
+            done = run("swtrace", "run", "--engine", "fast", "--count", 10, "--pid", target.pid,
+                       env=bare_environment(LD_PRELOAD=preload, FATAL_CALL=str(call)), status=None)
+        if done.returncode == 0:
+            break
+        assert "the collector died" in done.stderr
+    assert call > 50
 
 
 @pytest.mark.parametrize("mode", ["busy", "paced", "threads", "restless"])

@@ -10,6 +10,7 @@
 
 #define ARCH_MAX_HARDWARE_BREAKPOINTS 4
 #define ARCH_MAX_REGISTER_EVENTS 40
+#define ARCH_RETURNING_CALL_BYTES 144
 
 struct arch_description {
 	uint32_t id; /* enum nrm_arch_id */
@@ -58,6 +59,12 @@ void cpu_set_call_error(struct cpu *cpu, int code);
 void cpu_set_call_argument(struct cpu *cpu, unsigned int index, uint64_t value);
 /* Makes the system call instruction at cpu->pc do `call`; forgets a pending restart. */
 void cpu_prepare_call(struct cpu *cpu, const struct system_call *call);
+/*
+ * Writes code for any address that makes a system call, and then goes on with the registers of
+ * `resume` and that signal mask. False where the architecture has no such code.
+ */
+bool arch_returning_call(const struct cpu *resume, uint64_t mask,
+			 uint8_t out[ARCH_RETURNING_CALL_BYTES]);
 
 enum insn_kind {
 	INSN_UNKNOWN,

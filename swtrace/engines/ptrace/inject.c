@@ -12,6 +12,8 @@
 #define SEARCH_BYTES (64 << 10)
 #define MAX_DATA 64
 
+static const uint8_t blank[ARCH_RETURNING_CALL_BYTES];
+
 static uint64_t search_region(const struct space *space, uint64_t inside)
 {
 	g_autofree uint8_t *code = g_malloc(SEARCH_BYTES);
@@ -42,6 +44,45 @@ static uint64_t find_instruction(struct thread *thread)
 	return space->syscall_address;
 }
 
+/* Unused bytes at the end of the vdso, after the section headers that end its file; or 0. */
+static uint64_t find_spare_code(const struct thread *thread)
+{
+	uint64_t vdso = proc_auxiliary_value(thread->tid, AT_SYSINFO_EHDR), used, spare;
+	uint8_t found[sizeof(blank)];
+	struct image_region region;
+	Elf64_Ehdr header;
+
+	if (!space_region(thread->space, vdso, &region) || strcmp(region.path, "[vdso]") != 0 ||
+	    !(region.protection & PROT_EXEC) ||
+	    !space_read(thread->space, vdso, &header, sizeof(header)) || !header.e_shoff)
+		return 0;
+	used = header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize;
+	spare = region.end - sizeof(found);
+	/* A thread may yet be in the code that a killed collector left. */
+	if (used > spare - vdso || !space_read(thread->space, spare, found, sizeof(found)) ||
+	    memcmp(found, blank, sizeof(found)) != 0)
+		return 0;
+	return spare;
+}
+
+/* With it a thread puts itself back if the collector is killed. Returns its address, or 0.
+ */
+static uint64_t plant_returning_call(const struct thread *thread, uint64_t mask)
+{
+	uint8_t code[ARCH_RETURNING_CALL_BYTES];
+	struct cpu resume = thread->cpu;
+	struct system_call interrupted;
+	uint64_t address;
+
+	if (call_will_restart(thread)) {
+		cpu_system_call(&resume, &interrupted);
+		cpu_prepare_call(&resume, &interrupted);
+		resume.pc -= host_arch.syscall_length;
+	}
+	address = arch_returning_call(&resume, mask, code) ? find_spare_code(thread) : 0;
+	return address && space_write(thread->space, address, code, sizeof(code)) ? address : 0;
+}
+
 /* False if the thread is ending, which is left for the main loop to see. */
 static bool run_through_call(struct thread *thread, bool *stop_missed)
 {
@@ -68,36 +109,48 @@ static bool run_through_call(struct thread *thread, bool *stop_missed)
 	return true;
 }
 
-int64_t inject_call(struct thread *thread, const struct system_call *call)
+/* The registers change first and are put back last, so that the planted code covers the mask. */
+static int64_t call_at(struct thread *thread, const struct system_call *call, uint64_t address,
+		       uint64_t mask)
 {
-	uint64_t mask, all = UINT64_MAX;
 	struct cpu cpu = thread->cpu;
+	uint64_t all = UINT64_MAX;
 	bool stop_missed = false;
 	int64_t result = -ESRCH;
-	uint64_t address;
 
-	if (thread->ending)
-		return -ESRCH;
-	if (thread->process->own_seccomp || thread->dispatches_calls)
-		return -EPERM; /* Its filter might kill it for the call. */
-	address = cpu.pc = find_instruction(thread);
-	if (!address || !cpu_is_native(&cpu))
-		return -ENOEXEC;
-	if (ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof(mask), &mask) < 0)
-		return -ESRCH;
-	ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(all), &all);
+	cpu.pc = address;
 	cpu_prepare_call(&cpu, call);
 	cpu_write(thread->tid, &cpu);
+	ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(all), &all);
 	if (!run_through_call(thread, &stop_missed)) {
 		thread->ending = true;
 		return -ESRCH;
 	}
 	if (cpu_read(thread->tid, &cpu))
 		result = cpu.pc == address ? -EFAULT : cpu_call_result(&cpu);
-	cpu_write(thread->tid, &thread->cpu);
 	ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), &mask);
+	cpu_write(thread->tid, &thread->cpu);
 	if (stop_missed)
 		thread_interrupt(thread);
+	return result;
+}
+
+int64_t inject_call(struct thread *thread, const struct system_call *call)
+{
+	uint64_t mask, planted, address;
+	int64_t result;
+
+	if (thread->ending || ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof(mask), &mask) < 0)
+		return -ESRCH;
+	if (thread->process->own_seccomp || thread->dispatches_calls)
+		return -EPERM; /* Its filter might kill it for the call. */
+	if (!cpu_is_native(&thread->cpu))
+		return -ENOEXEC;
+	planted = plant_returning_call(thread, mask);
+	address = planted ?: find_instruction(thread);
+	result = address ? call_at(thread, call, address, mask) : -ENOEXEC;
+	if (planted)
+		space_write(thread->space, planted, blank, sizeof(blank));
 	return result;
 }
 

@@ -34,6 +34,7 @@ static void conclude(void)
 	char status[PAGE] = "";
 
 	REQUIRE(read(open("/proc/self/status", O_RDONLY), status, sizeof(status) - 1) > 0);
+	REQUIRE(strstr(status, "SigBlk:\t0000000000000000\n"));
 	puts(strstr(status, "TracerPid:\t0\n") ? "untraced" : "traced");
 }
 

@@ -123,6 +123,16 @@ void cpu_prepare_call(struct cpu *cpu, const struct system_call *call)
 		cpu_set_call_argument(cpu, i, call->args[i]);
 }
 
+/* Only the code cache makes calls often enough to need it. */
+bool arch_returning_call(const struct cpu *resume, uint64_t mask,
+			 uint8_t out[ARCH_RETURNING_CALL_BYTES])
+{
+	(void)resume;
+	(void)mask;
+	(void)out;
+	return false;
+}
+
 enum trap_kind arch_trap_kind(const siginfo_t *info)
 {
 	if (info->si_code == TRAP_TRACE)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Registers, system calls and breakpoints of an x86-64 thread. */
+#include <string.h>
 #include <sys/ptrace.h>
 #include <unistd.h>
 
@@ -123,6 +124,36 @@ void cpu_prepare_call(struct cpu *cpu, const struct system_call *call)
 	CPU_FIELD(cpu, eflags) &= ~X86_TRAP_FLAG;
 	for (unsigned int i = 0; i < 6; i++)
 		cpu_set_call_argument(cpu, i, call->args[i]);
+}
+
+static uint8_t *put_load(uint8_t *at, enum x86_reg reg, uint64_t value)
+{
+	*at++ = reg >= X86_R8 ? 0x49 : 0x48; /* movabs */
+	*at++ = 0xb8 + reg % 8;
+	return mempcpy(at, &value, sizeof(value));
+}
+
+/* No instruction of it changes a flag or touches the stack. */
+bool arch_returning_call(const struct cpu *resume, uint64_t mask,
+			 uint8_t out[ARCH_RETURNING_CALL_BYTES])
+{
+	static const uint8_t calls[] = "\x0f\x05" /* syscall */
+				       "\x48\x8d\x35\x7f\0\0\0" /* lea mask(%rip), %rsi */
+				       "\xb8\x0e\0\0\0" /* mov $SYS_rt_sigprocmask, %eax */
+				       "\xbf\x02\0\0\0" /* mov $SIG_SETMASK, %edi */
+				       "\xba\0\0\0\0" /* mov $0, %edx */
+				       "\x41\xba\x08\0\0\0" /* mov $8, %r10d */
+				       "\x0f\x05";
+	static const uint8_t jump[] = { 0xff, 0x25, 0, 0, 0, 0 }; /* To the word that follows. */
+	static const enum x86_reg clobbered[] = { X86_RAX, X86_RCX, X86_RDX, X86_RSI, X86_RDI,
+						  X86_R8,  X86_R9,  X86_R10, X86_R11 };
+	const uint64_t data[] = { resume->pc, mask };
+	uint8_t *at = mempcpy(out, calls, sizeof(calls) - 1);
+
+	for (size_t i = 0; i < sizeof(clobbered) / sizeof(*clobbered); i++)
+		at = put_load(at, clobbered[i], cpu_get(resume, clobbered[i]));
+	memcpy(mempcpy(at, jump, sizeof(jump)), data, sizeof(data));
+	return true;
 }
 
 enum trap_kind arch_trap_kind(const siginfo_t *info)

@@ -47,6 +47,7 @@ def base(tmp_path_factory):
                   "Origin: Debian", "Identifier: Packages").stdout.splitlines()
     release, mirror = min(line.split() for line in sources)
     folder = tmp_path_factory.mktemp("base")
+    folder.chmod(0o755)  # It becomes /, which ordinary users must be able to enter.
     run("debootstrap", "--variant=minbase", release, folder, mirror, timeout=None)
     for setting in filter(os.path.exists, SETTINGS):
         run("cp", "-RL", "--parents", setting, folder)

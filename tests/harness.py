@@ -9,6 +9,8 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("PITRACE_BUILD", ROOT / "build"))
 BIN = BUILD / "bin"
@@ -51,6 +53,13 @@ def subject(name, *flags, compiler=None):
         if not program.exists():
             run(*words, "-o", program)
     return program
+
+
+def peer(variable):
+    """The public reader that an environment variable names; without it the test is skipped."""
+    if not os.environ.get(variable):
+        pytest.skip(f"{variable} does not name that reader")
+    return os.environ[variable]
 
 
 def wait_for(condition, what, timeout=60):

@@ -18,11 +18,18 @@ struct open_slice {
 	uint64_t start;
 };
 
+struct slice {
+	uint32_t function; /* 0 for one that is not shown. */
+	uint64_t start, end;
+};
+
 struct thread {
 	GArray *open; /* struct open_slice, outermost first */
-	uint64_t time; /* At which its last sample ended. */
+	GArray *held; /* struct slice: ended, and waiting for a caller with the same start */
+	uint64_t time; /* At which it started, or its last sample ended. */
 	uint64_t instructions;
 	uint64_t before; /* The instructions of its thread's earlier tasks, up to an exec. */
+	bool named;
 };
 
 /* A thread has a new task after an exec, and its marks may have one of their own. */
@@ -45,13 +52,21 @@ struct export
 	uint64_t least, short_calls;
 };
 
+/* Perfetto truncates to nanoseconds, and would lose one where the quotient was rounded down. */
+static double microseconds(uint64_t nanoseconds)
+{
+	double nearest = (double)nanoseconds / 1e3;
+
+	return (uint64_t)(nearest * 1e3) < nanoseconds ? nearest + 1e-4 : nearest;
+}
+
 /* Takes `extra`, an object with the members that depend on the phase. */
 static void put_event(struct export *export, const struct nrm_task *task, const char *phase,
 		      const char *name, uint64_t nanoseconds, json_t *extra)
 {
 	json_auto_t *event =
 		json_pack("{s:s,s:o,s:i,s:i,s:f}", "ph", phase, "name", json_text(name), "pid",
-			  task->pid, "tid", task->tid, "ts", (double)nanoseconds / 1e3);
+			  task->pid, "tid", task->tid, "ts", microseconds(nanoseconds));
 
 	json_object_update_new(event, extra);
 	g_autofree char *line = json_dumps(event, JSON_COMPACT | JSON_REAL_PRECISION(15));
@@ -60,13 +75,15 @@ static void put_event(struct export *export, const struct nrm_task *task, const 
 	export->started = true;
 }
 
-static void put_slice(struct export *export, const struct nrm_task *task, uint32_t function,
-		      uint64_t start, uint64_t end)
+static void put_slice(struct export *export, const struct nrm_task *task, const struct slice *slice)
 {
-	const struct function *named = replay_function(export->profile->replay, function);
+	if (!slice->function)
+		return;
+	const struct function *named = replay_function(export->profile->replay, slice->function);
+	uint64_t before = TABLE_AT(export->threads, struct thread, task->id)->before;
 
-	put_event(export, task, "X", named->bare_name, start,
-		  json_pack("{s:f,s:o}", "dur", (double)(end - start) / 1e3, "cat",
+	put_event(export, task, "X", named->bare_name, before + slice->start,
+		  json_pack("{s:f,s:o}", "dur", microseconds(slice->end - slice->start), "cat",
 			    json_text(named->module_name)));
 }
 
@@ -94,22 +111,62 @@ static struct thread *thread_of(struct export *export, const struct nrm_task *ta
 
 	if (!thread->open) {
 		thread->open = TABLE_NEW(struct open_slice);
-		put_names(export, task);
+		thread->held = TABLE_NEW(struct slice);
 	}
 	return thread;
 }
 
-static void close_slices(struct export *export, const struct nrm_task *task, unsigned int kept)
+static struct thread *shown_thread(struct export *export, const struct nrm_task *task)
 {
 	struct thread *thread = thread_of(export, task);
 
-	for (unsigned int i = kept; i < thread->open->len; i++) {
-		const struct open_slice *slice = &g_array_index(thread->open, struct open_slice, i);
+	if (!thread->named)
+		put_names(export, task);
+	thread->named = true;
+	return thread;
+}
 
-		put_slice(export, task, tree_node(&export->profile->tree, slice->node)->function,
-			  slice->start, thread->time);
+static void open_slice(struct thread *thread, uint32_t node, uint64_t start)
+{
+	g_array_append_vals(thread->open, &(struct open_slice){ node, start }, 1);
+}
+
+static const struct open_slice *innermost(const struct thread *thread)
+{
+	const GArray *open = thread->open;
+
+	return open->len ? &g_array_index(open, struct open_slice, open->len - 1) : NULL;
+}
+
+/* Perfetto nests slices that start together in the file's order, so callers must come first. */
+static void close_slice(struct export *export, const struct nrm_task *task, uint32_t function,
+			uint64_t end)
+{
+	struct thread *thread = thread_of(export, task);
+	uint64_t start = innermost(thread)->start;
+	GArray *held = thread->held;
+
+	g_array_set_size(thread->open, thread->open->len - 1);
+	g_array_append_vals(held, &(struct slice){ function, start, end }, 1);
+	if (innermost(thread) && innermost(thread)->start == start)
+		return;
+	for (; held->len; g_array_set_size(held, held->len - 1)) {
+		const struct slice *slice = &g_array_index(held, struct slice, held->len - 1);
+
+		if (slice->start != start)
+			break;
+		put_slice(export, task, slice);
 	}
-	g_array_set_size(thread->open, kept);
+}
+
+static void close_slices(struct export *export, const struct nrm_task *task, unsigned int kept)
+{
+	const struct thread *thread = thread_of(export, task);
+
+	while (thread->open->len > kept)
+		close_slice(export, task,
+			    tree_node(&export->profile->tree, innermost(thread)->node)->function,
+			    thread->time);
 }
 
 /* Neighbouring samples that share a caller extend its slice. */
@@ -122,9 +179,12 @@ static void add_sample(void *context, const struct nrm_event *event, uint32_t no
 	unsigned int depth = 0, shared = 0;
 
 	put_annotation(export, event, end);
+	if (event->kind == NRM_EVENT_TASK && event->change.what == NRM_TASK_START &&
+	    event->time > profile->replay->info->start_time)
+		thread_of(export, event->task)->time = end;
 	if (event->kind != NRM_EVENT_SAMPLE)
 		return;
-	struct thread *thread = thread_of(export, event->task);
+	struct thread *thread = shown_thread(export, event->task);
 	uint64_t span =
 		profile->unit == PROFILE_NANOSECONDS ? event->sample.weight : end - thread->time;
 
@@ -140,27 +200,27 @@ static void add_sample(void *context, const struct nrm_event *event, uint32_t no
 		shared++;
 	close_slices(export, event->task, shared);
 	for (; shared < depth; shared++)
-		g_array_append_vals(thread->open,
-				    &(struct open_slice){ path[depth - 1 - shared], thread->time },
-				    1);
+		open_slice(thread, path[depth - 1 - shared], thread->time);
 	thread->time = end;
+}
+
+static void enter_call(void *context, const struct call_edge *edge)
+{
+	open_slice(thread_of(context, edge->task), edge->node, edge->entered_at);
 }
 
 static void leave_call(void *context, const struct call_edge *edge)
 {
 	struct export *export = context;
 	uint32_t function = callstack_node(export->stacks, edge->node)->function;
-	const struct thread *thread = TABLE_AT(export->threads, struct thread, edge->task->id);
+	const struct thread *thread = thread_of(export, edge->task);
+	bool shown = function && thread->instructions &&
+		     !filter_charges(export->profile->filter,
+				     replay_function(export->profile->replay, function));
+	bool too_short = edge->task_position - edge->entered_at < export->least;
 
-	if (!function || !thread->instructions ||
-	    filter_charges(export->profile->filter,
-			   replay_function(export->profile->replay, function)))
-		return;
-	if (edge->task_position - edge->entered_at < export->least)
-		export->short_calls++;
-	else
-		put_slice(export, edge->task, function, thread->before + edge->entered_at,
-			  thread->before + edge->task_position);
+	export->short_calls += shown && too_short;
+	close_slice(export, edge->task, shown && !too_short ? function : 0, edge->task_position);
 }
 
 static void count_run(struct thread *thread, struct clock *clock, uint64_t instructions)
@@ -180,7 +240,8 @@ static void feed_calls(void *context, const struct nrm_event *event)
 			TALLY_AT(&export->clocks, struct clock, .tid = event->task->tid);
 
 		if (event->kind == NRM_EVENT_RUN)
-			count_run(thread_of(export, event->task), clock, event->run.instructions);
+			count_run(shown_thread(export, event->task), clock,
+				  event->run.instructions);
 		put_annotation(export, event, clock->instructions);
 	} else if (event->kind == NRM_EVENT_RUN) {
 		return;
@@ -198,8 +259,9 @@ static struct nrm_error *export_calls(struct export *export)
 			"-perfetto cannot focus an instruction trace; record with --function instead");
 	NRM_TRY(replay_rewind(replay));
 	export->least = profile_least(export->profile, DEFAULT_CLIP);
-	export->stacks = callstack_new(
-		replay, &(struct callstack_hooks){ .leave = leave_call, .context = export });
+	export->stacks = callstack_new(replay, &(struct callstack_hooks){ .enter = enter_call,
+									  .leave = leave_call,
+									  .context = export });
 	export->clocks = TALLY_NEW(struct clock, instructions);
 	event_filter_init(&export->filter, filter, replay);
 	struct nrm_error *error = callstack_find_callers(export->stacks);
@@ -229,12 +291,13 @@ static struct nrm_error *print_perfetto(struct report_job *job, struct profile *
 					  : profile_each_event(profile, add_sample, &export);
 
 	for (uint32_t id = 1; id < threads->len; id++) {
-		GArray *open = TABLE_AT(threads, struct thread, id)->open;
+		const struct thread *thread = TABLE_AT(threads, struct thread, id);
 
-		if (!open)
+		if (!thread->open)
 			continue;
 		close_slices(&export, nrm_reader_task(job->replay->reader, id), 0);
-		g_array_unref(open);
+		g_array_unref(thread->open);
+		g_array_unref(thread->held);
 	}
 	output_text(job->out, "\n]}\n");
 	return error;

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import post_traces as traces
-from harness import ROOT, SWTRACE, instructions, listing, run, stats, subject
+from harness import ROOT, SWTRACE, instructions, listing, peer, run, stats, subject
 from post_traces import (Script, champsim_kind, known_program, post, read_champsim, read_qtrace,
                          record)
 from tracing import function_of
@@ -39,12 +39,6 @@ def real(request, tmp_path_factory):
 @pytest.fixture(scope="module", params=["ptrace", "fast"])
 def known(request, tmp_path_factory):
     return record(tmp_path_factory.mktemp("known"), known_program(10), "--engine", request.param)
-
-
-def peer(variable):
-    if not os.environ.get(variable):
-        pytest.skip(f"{variable} does not name that reader")
-    return os.environ[variable]
 
 
 def output(trace, *options):

@@ -6,12 +6,14 @@ import re
 import shutil
 from collections import Counter
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
 from harness import BUILD, POST, ROOT, SWTRACE, instructions, run, subject
 from post_traces import GAP_BUFFER_FULL, GAP_OFF, Script
 
+FLAMEGRAPH = Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
 ODD = 'a:b?"</script>\ufffd'
 # Milliseconds, from tests/subjects/known_profile.c.
 KNOWN = {"main;work": 50, "main;work;memcpy": 20, "main;work;work": 10, "main;read;copy": 5,
@@ -166,6 +168,18 @@ def test_utilization_and_samples(known):
         "1 100.0% 100.0", "0 85.0% 85.0"]
     assert rows(post(known, "-samples", "-state", "io")) == [
         "0.100000 1234 1234 0 io 15000000 204 whole read main"]
+
+
+def test_flamegraph_reads_the_folded_stacks(known):
+    if not FLAMEGRAPH.exists():
+        pytest.skip("flamegraph.pl comes with Debian's libdevel-nytprof-perl, which is missing")
+    drawn = run("perl", FLAMEGRAPH, input=post(known, "-folded"))
+    titles = ElementTree.fromstring(drawn.stdout).iterfind(".//{*}title")
+    assert not drawn.stderr
+    # It writes angle brackets as round ones.
+    assert sorted(title.text.rsplit(",000 samples", 1)[0] for title in titles) == [
+        'a:b?"(/script)\ufffd (10', "all (200", "copy (5", "main (190", "memcpy (20",
+        "operator( (90", "read (20", "work (10", "work (80"]
 
 
 def pprof_table(*words):

@@ -143,17 +143,19 @@ static void close_slice(struct export *export, const struct nrm_task *task, uint
 			uint64_t end)
 {
 	struct thread *thread = thread_of(export, task);
-	uint64_t start = innermost(thread)->start;
+	const struct slice ended = { function, innermost(thread)->start, end };
 	GArray *held = thread->held;
 
 	g_array_set_size(thread->open, thread->open->len - 1);
-	g_array_append_vals(held, &(struct slice){ function, start, end }, 1);
-	if (innermost(thread) && innermost(thread)->start == start)
+	if (innermost(thread) && innermost(thread)->start == ended.start) {
+		g_array_append_vals(held, &ended, 1);
 		return;
+	}
+	put_slice(export, task, &ended);
 	for (; held->len; g_array_set_size(held, held->len - 1)) {
 		const struct slice *slice = &g_array_index(held, struct slice, held->len - 1);
 
-		if (slice->start != start)
+		if (slice->start != ended.start)
 			break;
 		put_slice(export, task, slice);
 	}

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Traces for the tests of post, and readers of its binary outputs."""
 import struct
-from collections import namedtuple
+from collections import Counter, namedtuple
 from pathlib import Path
 
 from harness import BUILD, POST, SWTRACE, run, subject
@@ -18,6 +18,15 @@ ChampSimRecord = namedtuple("ChampSimRecord", "address is_branch taken writes re
 
 def post(trace, *options, **keywords):
     return run(POST, "-r", trace, *options, **keywords)
+
+
+def folded(trace, *options):
+    """Adds up equal stacks: functions of one name in two files have a line each."""
+    weights = Counter()
+    for line in post(trace, "-folded", *options).stdout.splitlines():
+        stack, weight = line.rsplit(" ", 1)
+        weights[stack] += int(weight)
+    return weights
 
 
 def record(folder, program, *options):

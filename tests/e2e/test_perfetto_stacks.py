@@ -6,7 +6,9 @@ from collections import Counter
 import pytest
 
 from harness import POST, ROOT, SWTRACE, peer, run, subject
+from post_traces import folded
 
+TRACE = "swtrace.nrm2"
 EXPORT = "output.perfetto.json"
 
 
@@ -53,20 +55,11 @@ def own_times(reader):
     return {stack: time for stack, time in times.items() if time}
 
 
-def folded():
-    """Functions of one name in two files have a line each."""
-    weights = Counter()
-    for line in run(POST, "-folded").stdout.splitlines():
-        stack, weight = line.rsplit(" ", 1)
-        weights[stack] += int(weight)
-    return dict(weights)
-
-
 @pytest.mark.parametrize("reader", [model_reader, perfetto])
 @pytest.mark.parametrize("window", ["", "--skip 50000", "--count 3000 --every 20000"])
 def test_traces_give_each_stack_its_instructions(reader, window):
     run(SWTRACE, "run", *window.split(), "--", "env", subject("call_counts.c"))
-    assert own_times(reader) == folded()
+    assert own_times(reader) == folded(TRACE)
 
 
 @pytest.mark.parametrize("reader", [model_reader, perfetto])
@@ -74,4 +67,4 @@ def test_traces_give_each_stack_its_instructions(reader, window):
 def test_profiles_keep_their_stacks(reader, sampling):
     script = f"sleep 0.02; exec env {subject('profile/busy.c')} split 100"
     run(SWTRACE, "profile", *sampling.split(), "--", "sh", "-c", script)
-    assert set(own_times(reader)) == set(folded())
+    assert set(own_times(reader)) == set(folded(TRACE))

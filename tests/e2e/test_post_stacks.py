@@ -1,12 +1,10 @@
 # SPDX-License-Identifier: MIT
 """Call stacks of instruction traces, as -folded prints them."""
-from collections import Counter
-
 import pytest
 
 import post_traces as traces
 from harness import instructions, stats, subject
-from post_traces import Script, post, record, system_call_script
+from post_traces import Script, folded, post, record, system_call_script
 
 NAMES = {0x1000: "a", 0x1100: "b", 0x1200: "c", 0x1300: "b.cold", 0x1400: "handler"}
 BUILDS = {
@@ -17,14 +15,6 @@ BUILDS = {
     "inline thunks": ["-static", "-mindirect-branch=thunk-inline", "-mfunction-return=thunk-inline",
                       "-fcf-protection=none"],
 }
-
-
-def folded(trace, *options):
-    weights = Counter()
-    for line in post(trace, "-folded", *options).stdout.splitlines():
-        stack, weight = line.rsplit(" ", 1)
-        weights[stack] += int(weight)
-    return weights
 
 
 def script():

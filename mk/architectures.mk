@@ -2,7 +2,7 @@
 # The qemu engine's plugin, on hosts where it knows how to find the emulated registers.
 QEMU_PLUGIN_FOLDER := swtrace/engines/qemu/standalone
 QEMU_PLUGIN_HOST := $(wildcard $(QEMU_PLUGIN_FOLDER)/arch/$(HOST_ARCH))
-QEMU_PLUGIN_SOURCES := $(call sources,$(QEMU_PLUGIN_FOLDER)) $(wildcard libnrm/arch/*.c)
+QEMU_PLUGIN_SOURCES := $(call sources,$(QEMU_PLUGIN_FOLDER)) $(wildcard libnrm/isa/*.c)
 QEMU_PLUGIN_OBJECTS := $(patsubst %.c,$(BUILD)/obj/plugin/%.o,$(QEMU_PLUGIN_SOURCES))
 ALL += $(if $(QEMU_PLUGIN_HOST),$(BUILD)/lib/pitrace/qemu-plugin.so)
 
@@ -27,6 +27,6 @@ ppc64le:
 	$(GUEST_PYTHON) -m guest.power
 
 # clang-tidy reads ppc64le code with the cross compiler's headers, and the host's for libraries.
-$(foreach file,$(wildcard swtrace/engines/*/arch/powerpc64le/*.c),$(BUILD)/tidy/$(file).ok): \
+$(foreach file,$(wildcard swtrace/*/arch/powerpc64le/*.c swtrace/engines/*/arch/powerpc64le/*.c),$(BUILD)/tidy/$(file).ok): \
 	TIDY_FLAGS += --target=powerpc64le-linux-gnu
 NO_TIDY += tests/subjects/foreign/%

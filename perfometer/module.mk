@@ -2,12 +2,14 @@
 # perf_server, the library for MPI programs, and what the perfometer parts elsewhere need.
 
 WIRE_LIBS := $(call package_libs,libsodium jansson)
+WIRE_OBJECTS := $(call objects,$(wildcard perfometer/wire/*.c))
+AGENT_OBJECTS := $(call objects,$(call sources,perfometer/agent)) $(WIRE_OBJECTS)
 SWTRACE_LIBS += $(WIRE_LIBS)
 
 ALL += $(BUILD)/bin/perf_server
 $(BUILD)/generated/perfometer_page_files.c: \
 	$(wildcard web/*.css web/*.js perfometer/page/*.css perfometer/page/*.js)
-$(BUILD)/bin/perf_server: $(call objects,$(wildcard perfometer/*.c)) \
+$(BUILD)/bin/perf_server: $(call objects,$(wildcard perfometer/server/*.c)) $(WIRE_OBJECTS) \
 		$(BUILD)/obj/generated/perfometer_page_files.o $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(COMMON_ARCHIVES) $(HTTP_LIBS) $(WIRE_LIBS) $(COMMON_LIBS)
@@ -22,12 +24,12 @@ PAPI := $(call links_with,-include papi.h -lpapi)
 endif
 ifneq ($(PAPI),)
 SWTRACE_LIBS += -lpapi
-$(BUILD)/obj/swtrace/monitor/papi_presets.o: PROJECT_CPPFLAGS += -DHAVE_PAPI
+$(BUILD)/obj/perfometer/agent/papi_presets.o: PROJECT_CPPFLAGS += -DHAVE_PAPI
 TIDY_FLAGS += -DHAVE_PAPI
 endif
 
 # So that installing PAPI after a first build takes effect.
-$(BUILD)/obj/swtrace/monitor/papi_presets.o: $(BUILD)/obj/papi-$(PAPI).choice
+$(BUILD)/obj/perfometer/agent/papi_presets.o: $(BUILD)/obj/papi-$(PAPI).choice
 $(BUILD)/obj/papi-$(PAPI).choice: $(if $(wildcard $(BUILD)/obj/papi-$(PAPI).choice),,FORCE)
 	@mkdir -p $(@D) && rm -f $(@D)/papi-*.choice && touch $@
 
@@ -48,5 +50,6 @@ NO_TIDY += perfometer/mpi/% tests/subjects/perfometer_mpi.c
 endif
 
 $(BUILD)/tests/unit/test_perfometer: UNIT_LIBS += $(WIRE_LIBS)
-$(BUILD)/tests/unit/test_perfometer: \
-	$(call objects,perfometer/history.c perfometer/alarm.c swtrace/monitor/event_counter.c)
+$(BUILD)/bin/fuzz_monitor: $(WIRE_OBJECTS)
+$(BUILD)/tests/unit/test_perfometer: $(WIRE_OBJECTS) \
+	$(call objects,perfometer/server/history.c perfometer/server/alarm.c perfometer/agent/event_counter.c)

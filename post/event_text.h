@@ -3,7 +3,7 @@
 #ifndef POST_EVENT_TEXT_H
 #define POST_EVENT_TEXT_H
 
-#include "post/output.h"
+#include "post/io/output.h"
 #include "post/replay.h"
 
 /* Such as "gap skipped count=100", with no line end. */

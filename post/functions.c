@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "post/kernel_symbols.h"
-#include "post/source.h"
-#include "post/text.h"
+#include "post/code/kernel_symbols.h"
+#include "post/code/source.h"
+#include "post/io/text.h"
 
 struct functions {
 	GPtrArray *by_id;

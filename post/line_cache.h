@@ -3,7 +3,7 @@
 #ifndef POST_LINE_CACHE_H
 #define POST_LINE_CACHE_H
 
-#include "post/output.h"
+#include "post/io/output.h"
 #include "post/replay.h"
 
 struct cached_line {

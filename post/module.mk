@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-3.0-or-later
-POST_MAIN := $(BUILD)/obj/post/main.o
+POST_MAIN := $(BUILD)/obj/post/cli/main.o
 POST_OBJECTS := $(filter-out $(POST_MAIN),$(call objects,$(call sources,post)))
 # For unit tests and fuzzers. post itself links every object, since reports register themselves.
 POST_ARCHIVE := $(BUILD)/obj/libpost.a
@@ -21,8 +21,8 @@ $(filter $(BUILD)/tests/unit/test_post_%,$(patsubst %.c,$(BUILD)/%,$(wildcard te
 
 # init_disassemble_info() gained an argument in binutils 2.39.
 STYLED_PROBE := int styled = sizeof(fprintf_styled_ftype);
-$(BUILD)/obj/post/disasm.o: PROJECT_CPPFLAGS += $(shell echo '$(STYLED_PROBE)' | \
-	$(CC) -include post/binutils.h -fsyntax-only -xc - 2>/dev/null || echo -DUNSTYLED_LIBOPCODES)
+$(BUILD)/obj/post/code/disasm.o: PROJECT_CPPFLAGS += $(shell echo '$(STYLED_PROBE)' | \
+	$(CC) -include post/code/binutils.h -fsyntax-only -xc - 2>/dev/null || echo -DUNSTYLED_LIBOPCODES)
 
 POST_TEST_TOOLS := $(BUILD)/tests/make_trace $(BUILD)/tests/source_frames
 TEST_NEEDS += $(POST_TEST_TOOLS)

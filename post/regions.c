@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "post/numbers.h"
-#include "post/text.h"
+#include "post/io/numbers.h"
+#include "post/io/text.h"
 
 /* The stack grows with no event. Linux keeps at least this much free for it. */
 #define STACK_ROOM (128ULL << 20)

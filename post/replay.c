@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-#include "post/disasm.h"
+#include "post/code/disasm.h"
 #include "post/functions.h"
 #include "post/qtrace/import.h"
-#include "post/source.h"
+#include "post/code/source.h"
 
 unsigned int site_hash(const void *key)
 {

@@ -10,7 +10,7 @@
 #include <inttypes.h>
 
 #include "libnrm/error.h"
-#include "post/notice.h"
+#include "post/io/notice.h"
 
 struct replay_settings {
 	int32_t tid; /* 0 for every thread. */

@@ -5,7 +5,7 @@
 
 #include "common/options.h"
 #include "common/registry.h"
-#include "post/output.h"
+#include "post/io/output.h"
 #include "post/replay.h"
 
 enum report_status {

@@ -7,7 +7,7 @@ SWTRACE_OBJECTS := $(call objects,$(SWTRACE_SOURCES))
 SWTRACE_LIBS += -ldw -lelf
 ALL += $(BUILD)/bin/swtrace
 
-$(BUILD)/bin/swtrace: $(SWTRACE_OBJECTS) $(COMMON_ARCHIVES)
+$(BUILD)/bin/swtrace: $(SWTRACE_OBJECTS) $(AGENT_OBJECTS) $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(COMMON_ARCHIVES) $(SWTRACE_LIBS) $(COMMON_LIBS)
 

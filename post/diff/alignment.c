@@ -2,7 +2,7 @@
 #include "post/diff/alignment.h"
 
 #include "post/branch.h"
-#include "post/disasm.h"
+#include "post/code/disasm.h"
 
 enum origin {
 	FROM_POINTER = 1 << 0,

@@ -2,7 +2,7 @@
 #include "post/diff/changes.h"
 
 #include "post/profile/functions.h"
-#include "post/text.h"
+#include "post/io/text.h"
 
 /* A module is known by its name up to a version: libz.so.1.3 is libz.so.1.2. */
 static char *module_key(const char *path)

@@ -3,8 +3,8 @@
 #ifndef POST_DIFF_CHANGES_H
 #define POST_DIFF_CHANGES_H
 
-#include "post/json.h"
-#include "post/output.h"
+#include "post/io/json.h"
+#include "post/io/output.h"
 #include "post/profile/profile.h"
 
 /* Index 0 is the first trace, and 1 the other. */

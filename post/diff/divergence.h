@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "post/output.h"
+#include "post/io/output.h"
 #include "post/replay.h"
 
 struct divergence_options {

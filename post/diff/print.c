@@ -4,9 +4,9 @@
 
 #include "post/diff/alignment.h"
 #include "post/diff/divergence.h"
-#include "post/disasm.h"
-#include "post/json.h"
-#include "post/source.h"
+#include "post/code/disasm.h"
+#include "post/io/json.h"
+#include "post/code/source.h"
 
 static const struct {
 	const char *key;

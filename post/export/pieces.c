@@ -2,9 +2,9 @@
 #include "post/export/pieces.h"
 
 #include "common/lines.h"
-#include "post/compress.h"
-#include "post/numbers.h"
-#include "post/text.h"
+#include "post/io/compress.h"
+#include "post/io/numbers.h"
+#include "post/io/text.h"
 
 static uint64_t interval = 100000000, warmup;
 static const char *simpoints_path;

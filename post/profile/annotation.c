@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "post/disasm.h"
-#include "post/numbers.h"
+#include "post/code/disasm.h"
+#include "post/io/numbers.h"
 
 struct annotation *annotation_new(const char *name, const char *module_path, uint32_t arch,
 				  uint64_t start)

@@ -4,7 +4,7 @@
 #define POST_PROFILE_ANNOTATION_H
 
 #include "post/profile/profile.h"
-#include "post/source.h"
+#include "post/code/source.h"
 
 struct annotated_insn {
 	uint64_t address; /* In the module. */

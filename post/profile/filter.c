@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "common/parse.h"
-#include "post/text.h"
+#include "post/io/text.h"
 
 struct profile_filter profile_filter_given;
 

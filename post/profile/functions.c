@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 
 #define MOST_SUGGESTIONS 5
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 #include "post/profile/gather.h"
 
 #include <inttypes.h>

@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "libnrm/arch/arch.h"
-#include "post/binary.h"
-#include "post/disasm.h"
-#include "post/text.h"
+#include "libnrm/isa/arch.h"
+#include "post/code/binary.h"
+#include "post/code/disasm.h"
+#include "post/io/text.h"
 
 struct search {
 	const char *name;

@@ -6,7 +6,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "libnrm/arch/arch.h"
+#include "libnrm/isa/arch.h"
 
 /* The models for code of another architecture than this machine's. */
 static const char *const foreign_cpus[] = {

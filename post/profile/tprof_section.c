@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "post/disasm.h"
-#include "post/source.h"
-#include "post/text.h"
+#include "post/code/disasm.h"
+#include "post/code/source.h"
+#include "post/io/text.h"
 
 #define RULE "   ================================\n"
 

@@ -3,7 +3,7 @@
 #ifndef POST_PROFILE_TPROF_SECTION_H
 #define POST_PROFILE_TPROF_SECTION_H
 
-#include "post/output.h"
+#include "post/io/output.h"
 #include "post/profile/profile.h"
 
 struct tprof_style {

@@ -9,7 +9,7 @@
 #include <zlib.h>
 
 #include "libnrm/writer.h"
-#include "post/notice.h"
+#include "post/io/notice.h"
 #include "post/qtrace/format.h"
 
 #define BUFFER_BYTES (2 * QT_MAX_ITEM_BYTES)

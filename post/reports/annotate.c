@@ -2,12 +2,12 @@
 /* -annotate: a function's source beside its assembly. */
 #include <inttypes.h>
 
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 #include "post/profile/functions.h"
 #include "post/profile/static_code.h"
 #include "post/profile/table.h"
 #include "post/profile/timings.h"
-#include "post/text.h"
+#include "post/io/text.h"
 
 #define ASSEMBLY_COLUMNS 44
 

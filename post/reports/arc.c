@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -arc: the classic call flow, a line for each run of instructions up to a taken branch. */
 #include "post/branch.h"
-#include "post/disasm.h"
+#include "post/code/disasm.h"
 #include "post/event_text.h"
 #include "post/line_cache.h"
 #include "post/report.h"
-#include "post/source.h"
-#include "post/text.h"
+#include "post/code/source.h"
+#include "post/io/text.h"
 
 #define MAX_MERGED 1000
 #define SHOWN_BYTES 4

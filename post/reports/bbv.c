@@ -5,7 +5,7 @@
  */
 #include "post/export/export.h"
 #include "post/export/pieces.h"
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 
 /* SimPoint reads no more of a line. */
 #define MAX_LINE_BYTES (1 << 20)

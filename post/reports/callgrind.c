@@ -2,9 +2,9 @@
 /* -callgrind: the format of Valgrind's callgrind, for KCachegrind and callgrind_annotate. */
 #include <inttypes.h>
 
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 #include "post/profile/table.h"
-#include "post/source.h"
+#include "post/code/source.h"
 
 /* A spot, or a call, in the order of the file. */
 struct entry {

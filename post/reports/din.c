@@ -2,7 +2,7 @@
 /* -din: Dinero IV's extended text format. */
 #include "post/export/export.h"
 #include "post/export/pieces.h"
-#include "post/text.h"
+#include "post/io/text.h"
 
 #define LINE_ROOM (4 + 2 * TEXT_NUMBER_ROOM)
 /* Dinero keeps a size in 16 bits, so a long string operation takes several lines. */

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -list: a line an instruction. */
-#include "post/disasm.h"
+#include "post/code/disasm.h"
 #include "post/event_text.h"
 #include "post/line_cache.h"
 #include "post/report.h"
-#include "post/text.h"
+#include "post/io/text.h"
 
 #define LEAD_ROOM 32
 #define ACCESS_ROOM (4 + 2 * TEXT_NUMBER_ROOM)

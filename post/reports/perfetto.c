@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "post/callstack.h"
-#include "post/json.h"
+#include "post/io/json.h"
 #include "post/profile/sample_walk.h"
 #include "post/profile/table.h"
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -pprof: the gzipped profile.proto that pprof and its relatives read. */
 #include "post/profile/table.h"
-#include "post/protobuf.h"
-#include "post/source.h"
+#include "post/io/protobuf.h"
+#include "post/code/source.h"
 
 /* Field numbers of profile.proto. */
 enum {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -simpoints on its own: each chosen interval as a trace that every report can read. */
 #include "libnrm/writer.h"
-#include "post/compress.h"
+#include "post/io/compress.h"
 #include "post/export/pieces.h"
 
 struct copy {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -stats: totals, as text or JSON. */
-#include "post/json.h"
-#include "post/numbers.h"
+#include "post/io/json.h"
+#include "post/io/numbers.h"
 #include "post/report.h"
 #include "post/stats/footprint.h"
 #include "post/stats/totals.h"

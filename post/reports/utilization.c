@@ -2,7 +2,7 @@
 /* -utilization: how much each process, thread and CPU ran and waited. */
 #include <inttypes.h>
 
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 #include "post/profile/table.h"
 
 enum grouping {

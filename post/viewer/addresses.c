@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 
 #define SERVED_SAMPLES 4000000
 #define PAGE_SAMPLES 300000

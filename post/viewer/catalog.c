@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 #include "post/viewer/catalog.h"
 
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 
 #define LONGEST_NAME 400
 /* Slices are given up before the tree has fewer nodes than its limit divided by this. */

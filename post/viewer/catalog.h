@@ -3,7 +3,7 @@
 #ifndef POST_VIEWER_CATALOG_H
 #define POST_VIEWER_CATALOG_H
 
-#include "post/json.h"
+#include "post/io/json.h"
 #include "post/profile/tree.h"
 #include "post/replay.h"
 #include "post/viewer/cells.h"

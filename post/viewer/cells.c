@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 
 #define FIRST_MERGE (1U << 20)
 #define MOST_CELLS (8U << 20)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* One function's assembly and source, with the weights of each instruction. */
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 #include "post/profile/annotation.h"
 #include "post/viewer/view.h"
 

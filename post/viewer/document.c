@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* Chooses what goes into the page, so that it stays small whatever the size of the trace. */
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
 #include "post/viewer/timeline.h"

@@ -3,7 +3,7 @@
 #define POST_VIEWER_PAGE_H
 
 #include "common/page.h"
-#include "post/output.h"
+#include "post/io/output.h"
 
 #define VIEWER_MODULE "post/viewer/page/main.js"
 #define COMPARISON_MODULE "post/viewer/page/compare.js"

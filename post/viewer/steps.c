@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* A range of instructions, one by one, with the data that each touched. */
-#include "post/disasm.h"
-#include "post/source.h"
+#include "post/code/disasm.h"
+#include "post/code/source.h"
 #include "post/viewer/timeline.h"
 
 struct listing {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* What ran, the totals, and in plain words what the trace or the page lacks. */
-#include "post/numbers.h"
+#include "post/io/numbers.h"
 #include "post/viewer/timeline.h"
 
 static const char *const gap_causes[TIMELINE_GAP_REASONS] = {

@@ -2,7 +2,7 @@
 #include "swtrace/collector/client.h"
 
 #include "swtrace/collector/directory.h"
-#include "swtrace/command.h"
+#include "swtrace/commands/command.h"
 
 bool client_reaches(const char *directory)
 {

@@ -2,7 +2,7 @@
 #include "swtrace/collector/collector.h"
 
 #include "swtrace/collector/directory.h"
-#include "swtrace/engine_choice.h"
+#include "swtrace/collector/engine_choice.h"
 
 static void store_settings(struct collector *collector, const struct settings *settings)
 {

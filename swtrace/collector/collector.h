@@ -6,7 +6,7 @@
 #include "swtrace/collector/message.h"
 #include "swtrace/collector/server.h"
 #include "swtrace/engines/sampler/options.h"
-#include "swtrace/process.h"
+#include "swtrace/system/process.h"
 
 /* The errno values of errors that libperfutil reports with codes of their own. */
 #define WRONG_STATE EBADFD

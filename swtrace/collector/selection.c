@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Which processes are chosen, and attaching and releasing them. */
 #include "swtrace/collector/collector.h"
-#include "swtrace/pids.h"
+#include "swtrace/system/pids.h"
 
 /* A range that holds more is a slip, and tracing it would bring the machine to a crawl. */
 #define MAX_RANGE_PROCESSES 256

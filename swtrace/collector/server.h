@@ -9,8 +9,8 @@
 #include <glib.h>
 #include <pitrace_collector.h>
 
-#include "swtrace/engine.h"
-#include "swtrace/output.h"
+#include "swtrace/recording/engine.h"
+#include "swtrace/recording/output.h"
 
 struct collector_config {
 	const char *directory;

@@ -9,7 +9,7 @@
 
 #include "common/parse.h"
 #include "libnrm/writer.h"
-#include "swtrace/command.h"
+#include "swtrace/commands/command.h"
 
 #define SHORTEST_INTERVAL 0.01
 #define LONGEST_INTERVAL 86400

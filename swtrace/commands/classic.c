@@ -6,8 +6,8 @@
 #include "swtrace/collector/client.h"
 #include "swtrace/collector/directory.h"
 #include "swtrace/collector/server.h"
-#include "swtrace/command.h"
-#include "swtrace/program.h"
+#include "swtrace/commands/command.h"
+#include "swtrace/system/program.h"
 
 #define MAX_MEGABYTES (1 << 20)
 #define MAJOR_CODES 64

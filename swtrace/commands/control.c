@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The commands that steer a running collector. */
 #include "swtrace/collector/client.h"
-#include "swtrace/command.h"
-#include "swtrace/output.h"
-#include "swtrace/process.h"
+#include "swtrace/commands/command.h"
+#include "swtrace/recording/output.h"
+#include "swtrace/system/process.h"
 
 static struct nrm_error *run_itracepids(char **words, int *status G_GNUC_UNUSED)
 {

@@ -7,11 +7,11 @@
 
 #include "swtrace/collector/client.h"
 #include "swtrace/collector/directory.h"
-#include "swtrace/command.h"
-#include "swtrace/engine_choice.h"
+#include "swtrace/commands/command.h"
+#include "swtrace/collector/engine_choice.h"
 #include "swtrace/engines/sampler/options.h"
-#include "swtrace/process.h"
-#include "swtrace/program.h"
+#include "swtrace/system/process.h"
+#include "swtrace/system/program.h"
 
 /* Consumes the error, and returns whether there was none. */
 static bool print_verdict(const char *what, struct nrm_error *error, const char *remark)

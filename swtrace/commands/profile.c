@@ -5,10 +5,10 @@
 
 #include "common/parse.h"
 #include "swtrace/collector/client.h"
-#include "swtrace/command.h"
+#include "swtrace/commands/command.h"
 #include "swtrace/engines/sampler/events.h"
 #include "swtrace/engines/sampler/sampler.h"
-#include "swtrace/session.h"
+#include "swtrace/commands/session.h"
 
 #define CLASSIC_PERIOD 10000000
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
-#include "swtrace/command.h"
+#include "swtrace/commands/command.h"
 #include "swtrace/commands/tracing.h"
-#include "swtrace/session.h"
+#include "swtrace/commands/session.h"
 
 static struct session_plan plan;
 

@@ -5,7 +5,7 @@
 #include "swtrace/collector/client.h"
 #include "swtrace/collector/directory.h"
 #include "swtrace/collector/server.h"
-#include "swtrace/command.h"
+#include "swtrace/commands/command.h"
 #include "swtrace/commands/tracing.h"
 
 static struct nrm_error *run_setup(char **words G_GNUC_UNUSED, int *status G_GNUC_UNUSED)

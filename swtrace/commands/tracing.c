@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "swtrace/program.h"
+#include "swtrace/system/program.h"
 
 static const char *engine_name;
 static struct trace_options parsed;

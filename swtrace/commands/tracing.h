@@ -4,7 +4,7 @@
 #define SWTRACE_COMMANDS_TRACING_H
 
 #include "common/options.h"
-#include "swtrace/trace_options.h"
+#include "swtrace/recording/options.h"
 
 extern const struct option_spec tracing_option_table[];
 

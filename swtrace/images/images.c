@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "swtrace/images/internal.h"
-#include "swtrace/pids.h"
+#include "swtrace/system/pids.h"
 
 static void process_free(void *data)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "common/wire/message.h"
+#include "perfometer/wire/message.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

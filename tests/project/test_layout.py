@@ -14,7 +14,7 @@ MAY_USE = {
     "common": {"libnrm"},
     "swtrace": {"libnrm", "common"},
     "post": {"libnrm", "common"},
-    "perfometer": {"libnrm", "common", "libperfutil"},
+    "perfometer": {"libnrm", "common", "libperfutil", "swtrace"},
 }
 LICENCES = {"post": "GPL-3.0-or-later", "driver": "GPL-2.0-only"}
 CODE = (".c", ".h", ".cc", ".S", ".js", ".css", ".py", ".sh", ".bash", ".mk")

@@ -3,11 +3,11 @@
 #include <math.h>
 #include <sodium.h>
 
-#include "common/wire/cipher.h"
-#include "common/wire/socket.h"
-#include "perfometer/alarm.h"
-#include "perfometer/history.h"
-#include "swtrace/monitor/event_counter.h"
+#include "perfometer/wire/cipher.h"
+#include "perfometer/wire/socket.h"
+#include "perfometer/server/alarm.h"
+#include "perfometer/server/history.h"
+#include "perfometer/agent/event_counter.h"
 #include "tests/unit/unit.h"
 
 static const struct {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/qtrace/format.h"
 #include "post/stats/footprint.h"
-#include "post/text.h"
+#include "post/io/text.h"
 #include "tests/unit/unit.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Accesses from register values. tests/e2e/test_decoders.py checks the facts against objdump. */
-#include "libnrm/arch/ppc64.h"
+#include "libnrm/isa/ppc64.h"
 #include "tests/unit/unit.h"
 
 #define ADDRESS 0x10000000

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <string.h>
 
-#include "libnrm/arch/x86_64.h"
+#include "libnrm/isa/x86_64.h"
 #include "tests/unit/unit.h"
 
 #define ADDRESS 0x400000

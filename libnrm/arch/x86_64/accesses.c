@@ -2,7 +2,7 @@
 /* Evaluates operands over registers with the reader's own code, so that all engines agree. */
 #include <string.h>
 
-#include "libnrm/arch/x86_64.h"
+#include "libnrm/isa/x86_64.h"
 
 #define VECTOR_WORDS (X86_REGISTER_BYTES / 8)
 

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "libnrm/arch/x86_64.h"
+#include "libnrm/isa/x86_64.h"
 
 enum component {
 	COMPONENT_X87,

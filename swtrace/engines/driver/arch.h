@@ -5,7 +5,7 @@
 
 #include <pitrace_abi.h>
 
-#include "swtrace/recording.h"
+#include "swtrace/recording/recording.h"
 
 #define DRIVER_MAX_REGISTERS 56 /* The bits of pitrace_step.changed. */
 

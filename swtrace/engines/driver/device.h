@@ -6,7 +6,7 @@
 #include <glib.h>
 #include <pitrace_abi.h>
 
-#include "swtrace/recording.h"
+#include "swtrace/recording/recording.h"
 
 struct device {
 	int fd;

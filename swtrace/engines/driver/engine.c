@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The driver engine: pitrace.ko steps the targets, and this side reads its ring. */
-#include "swtrace/engine.h"
+#include "swtrace/recording/engine.h"
 #include "swtrace/engines/driver/threads.h"
 #include "swtrace/engines/missing_function.h"
 

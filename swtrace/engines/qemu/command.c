@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "libnrm/arch/arch.h"
+#include "libnrm/isa/arch.h"
 #include "swtrace/engines/qemu/qemu.h"
-#include "swtrace/launch.h"
+#include "swtrace/system/launch.h"
 
 #define PLUGIN_NAME "qemu-plugin.so"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Follows the emulated processes and their threads through the memory shared with the plugin. */
-#include "swtrace/engine.h"
+#include "swtrace/recording/engine.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,7 +6,7 @@
 #include <glib.h>
 
 #include "swtrace/engines/qemu/shared.h"
-#include "swtrace/recording.h"
+#include "swtrace/recording/recording.h"
 
 /* command.c */
 

@@ -14,7 +14,7 @@
 #include "swtrace/engines/sampler/events.h"
 #include "swtrace/engines/sampler/perf_records.h"
 #include "swtrace/engines/sampler/sampler.h"
-#include "swtrace/pids.h"
+#include "swtrace/system/pids.h"
 
 /* A record's size has 16 bits, and the kernel shortens the copy to fit. */
 #define LARGEST_STACK 65528

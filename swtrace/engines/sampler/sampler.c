@@ -11,7 +11,7 @@
 #include "swtrace/engines/sampler/summary.h"
 #include "swtrace/engines/sampler/tasks.h"
 #include "swtrace/engines/sampler/unwind.h"
-#include "swtrace/pids.h"
+#include "swtrace/system/pids.h"
 
 #define MS 1000000ULL
 #define SHORTEST_LOOK_INTERVAL (MS / 4)

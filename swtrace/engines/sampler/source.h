@@ -3,7 +3,7 @@
 #ifndef SWTRACE_ENGINES_SAMPLER_SOURCE_H
 #define SWTRACE_ENGINES_SAMPLER_SOURCE_H
 
-#include "swtrace/engine.h"
+#include "swtrace/recording/engine.h"
 #include "swtrace/engines/sampler/options.h"
 #include "swtrace/engines/sampler/record.h"
 

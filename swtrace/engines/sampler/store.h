@@ -7,7 +7,7 @@
 #define SWTRACE_ENGINES_SAMPLER_STORE_H
 
 #include "swtrace/engines/sampler/frames.h"
-#include "swtrace/recording.h"
+#include "swtrace/recording/recording.h"
 
 #define SAMPLE_STATES (NRM_SAMPLE_IDLE + 1)
 #define STACK_ENDS (NRM_STACK_MISSING + 1)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/engines/sampler/tasks.h"
-#include "swtrace/pids.h"
+#include "swtrace/system/pids.h"
 
 /* In a whole system, samples of an exiting thread still come after the record of its exit. */
 #define LINGER_NS 100000000

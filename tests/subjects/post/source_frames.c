@@ -2,7 +2,7 @@
 /* source_frames BINARY [OLD=NEW]: the frames of each hex address on standard input. */
 #include <stdio.h>
 
-#include "post/source.h"
+#include "post/code/source.h"
 
 int main(int argc, char **argv)
 {

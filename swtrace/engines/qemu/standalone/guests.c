@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/uio.h>
 
-#include "libnrm/arch/aarch64.h"
-#include "libnrm/arch/ppc64.h"
+#include "libnrm/isa/aarch64.h"
+#include "libnrm/isa/ppc64.h"
 #include "swtrace/engines/qemu/standalone/plugin.h"
 
 static struct ppc64_insn power_decode(const struct guest *guest, const struct qemu_insn *insn)

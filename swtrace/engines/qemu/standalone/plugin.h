@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "libnrm/arch/arch.h"
+#include "libnrm/isa/arch.h"
 #include "swtrace/engines/qemu/shared.h"
 #include "swtrace/engines/qemu/standalone/qemu_api.h"
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <glib.h>
 
-#include "libnrm/arch/ppc64.h"
+#include "libnrm/isa/ppc64.h"
 #include "swtrace/engines/driver/arch.h"
 
 struct power_insn {

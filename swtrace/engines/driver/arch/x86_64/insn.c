@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <glib.h>
 
-#include "libnrm/arch/x86_64.h"
+#include "libnrm/isa/x86_64.h"
 #include "swtrace/engines/driver/arch.h"
 
 G_STATIC_ASSERT((int)PITRACE_X86_FS_BASE == X86_FS_BASE &&

@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 
 #include "swtrace/engines/fast/arch/x86_64/listener.h"
-#include "swtrace/engines/ptrace/arch/x86_64/registers.h"
+#include "swtrace/tracer/arch/x86_64/registers.h"
 
 #define ALIGNMENT_CHECK_FLAG 0x40000
 #define NT_SHADOW_STACK 0x204

@@ -10,7 +10,7 @@
 #ifndef SWTRACE_ENGINES_FAST_LAYOUT_H
 #define SWTRACE_ENGINES_FAST_LAYOUT_H
 
-#include "libnrm/arch/x86_64.h"
+#include "libnrm/isa/x86_64.h"
 
 #define POINTER_REG X86_R11
 /* Holds a branch's destination on the way out of a fragment, when rcx is borrowed too. */

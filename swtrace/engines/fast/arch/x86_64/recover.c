@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "swtrace/engines/ptrace/arch/x86_64/registers.h"
+#include "swtrace/tracer/arch/x86_64/registers.h"
 
 #define LAHF_FLAGS 0xd5ULL
 #define OVERFLOW_FLAG 0x800ULL

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/* What the files of the A64 decoder share. Each decodes one of the manual's top-level groups. */
+#ifndef LIBNRM_ISA_AARCH64_H
+#define LIBNRM_ISA_AARCH64_H
+
+#include "libnrm/isa/arch.h"
+
+/* Ids in struct nrm_facts, beside NRM_REG_STACK and NRM_REG_FLAGS. */
+enum aarch64_register_id {
+	AARCH64_ID_X = NRM_REG_FLAGS + 1,
+	AARCH64_ID_LINK = AARCH64_ID_X + 30,
+	AARCH64_ID_V = AARCH64_ID_X + 32, /* Also z0 to z31. */
+	AARCH64_ID_P = AARCH64_ID_V + 32,
+	AARCH64_ID_SYSTEM = AARCH64_ID_P + 16,
+};
+
+/* The lowest bits of the register fields. */
+enum {
+	A64_RD = 0,
+	A64_RN = 5,
+	A64_RA = 10,
+	A64_RM = 16
+};
+
+static inline unsigned int a64_bits(uint32_t word, unsigned int low, unsigned int count)
+{
+	return word >> low & ((1U << count) - 1);
+}
+
+static inline bool a64_matches(uint32_t word, uint32_t mask, uint32_t value)
+{
+	return (word & mask) == value;
+}
+
+/* Each gives the id of the register in a field. For a64_x(), 31 is the zero register: none. */
+static inline unsigned int a64_x(uint32_t word, unsigned int field)
+{
+	return a64_bits(word, field, 5) == 31 ? 0 : AARCH64_ID_X + a64_bits(word, field, 5);
+}
+
+static inline unsigned int a64_x_or_sp(uint32_t word, unsigned int field)
+{
+	return a64_x(word, field) ? a64_x(word, field) : NRM_REG_STACK;
+}
+
+static inline unsigned int a64_v(uint32_t word, unsigned int field)
+{
+	return AARCH64_ID_V + a64_bits(word, field, 5);
+}
+
+/* Any id may be 0. */
+static inline bool a64_operation(struct nrm_facts *facts, enum nrm_category category,
+				 unsigned int result, unsigned int first, unsigned int second)
+{
+	facts->category = category;
+	nrm_facts_add(facts->writes, result);
+	nrm_facts_add(facts->reads, first);
+	nrm_facts_add(facts->reads, second);
+	return true;
+}
+
+bool a64_load_store(uint32_t word, struct nrm_facts *facts);
+bool a64_float_and_simd(uint32_t word, struct nrm_facts *facts);
+bool a64_scalable(uint32_t word, struct nrm_facts *facts);
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* What a program's graphs are drawn from. Times are seconds on this host's monotonic clock. */
+#ifndef PERFOMETER_SERVER_HISTORY_H
+#define PERFOMETER_SERVER_HISTORY_H
+
+#include "perfometer/wire/message.h"
+
+/* The series that has a value while the program is paused. */
+#define HISTORY_PAUSED "paused"
+
+struct history;
+
+struct window {
+	double from, to;
+	unsigned int points; /* About how many the answer may have. */
+};
+
+struct history *history_new(void);
+void history_free(struct history *history);
+
+/*
+ * A value that held for the `span` seconds up to `end`. Memory is bounded: the older part of a long
+ * series is merged into means, and the oldest of very many marks are forgotten.
+ */
+void history_add_value(struct history *history, const char *metric, double end, double span,
+		       double value);
+void history_add_mark(struct history *history, double time, uint32_t color, const char *label);
+
+/* [start, end, value] for each interval. Neighbours are merged by their time-weighted mean. */
+json_t *history_values(const struct history *history, const char *metric,
+		       const struct window *window);
+/* [start, color, label] for each phase, beginning with the one in force at the window's start. */
+json_t *history_phases(const struct history *history, const struct window *window);
+
+#endif

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-3.0-or-later */
+/*
+ * What only the binaries know: source lines, inlining, and the bytes of code that did not run.
+ * A binary is used when its build id matches the trace's. What is missing is named in a notice.
+ */
+#ifndef POST_CODE_SOURCE_H
+#define POST_CODE_SOURCE_H
+
+#include "post/replay.h"
+
+#define SOURCE_MAX_FRAMES 32
+
+/* Strings live as long as the sources, and equal strings are the same pointer. */
+struct source_frame {
+	const char *function; /* Demangled, without parameters; NULL when unknown. */
+	const char *file; /* After -srcmap. */
+	unsigned int line;
+};
+
+/* The replay owns the result. */
+struct sources *replay_sources(struct replay *replay);
+/* For use without a trace. Modules must outlive it; an empty build id matches any file. */
+struct sources *sources_new(const struct replay_settings *settings);
+void sources_free(struct sources *sources); /* Accepts NULL. */
+
+/* Addresses are the module's own. `module` may be NULL. */
+
+/* The innermost file and line, without the function. False when unknown. */
+bool source_line(struct sources *sources, const struct nrm_module *module, uint64_t address,
+		 struct source_frame *ret);
+/* Innermost first: each inlined function, then the real one. Returns how many; 0 when unknown. */
+unsigned int source_frames(struct sources *sources, const struct nrm_module *module,
+			   uint64_t address, struct source_frame ret[SOURCE_MAX_FRAMES]);
+/* The code from an address to the end of its section, or NULL. */
+const uint8_t *source_code(struct sources *sources, const struct nrm_module *module,
+			   uint64_t address, size_t *size);
+/* The function symbol that covers an address. False when there is none. */
+bool source_symbol(struct sources *sources, const struct nrm_module *module, uint64_t address,
+		   struct nrm_symbol *ret);
+/* A line of a source file, from 1, as valid UTF-8 without its line end; NULL when there is none. */
+const char *source_text(struct sources *sources, const char *file, unsigned int line);
+
+#endif

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* The ptrace engine: the tracer with nothing to speed it up. */
+#include "swtrace/tracer/tracer.h"
+
+static struct nrm_error *create(struct recording *recording, const char *directory,
+				struct engine **ret)
+{
+	(void)directory;
+	return tracer_create(recording, NULL, ret);
+}
+
+static const struct engine_ops ptrace_engine = {
+	.name = "ptrace",
+	.priority = 10,
+	.create = create,
+	TRACER_ENGINE_OPS,
+};
+
+ENGINE_REGISTER(ptrace_engine);

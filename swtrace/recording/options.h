@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef SWTRACE_RECORDING_OPTIONS_H
+#define SWTRACE_RECORDING_OPTIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct sampling_options; /* swtrace/engines/sampler/options.h */
+
+#define DEFAULT_TICK_DIVISOR 50
+
+enum buffer_mode {
+	BUFFER_CONTINUOUS, /* Stream to the file; a full ring makes the target wait. */
+	BUFFER_STOP, /* Stop when the trace holds buffer_bytes. */
+	BUFFER_WRAP, /* Keep the newest buffer_bytes. */
+};
+
+/* What to record. Zero is the default of every field but `arch`. */
+struct trace_options {
+	uint32_t arch; /* enum nrm_arch_id of the target */
+	const char *function;
+	const char *kernel_function;
+	const char *sysroot;
+	uint64_t skip;
+	uint64_t count;
+	uint64_t every;
+	uint64_t last;
+	bool no_data;
+	bool registers;
+	bool user_only;
+	bool interrupts;
+	uint32_t tick_divisor; /* With `interrupts`: trace one timer tick in this many. */
+	enum buffer_mode buffer_mode;
+	uint64_t buffer_bytes;
+	const struct sampling_options *sampling; /* Samples rather than instructions. */
+};
+
+#endif

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: MIT
+#include "swtrace/recording/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/links.h"
+
+#define PRIVATE_MODE 0600
+/* Leaves room for our suffix in a file name. */
+#define MAX_STEM 200
+
+static const char *mpi_rank(void)
+{
+	static const char *const variables[] = { "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+						 "MV2_COMM_WORLD_RANK", "SLURM_PROCID" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(variables); i++) {
+		const char *rank = getenv(variables[i]);
+
+		if (rank && g_ascii_string_to_unsigned(rank, 10, 0, UINT32_MAX, NULL, NULL))
+			return rank;
+	}
+	return "0";
+}
+
+struct nrm_error *output_expand(const char *pattern, pid_t pid, char **ret)
+{
+	GString *name;
+
+	if (!*pattern)
+		return nrm_error_new(
+			"the output file's name is empty; give one, such as " DEFAULT_TRACE_NAME);
+	name = g_string_new(NULL);
+	for (const char *at = pattern; *at; at++) {
+		if (at[0] != '%' || !at[1] || !strchr("pr%", at[1]))
+			g_string_append_c(name, *at);
+		else if (*++at == 'p')
+			g_string_append_printf(name, "%d", pid);
+		else
+			g_string_append(name, *at == 'r' ? mpi_rank() : "%");
+	}
+	*ret = g_string_free(name, false);
+	return NULL;
+}
+
+static struct nrm_error *cannot_write(int code, const char *name)
+{
+	struct nrm_error *error = nrm_error_os(code, "cannot write %s", name);
+
+	if (code == ENOSPC || code == EDQUOT)
+		return nrm_error_remedy(error, "free some space, or choose a file on another disk");
+	if (code == EACCES && !access(name, F_OK))
+		return nrm_error_remedy(
+			error,
+			"it is another user's or read-only: remove it, or choose another name");
+	return nrm_error_remedy(error, "choose a file in a directory that exists and is writable");
+}
+
+/* Follows symbolic links, so that a link to a trace stays one. NULL sets errno. */
+static char *absolute_path(const char *name, const char *directory)
+{
+	char resolved[PATH_MAX] = "";
+	g_autofree char *joined = NULL;
+
+	if (!g_path_is_absolute(name) && !realpath(directory ? directory : ".", resolved))
+		return NULL;
+	joined = g_build_filename(resolved, name, NULL);
+	return links_follow(joined);
+}
+
+static bool is_special(const char *path)
+{
+	struct stat file;
+
+	return !stat(path, &file) && !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode);
+}
+
+/* The kernel's own rule, which holds only where fs.protected_fifos is set. */
+static bool is_planted(int fd, const char *folder)
+{
+	const mode_t shared = S_ISVTX | S_IWOTH;
+	struct stat file, parent;
+
+	return !fstat(fd, &file) && file.st_uid != geteuid() && !stat(folder, &parent) &&
+	       (parent.st_mode & shared) == shared && file.st_uid != parent.st_uid;
+}
+
+static int open_special(const char *path, const char *folder)
+{
+	/* O_CREAT has the kernel refuse a planted pipe before it waits for a reader. */
+	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, PRIVATE_MODE);
+
+	if (fd < 0 || !is_planted(fd, folder))
+		return fd;
+	close(fd);
+	errno = EACCES;
+	return -1;
+}
+
+static int open_destination(struct output *output)
+{
+	g_autofree char *folder = g_path_get_dirname(output->path);
+	g_autofree char *stem = g_path_get_basename(output->path);
+	struct stat existing;
+
+	if (!stat(output->path, &existing)) {
+		if (!S_ISREG(existing.st_mode))
+			return open_special(output->path, folder);
+		if (access(output->path, W_OK))
+			return -1;
+	} else if (errno != ENOENT) {
+		return -1;
+	}
+	output->partial = g_strdup_printf("%s/%.*s.XXXXXX.partial", folder, MAX_STEM, stem);
+	return g_mkstemp_full(output->partial, O_RDWR | O_CLOEXEC, PRIVATE_MODE);
+}
+
+struct nrm_error *output_open(const char *name, const char *directory, struct output **ret)
+{
+	struct output *output = g_new0(struct output, 1);
+
+	output->name = g_strdup(name);
+	output->path = absolute_path(name, directory);
+	/* Another process's /dev/stdout is not ours, and its pipe could hold us up for ever. */
+	if (directory && output->path && is_special(output->path)) {
+		output->fd = -1;
+		output_free(output);
+		return nrm_error_coded(
+			EINVAL, "the collector cannot write to %s, a pipe or a device; name a file",
+			name);
+	}
+	output->fd = output->path ? open_destination(output) : -1;
+	if (output->fd < 0) {
+		int code = errno;
+
+		output_free(output);
+		return cannot_write(code, name);
+	}
+	*ret = output;
+	return NULL;
+}
+
+static void forget_partial(struct output *output)
+{
+	g_free(output->partial);
+	output->partial = NULL;
+}
+
+static struct nrm_error *commit(struct output *output)
+{
+	if (rename(output->partial, output->path))
+		return nrm_error_remedy(nrm_error_os(errno, "cannot write %s", output->name),
+					"the trace is in %s", output->partial);
+	return NULL;
+}
+
+/* Returns 0 or an errno value. */
+static int copy_file(const char *source, int to)
+{
+	int from = open(source, O_RDONLY | O_CLOEXEC);
+	ssize_t copied;
+	int code;
+
+	if (from < 0)
+		return errno;
+	do
+		copied = sendfile(to, from, NULL, 1 << 30);
+	while (copied > 0);
+	code = copied < 0 ? errno : 0;
+	close(from);
+	return code;
+}
+
+struct nrm_error *output_take_file(struct output *output, const char *source)
+{
+	int code;
+
+	if (output->partial && !rename(source, output->partial))
+		return NULL;
+	code = copy_file(source, output->fd);
+	if (code)
+		return cannot_write(code, output->name);
+	unlink(source);
+	return NULL;
+}
+
+/* An incomplete trace takes the destination's name only if no file has it. */
+static struct nrm_error *salvage(struct output *output, struct nrm_error *failure)
+{
+	if (!access(output->path, F_OK))
+		failure = nrm_error_remedy(failure,
+					   "the earlier %s is untouched, and what was "
+					   "recorded is readable in %s",
+					   output->name, output->partial);
+	else
+		failure = nrm_error_remedy(failure, "what was recorded is readable in %s",
+					   rename(output->partial, output->path) ? output->partial
+										 : output->name);
+	forget_partial(output);
+	return failure;
+}
+
+struct nrm_error *output_conclude(struct output *output, bool empty, struct nrm_error *failure)
+{
+	struct nrm_error *error;
+
+	/* The partial file is gone when a collector died just after it had concluded. */
+	if (!output->partial || access(output->partial, F_OK))
+		return failure;
+	if (empty && (failure || !access(output->path, F_OK))) {
+		unlink(output->partial);
+		forget_partial(output);
+		return failure ? failure
+			       : nrm_error_new(
+					 "nothing was recorded, so the earlier %s is "
+					 "untouched; check that the code to trace ran, and outlasted any --skip",
+					 output->name);
+	}
+	if (failure)
+		return salvage(output, failure);
+	error = commit(output);
+	forget_partial(output);
+	return error;
+}
+
+void output_discard(struct output *output)
+{
+	if (output && output->partial)
+		unlink(output->partial);
+	output_free(output);
+}
+
+void output_free(struct output *output)
+{
+	if (!output)
+		return;
+	if (output->fd >= 0)
+		close(output->fd);
+	g_free(output->name);
+	g_free(output->path);
+	g_free(output->partial);
+	g_free(output);
+}

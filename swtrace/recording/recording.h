@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What engines write to. It applies --skip, --count and --every exactly, across all threads, and
+ * has the names of the code that ran stored. Calls are thread-safe, but one thread at a time may
+ * use a track.
+ */
+#ifndef SWTRACE_RECORDING_RECORDING_H
+#define SWTRACE_RECORDING_RECORDING_H
+
+#include <sys/types.h>
+
+#include "libnrm/writer.h"
+#include "swtrace/recording/options.h"
+
+struct recording;
+struct track; /* One thread, until it exits, execs or is detached. */
+struct images;
+
+/* Borrows `fd` and `options`. `info` is as for nrm_writer_open(). */
+NRM_MUST_CHECK struct nrm_error *recording_open(int fd, const struct nrm_info *info,
+						const struct trace_options *options,
+						struct recording **ret);
+/* Frees the recording, also on failure. Every track must be closed. */
+NRM_MUST_CHECK struct nrm_error *recording_finish(struct recording *recording);
+/* Call it once the engine has ended: stores the names that come late, or a notice of why not. */
+void recording_store_names(struct recording *recording);
+/* Writes a whole trace of everything so far to another file. */
+NRM_MUST_CHECK struct nrm_error *recording_snapshot(struct recording *recording, int fd);
+
+const struct trace_options *recording_options(const struct recording *recording);
+struct nrm_writer *recording_writer(struct recording *recording);
+struct images *recording_images(struct recording *recording);
+
+struct recording_totals {
+	uint64_t instructions; /* Recorded. */
+	uint64_t skipped;
+	uint64_t samples;
+	uint64_t gaps; /* Without those that the user asked for. */
+	uint64_t bytes;
+	uint64_t tracks;
+};
+
+struct recording_totals recording_totals(struct recording *recording);
+/* Nothing more is wanted: --count is reached, the size limit is, or writing failed. */
+bool recording_done(struct recording *recording);
+/* How many of the next instructions will be passed over, so an engine may only count them. */
+uint64_t recording_to_skip(struct recording *recording);
+
+/* A line for the closing summary, kept in the trace too. The same text is kept once. */
+void recording_notice(struct recording *recording, const char *format, ...) NRM_PRINTF(2, 3);
+/* The notices, a line each. Free with g_free(). */
+char *recording_notices(struct recording *recording);
+/* Stores a mark or a counter that came from outside the engine. */
+void recording_annotate(struct recording *recording, pid_t pid, pid_t tid,
+			const struct nrm_event *event);
+
+/* nrm_define_block(), and the names of the functions that the block touches. */
+uint32_t recording_define_block(struct recording *recording, const struct nrm_block *block);
+
+/*
+ * Takes its names from /proc when the thread still lives. A thread that had a track before keeps
+ * its task, after a gap for the time in which tracing was off; one that has exited or is in
+ * another program does not.
+ */
+struct track *track_open(struct recording *recording, pid_t pid, pid_t tid);
+/* Write the NRM_TASK_EXIT, _EXEC or _DETACH event first. */
+void track_close(struct track *track);
+void track_name(struct track *track, const char *process_name, const char *thread_name);
+
+/* Times are as for nrm_stream_event(). Transitions and registers outside a window are dropped. */
+void track_event(struct track *track, const struct nrm_event *event);
+void track_change(struct track *track, uint64_t time, enum nrm_task_change what, uint64_t value,
+		  const char *text);
+void track_transition(struct track *track, uint64_t time, enum nrm_transition_kind what,
+		      uint64_t number, uint64_t address);
+void track_gap(struct track *track, uint64_t time, enum nrm_gap_reason reason, uint64_t count,
+	       const char *text);
+
+/* Accesses are left out under --no-data. */
+void track_step(struct track *track, uint64_t time, const struct nrm_step *step);
+/*
+ * Returns the bytes taken, which is less than `size` only before a record that is cut or whose
+ * token is not defined. See nrm_stream_records().
+ */
+size_t track_records(struct track *track, uint64_t time, const void *records, size_t size);
+/*
+ * Instructions that ran and were only counted. Those past recording_to_skip() should have been
+ * recorded, and become a gap.
+ */
+void track_counted(struct track *track, uint64_t instructions);
+
+#endif

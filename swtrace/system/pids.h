@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* The ids that /proc lists now, as arrays of pid_t. Free them with g_array_unref(). */
+#ifndef SWTRACE_SYSTEM_PIDS_H
+#define SWTRACE_SYSTEM_PIDS_H
+
+#include <glib.h>
+#include <sys/types.h>
+
+GArray *pids_of_processes(void);
+/* Empty when the process is gone. */
+GArray *pids_of_threads(pid_t pid);
+
+#endif

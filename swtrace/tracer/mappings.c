@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: MIT
+/* Follows the system calls that change what a process has mapped. */
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "swtrace/tracer/tracer.h"
+
+#define STACK_ROOM (8 << 20)
+/* With more regions than this, rereading them all after each call would take too long. */
+#define MANY_REGIONS 400
+#define ACCESS (PROT_READ | PROT_WRITE | PROT_EXEC)
+
+struct claim {
+	uint64_t start;
+	uint64_t end;
+};
+
+/* What the thread's call acts on, whoever has mapped it. Most calls claim nothing. */
+static struct claim claim_of(const struct thread *thread)
+{
+	const uint64_t *args = thread->call.args;
+	int64_t number = thread->call_foreign ? -1 : thread->call.number;
+
+	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect ||
+	    number == SYS_madvise || (number == SYS_mmap && args[3] & MAP_FIXED))
+		return (struct claim){ args[0], args[0] + args[1] };
+	if (number == SYS_mremap && args[3] & MREMAP_FIXED)
+		return (struct claim){ args[4], args[4] + args[2] };
+	return (struct claim){ 0 };
+}
+
+void mappings_before_call(struct thread *thread)
+{
+	struct claim claim = claim_of(thread);
+	struct space *space = thread->space;
+
+	if (space->accelerated && claim.start < claim.end)
+		space->tracer->accelerator->range_claimed(space, claim.start, claim.end);
+}
+
+bool mappings_are_claimed(const struct space *space, uint64_t start, uint64_t end)
+{
+	for (const GList *link = space->threads; link; link = link->next) {
+		const struct thread *thread = link->data;
+		struct claim claim = claim_of(thread);
+
+		if ((thread->run == RUN_IN_CALL || thread->call_restarts) && claim.start < end &&
+		    start < claim.end)
+			return true;
+	}
+	return false;
+}
+
+static void code_changed(struct thread *thread, uint64_t start, uint64_t size, bool unseen)
+{
+	struct space *space = thread->space;
+
+	if (space->accelerated)
+		space->tracer->accelerator->code_changed(space, start, start + size, unseen);
+}
+
+static uint64_t page_up(uint64_t address)
+{
+	uint64_t page = getpagesize();
+
+	return (address + page - 1) & -page;
+}
+
+static bool change_heap(struct thread *thread, uint64_t end)
+{
+	uint64_t before = thread->space->heap_end;
+	struct image_region heap;
+
+	thread->space->heap_end = end;
+	if (!before || !space_region(thread->space, before - 1, &heap) || heap.inode ||
+	    end <= heap.start)
+		return false;
+	heap.end = end;
+	if (end < before)
+		space_unmap(thread, end, before);
+	else if (end > before)
+		space_map(thread, &heap);
+	return true;
+}
+
+/* Applies a successful call on anonymous memory. False when only the kernel knows its effect. */
+static bool apply_call(struct thread *thread, uint64_t result)
+{
+	const uint64_t *args = thread->call.args;
+	struct image_region region = { .protection = args[2] & ACCESS, .path = "" };
+	uint64_t size = page_up(args[1]);
+
+	switch (thread->call.number) {
+	case SYS_mmap:
+		if ((args[3] & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN)) !=
+		    (MAP_PRIVATE | MAP_ANONYMOUS))
+			return false;
+		region.start = result;
+		break;
+	case SYS_mprotect:
+		if (args[2] & ~ACCESS || !space_region(thread->space, args[0], &region) ||
+		    region.inode || args[0] + size > region.end)
+			return false;
+		region.start = args[0];
+		region.protection = args[2];
+		break;
+	case SYS_munmap:
+		space_unmap(thread, args[0], args[0] + size);
+		return true;
+	case SYS_brk:
+		return change_heap(thread, page_up(result));
+	default:
+		return false;
+	}
+	region.end = region.start + size;
+	space_map(thread, &region);
+	return true;
+}
+
+void mappings_after_call(struct thread *thread, uint64_t result, bool failed)
+{
+	const uint64_t *args = thread->call.args;
+	bool new_code = false;
+
+	if (thread->call_foreign) {
+		code_changed(thread, 0, UINT64_MAX, false);
+		space_refresh(thread);
+		return;
+	}
+	switch (thread->call.number) {
+	case SYS_mmap:
+		code_changed(thread, failed ? args[0] : result, args[1], false);
+		new_code = args[2] & PROT_EXEC && !(args[3] & MAP_ANONYMOUS);
+		break;
+	case SYS_mremap:
+		code_changed(thread, args[0], args[1], false);
+		if (!failed)
+			code_changed(thread, result, args[2], false);
+		break;
+	case SYS_munmap:
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+	case SYS_remap_file_pages:
+		code_changed(thread, args[0], args[1], false);
+		break;
+	case SYS_shmat:
+	case SYS_shmdt:
+	case SYS_brk:
+		break;
+	case SYS_madvise:
+		code_changed(thread, args[0], args[1], false);
+		return;
+	/* A file offset that is the address of code suggests a write through /proc/self/mem. */
+	case SYS_pwrite64:
+	case SYS_pwritev:
+	case SYS_pwritev2:
+		code_changed(thread, args[3], failed ? 0 : result, true);
+		return;
+	case SYS_lseek:
+		code_changed(thread, result, !failed, true);
+		return;
+	default:
+		return;
+	}
+	if (failed || thread->space->regions <= MANY_REGIONS || !apply_call(thread, result))
+		space_refresh(thread);
+	if (new_code)
+		function_search(thread);
+}
+
+/* Whether the accelerator's memory may be what a limit of the process has run into. */
+static bool is_cramped(const struct thread *thread, int64_t result)
+{
+	int64_t number = thread->call.number;
+	bool sets_limit =
+		number == SYS_setrlimit || (number == SYS_prlimit64 && thread->call.args[2]);
+	bool refused = result == -ENOMEM &&
+		       (number == SYS_mmap || number == SYS_mremap || number == SYS_shmat);
+	struct rlimit limit;
+
+	if (number == SYS_mlockall)
+		return result == -ENOMEM;
+	if ((!sets_limit && !refused) || prlimit(thread->tid, RLIMIT_AS, NULL, &limit) < 0 ||
+	    limit.rlim_cur == RLIM_INFINITY)
+		return false;
+	/* A stack that cannot grow gets no second try. */
+	return refused ||
+	       (proc_status(thread->tid, "VmSize", 10, 0) << 10) + STACK_ROOM > limit.rlim_cur;
+}
+
+bool mappings_make_room(struct thread *thread, int64_t result)
+{
+	struct space *space = thread->space;
+
+	if (space->needs_room == thread) {
+		space->needs_room = NULL;
+		return false;
+	}
+	if (!space->accelerated || thread->call_foreign || !is_cramped(thread, result) ||
+	    !thread->tracer->accelerator->withdraw(thread) || result != -ENOMEM)
+		return false;
+	space->needs_room = thread;
+	thread->cpu.pc = thread->step.insn.address;
+	cpu_prepare_call(&thread->cpu, &thread->call);
+	thread->call_restarts = thread->cpu_changed = true;
+	thread_resume(thread, RUN_TO_CALL, PTRACE_SYSCALL, 0);
+	return true;
+}

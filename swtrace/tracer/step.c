@@ -1,0 +1,214 @@
+/* SPDX-License-Identifier: MIT */
+/* Running and recording one instruction. */
+#include <string.h>
+#include <sys/mman.h>
+
+#include "swtrace/tracer/tracer.h"
+
+#define MAX_DECODED 100000
+#define MAX_UNFINISHED 8
+
+struct decoded {
+	struct insn insn;
+	uint64_t trusted_in; /* The epoch in which its bytes need not be read again, or 0. */
+};
+
+/* Whether it takes a system call that the tracer sees to change the code. */
+static bool holds_still(const struct space *space, const struct insn *insn)
+{
+	struct image_region region;
+
+	if (insn->kind == INSN_UNKNOWN ||
+	    (space->tracer->options->function && space->threads->next))
+		return false;
+	return space_region(space, insn->address, &region) &&
+	       insn->address + insn->length <= region.end && !space_region_is_open(&region);
+}
+
+const struct insn *step_decode(struct space *space, uint64_t address)
+{
+	struct decoded *decoded = g_hash_table_lookup(space->decoded, GSIZE_TO_POINTER(address));
+	uint8_t bytes[NRM_MAX_INSN_BYTES];
+	struct insn *insn;
+	size_t size;
+
+	if (decoded && decoded->trusted_in == space->epoch)
+		return &decoded->insn;
+	if (!decoded) {
+		if (g_hash_table_size(space->decoded) >= MAX_DECODED)
+			g_hash_table_remove_all(space->decoded);
+		decoded = g_new0(struct decoded, 1);
+		g_hash_table_insert(space->decoded, GSIZE_TO_POINTER(address), decoded);
+	}
+	insn = &decoded->insn;
+	size = space_read_code(space, address, bytes, sizeof(bytes));
+	if (insn->kind == INSN_UNKNOWN || size < insn->length ||
+	    memcmp(insn->bytes, bytes, insn->length) != 0) {
+		space->generation += insn->kind != INSN_UNKNOWN;
+		insn_decode(bytes, size, address, insn);
+	}
+	decoded->trusted_in = holds_still(space, insn) ? space->epoch : 0;
+	return insn;
+}
+
+void step_record(struct thread *thread, const struct execution *execution)
+{
+	const struct insn *insn = &execution->insn;
+	struct nrm_step step = {
+		.address = insn->address,
+		.bytes = insn->bytes,
+		.length = insn->length,
+		.mapping = space_mapping(thread->space, insn->address),
+		.generation = thread->space->generation,
+		.access_count = MAX(execution->access_count, 0),
+		.accesses = execution->accesses,
+	};
+
+	outlet_step(thread->outlet, &step);
+	if (execution->access_count < 0 && !thread->tracer->options->no_data)
+		outlet_gap(thread->outlet, NRM_GAP_DATA_ADDRESS, "");
+}
+
+void step_record_registers(struct thread *thread, const struct insn *insn)
+{
+	struct nrm_event events[ARCH_MAX_REGISTER_EVENTS];
+	unsigned int count;
+
+	if (!thread->tracer->options->registers)
+		return;
+	count = insn_register_events(insn, thread->tid, &thread->cpu, events);
+	for (unsigned int i = 0; i < count; i++)
+		outlet_event(thread->outlet, &events[i]);
+}
+
+void step_suspend(struct thread *thread, const struct execution *execution)
+{
+	struct unfinished *unfinished = g_new(struct unfinished, 1);
+
+	unfinished->execution = *execution;
+	unfinished->stopped = thread->cpu;
+	g_queue_push_head(&thread->unfinished, unfinished);
+	/* A handler that jumps away leaves its entry behind. */
+	if (thread->unfinished.length > MAX_UNFINISHED)
+		g_free(g_queue_pop_tail(&thread->unfinished));
+}
+
+static GList *find_suspended(const struct thread *thread)
+{
+	for (GList *link = thread->unfinished.head; link; link = link->next) {
+		const struct unfinished *unfinished = link->data;
+
+		if (cpu_same_registers(&unfinished->stopped, &thread->cpu))
+			return link;
+	}
+	return NULL;
+}
+
+bool step_is_suspended(const struct thread *thread)
+{
+	return find_suspended(thread);
+}
+
+static void begin_execution(struct thread *thread)
+{
+	GList *suspended = find_suspended(thread);
+
+	if (suspended) {
+		g_autofree struct unfinished *unfinished = suspended->data;
+
+		thread->step = unfinished->execution;
+		g_queue_delete_link(&thread->unfinished, suspended);
+		return;
+	}
+	thread->step.insn = *step_decode(thread->space, thread->cpu.pc);
+	thread->step.before = thread->cpu;
+	execution_begin(&thread->step, thread->tid);
+}
+
+/* The name of the mapping at the pc, which a thread whose calls are not watched may have made. */
+static const char *region_name(struct thread *thread)
+{
+	struct image_region region;
+
+	if (space_region(thread->space, thread->cpu.pc, &region) && region.protection & PROT_EXEC)
+		return region.path;
+	space_refresh(thread);
+	return "";
+}
+
+void step_start(struct thread *thread)
+{
+	const struct insn *insn = &thread->step.insn;
+	uint64_t next;
+
+	begin_execution(thread);
+	breakpoint_lift(thread);
+	if (insn->kind == INSN_SYSCALL || insn->kind == INSN_FOREIGN_SYSCALL) {
+		/* Not stepped, so that neither the kernel nor a child sees the trap flag. */
+		signal_restore_trap_action(thread);
+		thread_resume(thread, RUN_TO_CALL, PTRACE_SYSCALL, signal_close_mask(thread));
+		return;
+	}
+	signal_open_mask(thread);
+	if (thread_in_scope(thread) &&
+	    (sequence_start_reserved(thread) || sequence_start_vdso(thread, region_name(thread))))
+		return;
+	next = insn->address + insn->length;
+	thread->step_by_breakpoint =
+		insn->kind == INSN_RESUMABLE && execution_is_long(&thread->step, &thread->cpu) &&
+		!cpu_steps_itself(&thread->cpu) && breakpoints_set_hardware(thread, &next, 1);
+	thread_resume(thread, RUN_STEP,
+		      thread->step_by_breakpoint ? PTRACE_CONT : PTRACE_SINGLESTEP, 0);
+}
+
+static bool writes_to(const struct execution *execution, uint64_t address)
+{
+	for (int i = 0; i < execution->access_count; i++)
+		if (execution->accesses[i].write && execution->accesses[i].address == address)
+			return true;
+	return false;
+}
+
+static void record_completed(struct thread *thread)
+{
+	struct execution *step = &thread->step;
+	struct insn *insn = &step->insn;
+	uint64_t distance = thread->cpu.pc - insn->address;
+
+	if (insn->kind == INSN_UNKNOWN) {
+		if (distance == 0 || distance > insn->length) {
+			outlet_gap(thread->outlet, NRM_GAP_UNSTEPPABLE, "unreadable code");
+			return;
+		}
+		insn->length = distance;
+	}
+	execution_end(step, &thread->cpu);
+	step_record(thread, step);
+	step_record_registers(thread, insn);
+	if (insn->flow == NRM_FLOW_NONE && distance != insn->length)
+		outlet_gap(thread->outlet, NRM_GAP_UNSTEPPABLE, "the processor skipped a trap");
+	if (insn->flow == NRM_FLOW_RETURN || insn->flow == NRM_FLOW_INDIRECT_JUMP)
+		function_check_return(thread);
+}
+
+void step_finish(struct thread *thread, bool trapped)
+{
+	struct execution *step = &thread->step;
+	bool resumable = step->insn.kind == INSN_RESUMABLE;
+	bool completed = thread->cpu.pc != step->insn.address || (trapped && !resumable);
+
+	breakpoint_lower(thread);
+	if (thread->step_by_breakpoint)
+		breakpoints_set_hardware(thread, NULL, 0);
+	if (execution_hide_step(step, completed, thread->space->memory, &thread->cpu))
+		thread->must_settle = thread->cpu_changed = true;
+	if (!thread_in_scope(thread))
+		return;
+	if (!completed) {
+		if (resumable)
+			step_suspend(thread, step);
+		return;
+	}
+	if (!writes_to(step, thread->rseq_pointer) || !sequence_prepare_restartable(thread))
+		record_completed(thread);
+}

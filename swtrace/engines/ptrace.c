@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The ptrace engine: the tracer with nothing to speed it up. */
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/service.h"
 
 static struct nrm_error *create(struct recording *recording, const char *directory,
 				struct engine **ret)

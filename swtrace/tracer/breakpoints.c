@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Breakpoints in a thread's debug registers, and those planted in code where these run short. */
+#include "swtrace/tracer/breakpoints.h"
+
 #include <string.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/thread.h"
 
 /* It is kept after its removal, since a thread may have hit it just before. */
 struct breakpoint {
@@ -36,9 +37,9 @@ bool breakpoints_set_hardware(struct thread *thread, const uint64_t *addresses, 
 		wanted.count++;
 	}
 	if (wanted.count)
-		guardian_add(thread->tracer->guardian, &thread->guarded,
+		guardian_add(thread->tracer->guardian, &thread->breakpoints.guarded,
 			     (struct leftover){ .tid = thread->tid });
-	return arch_set_breakpoints(thread->tid, &thread->hardware, &wanted) && fits;
+	return arch_set_breakpoints(thread->tid, &thread->breakpoints.hardware, &wanted) && fits;
 }
 
 static struct breakpoint *find(const struct space *space, uint64_t address)
@@ -106,20 +107,21 @@ void breakpoint_lift(struct thread *thread)
 	breakpoint_lower(thread);
 	if (!breakpoint)
 		return;
-	thread->lifted = thread->cpu.pc;
+	thread->breakpoints.lifted = thread->cpu.pc;
 	breakpoint->lifts++;
-	update(thread->space, thread->lifted, breakpoint);
+	update(thread->space, thread->breakpoints.lifted, breakpoint);
 }
 
 void breakpoint_lower(struct thread *thread)
 {
-	struct breakpoint *breakpoint = thread->lifted ? find(thread->space, thread->lifted) : NULL;
+	struct breakpoint *breakpoint =
+		thread->breakpoints.lifted ? find(thread->space, thread->breakpoints.lifted) : NULL;
 
 	if (breakpoint && breakpoint->lifts) {
 		breakpoint->lifts--;
-		update(thread->space, thread->lifted, breakpoint);
+		update(thread->space, thread->breakpoints.lifted, breakpoint);
 	}
-	thread->lifted = 0;
+	thread->breakpoints.lifted = 0;
 }
 
 void breakpoints_mask(const struct space *space, uint64_t address, uint8_t *bytes, size_t size)

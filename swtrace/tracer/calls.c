@@ -1,11 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* System calls: recording them, following their effects, and keeping them from being disturbed. */
+#include "swtrace/tracer/calls.h"
+
 #include <errno.h>
 #include <linux/rseq.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/mappings.h"
+#include "swtrace/tracer/proc.h"
+#include "swtrace/tracer/stops.h"
+#include "swtrace/tracer/tasks.h"
+#include "swtrace/tracer/yield.h"
 
 /* The kernel's own codes, which a program never sees. */
 #define ERESTARTSYS 512
@@ -59,9 +64,9 @@ void call_undo_interruption(struct thread *thread)
 {
 	struct system_call call;
 
-	if (thread->call_postponed) {
-		cpu_prepare_call(&thread->cpu, &thread->call);
-		thread->call_postponed = false;
+	if (thread->call.postponed) {
+		cpu_prepare_call(&thread->cpu, &thread->call.made);
+		thread->call.postponed = false;
 		thread->cpu_changed = true;
 		return;
 	}
@@ -88,43 +93,44 @@ bool call_will_restart(const struct thread *thread)
 /* Otherwise signals that the program ignores could put the timeout off for ever. */
 static void shorten_timeout(struct thread *thread)
 {
-	int timeout = (int)thread->call.args[EPOLL_TIMEOUT_ARGUMENT];
-	int64_t waited = (int64_t)(nrm_now() - thread->call_time) / NS_PER_MS;
+	int timeout = (int)thread->call.made.args[EPOLL_TIMEOUT_ARGUMENT];
+	int64_t waited = (int64_t)(nrm_now() - thread->call.time) / NS_PER_MS;
 
-	if (thread->call_foreign || timeout <= 0 ||
-	    (thread->call.number != SYS_epoll_wait && thread->call.number != SYS_epoll_pwait))
+	if (thread->call.foreign || timeout <= 0 ||
+	    (thread->call.made.number != SYS_epoll_wait &&
+	     thread->call.made.number != SYS_epoll_pwait))
 		return;
 	cpu_set_call_argument(&thread->cpu, EPOLL_TIMEOUT_ARGUMENT, MAX(timeout - waited, 0));
-	thread->call_shortened = thread->cpu_changed = true;
+	thread->call.shortened = thread->cpu_changed = true;
 }
 
 static void identify_call(struct thread *thread)
 {
-	struct execution *step = &thread->step;
+	struct execution *step = &thread->step.execution;
 
 	if (step->insn.address + step->insn.length != thread->cpu.pc ||
 	    (step->insn.kind != INSN_SYSCALL && step->insn.kind != INSN_FOREIGN_SYSCALL))
 		step->insn = *step_decode(thread->space, thread->cpu.pc - host_arch.syscall_length);
 	step->access_count = 0;
-	thread->call_foreign = step->insn.kind != INSN_SYSCALL;
+	thread->call.foreign = step->insn.kind != INSN_SYSCALL;
 }
 
 static void record_call(struct thread *thread)
 {
-	const struct execution *step = &thread->step;
+	const struct execution *step = &thread->step.execution;
 
 	if (!thread_in_scope(thread))
 		return;
 	step_record(thread, step);
-	outlet_transition(thread->outlet, NRM_TRANSITION_SYSCALL, thread->call.number,
+	outlet_transition(thread->outlet, NRM_TRANSITION_SYSCALL, thread->call.made.number,
 			  step->insn.address);
 }
 
 static bool sets_filter(const struct thread *thread)
 {
-	const struct system_call *call = &thread->call;
+	const struct system_call *call = &thread->call.made;
 
-	return !thread->call_foreign &&
+	return !thread->call.foreign &&
 	       (call->number == SYS_seccomp ||
 		(call->number == SYS_prctl && call->args[0] == PR_SET_SECCOMP));
 }
@@ -132,11 +138,11 @@ static bool sets_filter(const struct thread *thread)
 void call_entered(struct thread *thread)
 {
 	breakpoint_lower(thread);
-	if (thread->call_restarts) {
+	if (thread->call.restarts) {
 		shorten_timeout(thread);
 	} else {
-		cpu_system_call(&thread->cpu, &thread->call);
-		thread->call_time = nrm_now();
+		cpu_system_call(&thread->cpu, &thread->call.made);
+		thread->call.time = nrm_now();
 		identify_call(thread);
 		if (yield_before_call(thread))
 			return;
@@ -145,7 +151,7 @@ void call_entered(struct thread *thread)
 		thread->process->own_seccomp |= sets_filter(thread);
 		mappings_before_call(thread);
 	}
-	thread->call_restarts = false;
+	thread->call.restarts = false;
 	thread_resume(thread, RUN_IN_CALL, PTRACE_SYSCALL, signal_close_mask(thread));
 }
 
@@ -161,9 +167,9 @@ static void follow_name(struct thread *thread)
 
 static void follow_task(struct thread *thread, bool failed)
 {
-	const uint64_t *args = thread->call.args;
+	const uint64_t *args = thread->call.made.args;
 	struct process *process = thread->process;
-	int64_t number = thread->call.number;
+	int64_t number = thread->call.made.number;
 	uint64_t handler;
 
 	if (number == SYS_rt_sigreturn && thread_in_scope(thread)) {
@@ -177,11 +183,11 @@ static void follow_task(struct thread *thread, bool failed)
 	if (number == SYS_prctl && args[0] == PR_SET_NAME)
 		follow_name(thread);
 	if (number == SYS_prctl && args[0] == PR_SET_SYSCALL_USER_DISPATCH)
-		thread->dispatches_calls = args[1] != PR_SYS_DISPATCH_OFF;
+		thread->call.dispatched = args[1] != PR_SYS_DISPATCH_OFF;
 	if (number == SYS_rseq)
-		thread->rseq_pointer = args[2] & RSEQ_FLAG_UNREGISTER
-					       ? 0
-					       : args[0] + offsetof(struct rseq, rseq_cs);
+		thread->sequence.rseq_pointer = args[2] & RSEQ_FLAG_UNREGISTER
+							? 0
+							: args[0] + offsetof(struct rseq, rseq_cs);
 	if (number == SYS_rt_sigaction && (int)args[0] == SIGTRAP && args[1] &&
 	    space_read(thread->space, args[1], &handler, sizeof(handler))) {
 		process->ignores_trap = handler == (uintptr_t)SIG_IGN;
@@ -196,26 +202,26 @@ void call_returned(struct thread *thread)
 
 	thread->run = RUN_IDLE;
 	thread->space->epoch++;
-	if (thread->call_shortened) {
+	if (thread->call.shortened) {
 		cpu_set_call_argument(&thread->cpu, EPOLL_TIMEOUT_ARGUMENT,
-				      thread->call.args[EPOLL_TIMEOUT_ARGUMENT]);
-		thread->call_shortened = false;
+				      thread->call.made.args[EPOLL_TIMEOUT_ARGUMENT]);
+		thread->call.shortened = false;
 		thread->cpu_changed = true;
 	}
-	if (!thread->call_foreign)
+	if (!thread->call.foreign)
 		call_undo_interruption(thread);
 	if (call_will_restart(thread)) {
 		/* The kernel acts on a restart code only on its way through signal handling. */
-		thread->call_restarts = thread->must_settle = true;
+		thread->call.restarts = thread->must_settle = true;
 		thread_advance(thread);
 		return;
 	}
 	if (mappings_make_room(thread, result))
 		return;
 	if (thread_in_scope(thread))
-		step_record_registers(thread, &thread->step.insn);
+		step_record_registers(thread, &thread->step.execution.insn);
 	mappings_after_call(thread, result, failed);
-	if (!thread->call_foreign)
+	if (!thread->call.foreign)
 		follow_task(thread, failed);
 	thread_advance(thread);
 }

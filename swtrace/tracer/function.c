@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* --function: a breakpoint starts the recording, and the stack pointer tells when it ends. */
+#include "swtrace/tracer/function.h"
+
 #include <string.h>
 #include <ucontext.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/stops.h"
 
 /* glibc and musl call it, for debuggers, whenever the list of libraries changes. */
 #define LOADER_HOOK "_dl_debug_state"
@@ -88,9 +89,9 @@ void function_check_entry(struct thread *thread)
 		if (g_array_index(space->entries, uint64_t, i) != thread->cpu.pc)
 			continue;
 		thread->scope = SCOPE_CALL;
-		thread->frame_sp = thread->cpu.sp;
-		thread->frame_return = cpu_return_address(&thread->cpu, space->memory);
-		thread->signal_stack_start = thread->signal_stack_end = 0;
+		thread->function.frame_sp = thread->cpu.sp;
+		thread->function.frame_return = cpu_return_address(&thread->cpu, space->memory);
+		thread->function.signal_stack_start = thread->function.signal_stack_end = 0;
 		/* Its calls were not watched meanwhile, so anything may have been mapped. */
 		space_refresh(thread);
 		return;
@@ -108,9 +109,9 @@ void function_note_handler(struct thread *thread)
 			sizeof(stack)))
 		return;
 	start = (uintptr_t)stack.ss_sp;
-	if (thread->frame_sp - start >= stack.ss_size) {
-		thread->signal_stack_start = start;
-		thread->signal_stack_end = start + stack.ss_size;
+	if (thread->function.frame_sp - start >= stack.ss_size) {
+		thread->function.signal_stack_start = start;
+		thread->function.signal_stack_end = start + stack.ss_size;
 	}
 }
 
@@ -120,17 +121,18 @@ static bool on_other_stack(const struct thread *thread)
 	uint64_t sp = thread->cpu.sp;
 	struct image_region region;
 
-	if (thread->cpu.pc == thread->frame_return)
+	if (thread->cpu.pc == thread->function.frame_return)
 		return false;
-	if (sp >= thread->signal_stack_start && sp < thread->signal_stack_end)
+	if (sp >= thread->function.signal_stack_start && sp < thread->function.signal_stack_end)
 		return true;
-	return space_region(thread->space, thread->frame_sp, &region) && sp > region.end;
+	return space_region(thread->space, thread->function.frame_sp, &region) && sp > region.end;
 }
 
 void function_check_return(struct thread *thread)
 {
 	if (thread->scope != SCOPE_CALL ||
-	    !cpu_left_frame(&thread->cpu, thread->frame_sp, thread->frame_return) ||
+	    !cpu_left_frame(&thread->cpu, thread->function.frame_sp,
+			    thread->function.frame_return) ||
 	    on_other_stack(thread))
 		return;
 	thread->scope = SCOPE_OUTSIDE;

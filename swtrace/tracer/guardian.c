@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/stops.h"
 
 #define MAX_LEFTOVERS 65536
 #define SEIZE_TRIES 20000
@@ -50,7 +50,8 @@ static void seize(pid_t tid)
 
 static void disarm(pid_t tid, int status)
 {
-	struct thread thread = { .tid = tid, .hardware.count = ARCH_MAX_HARDWARE_BREAKPOINTS };
+	struct thread thread = { .tid = tid,
+				 .breakpoints.hardware.count = ARCH_MAX_HARDWARE_BREAKPOINTS };
 	int signal = status >> 16 ? 0 : WSTOPSIG(status);
 	siginfo_t info;
 
@@ -61,7 +62,8 @@ static void disarm(pid_t tid, int status)
 	if (signal == SIGTRAP && ptrace(PTRACE_GETSIGINFO, tid, NULL, &info) == 0 &&
 	    arch_trap_kind(&info) == TRAP_KIND_HARDWARE)
 		signal = 0;
-	arch_set_breakpoints(tid, &thread.hardware, &(struct hardware_breakpoints){ 0 });
+	arch_set_breakpoints(tid, &thread.breakpoints.hardware,
+			     &(struct hardware_breakpoints){ 0 });
 	if (cpu_read(tid, &thread.cpu)) {
 		call_undo_interruption(&thread);
 		thread_store_cpu(&thread);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Has a stopped thread make a system call for the tracer. */
+#include "swtrace/tracer/inject.h"
+
 #include <elf.h>
 #include <errno.h>
 #include <string.h>
@@ -7,7 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/proc.h"
+#include "swtrace/tracer/stops.h"
+#include "swtrace/tracer/tasks.h"
 
 #define SEARCH_BYTES (64 << 10)
 #define MAX_DATA 64
@@ -142,7 +145,7 @@ int64_t inject_call(struct thread *thread, const struct system_call *call)
 
 	if (thread->ending || ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof(mask), &mask) < 0)
 		return -ESRCH;
-	if (thread->process->own_seccomp || thread->dispatches_calls)
+	if (thread->process->own_seccomp || thread->call.dispatched)
 		return -EPERM; /* Its filter might kill it for the call. */
 	if (!cpu_is_native(&thread->cpu))
 		return -ENOEXEC;

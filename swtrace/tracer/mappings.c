@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: MIT
-/* Follows the system calls that change what a process has mapped. */
+#include "swtrace/tracer/mappings.h"
+
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/proc.h"
+#include "swtrace/tracer/stops.h"
 
 #define STACK_ROOM (8 << 20)
 /* With more regions than this, rereading them all after each call would take too long. */
@@ -21,8 +23,8 @@ struct claim {
 /* What the thread's call acts on, whoever has mapped it. Most calls claim nothing. */
 static struct claim claim_of(const struct thread *thread)
 {
-	const uint64_t *args = thread->call.args;
-	int64_t number = thread->call_foreign ? -1 : thread->call.number;
+	const uint64_t *args = thread->call.made.args;
+	int64_t number = thread->call.foreign ? -1 : thread->call.made.number;
 
 	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect ||
 	    number == SYS_madvise || (number == SYS_mmap && args[3] & MAP_FIXED))
@@ -47,7 +49,7 @@ bool mappings_are_claimed(const struct space *space, uint64_t start, uint64_t en
 		const struct thread *thread = link->data;
 		struct claim claim = claim_of(thread);
 
-		if ((thread->run == RUN_IN_CALL || thread->call_restarts) && claim.start < end &&
+		if ((thread->run == RUN_IN_CALL || thread->call.restarts) && claim.start < end &&
 		    start < claim.end)
 			return true;
 	}
@@ -89,11 +91,11 @@ static bool change_heap(struct thread *thread, uint64_t end)
 /* Applies a successful call on anonymous memory. False when only the kernel knows its effect. */
 static bool apply_call(struct thread *thread, uint64_t result)
 {
-	const uint64_t *args = thread->call.args;
+	const uint64_t *args = thread->call.made.args;
 	struct image_region region = { .protection = args[2] & ACCESS, .path = "" };
 	uint64_t size = page_up(args[1]);
 
-	switch (thread->call.number) {
+	switch (thread->call.made.number) {
 	case SYS_mmap:
 		if ((args[3] & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN)) !=
 		    (MAP_PRIVATE | MAP_ANONYMOUS))
@@ -122,15 +124,15 @@ static bool apply_call(struct thread *thread, uint64_t result)
 
 void mappings_after_call(struct thread *thread, uint64_t result, bool failed)
 {
-	const uint64_t *args = thread->call.args;
+	const uint64_t *args = thread->call.made.args;
 	bool new_code = false;
 
-	if (thread->call_foreign) {
+	if (thread->call.foreign) {
 		code_changed(thread, 0, UINT64_MAX, false);
 		space_refresh(thread);
 		return;
 	}
-	switch (thread->call.number) {
+	switch (thread->call.made.number) {
 	case SYS_mmap:
 		code_changed(thread, failed ? args[0] : result, args[1], false);
 		new_code = args[2] & PROT_EXEC && !(args[3] & MAP_ANONYMOUS);
@@ -174,9 +176,9 @@ void mappings_after_call(struct thread *thread, uint64_t result, bool failed)
 /* Whether the accelerator's memory may be what a limit of the process has run into. */
 static bool is_cramped(const struct thread *thread, int64_t result)
 {
-	int64_t number = thread->call.number;
+	int64_t number = thread->call.made.number;
 	bool sets_limit =
-		number == SYS_setrlimit || (number == SYS_prlimit64 && thread->call.args[2]);
+		number == SYS_setrlimit || (number == SYS_prlimit64 && thread->call.made.args[2]);
 	bool refused = result == -ENOMEM &&
 		       (number == SYS_mmap || number == SYS_mremap || number == SYS_shmat);
 	struct rlimit limit;
@@ -199,13 +201,13 @@ bool mappings_make_room(struct thread *thread, int64_t result)
 		space->needs_room = NULL;
 		return false;
 	}
-	if (!space->accelerated || thread->call_foreign || !is_cramped(thread, result) ||
+	if (!space->accelerated || thread->call.foreign || !is_cramped(thread, result) ||
 	    !thread->tracer->accelerator->withdraw(thread) || result != -ENOMEM)
 		return false;
 	space->needs_room = thread;
-	thread->cpu.pc = thread->step.insn.address;
-	cpu_prepare_call(&thread->cpu, &thread->call);
-	thread->call_restarts = thread->cpu_changed = true;
+	thread->cpu.pc = thread->step.execution.insn.address;
+	cpu_prepare_call(&thread->cpu, &thread->call.made);
+	thread->call.restarts = thread->cpu_changed = true;
 	thread_resume(thread, RUN_TO_CALL, PTRACE_SYSCALL, 0);
 	return true;
 }

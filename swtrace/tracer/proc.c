@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* What /proc says about a task. */
+#include "swtrace/tracer/proc.h"
+
 #include <elf.h>
 #include <errno.h>
+#include <glib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "swtrace/tracer/tracer.h"
 
 static char *read_proc(pid_t tid, const char *name)
 {

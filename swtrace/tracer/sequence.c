@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Code that would never finish if it were stepped: restartable sequences, load-reserve sequences
- * and the vdso's retry loops. It runs as a whole, up to a breakpoint at each of its exits.
- */
+#include "swtrace/tracer/sequence.h"
+
 #include <linux/rseq.h>
 #include <string.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/stops.h"
 
 #define MAX_SEQUENCE_INSNS 128
 #define MAX_RESERVED_INSNS 32
@@ -31,13 +29,13 @@ static struct sequence *sequence_new(struct thread *thread, const char *what)
 	sequence->insns = g_array_new(FALSE, FALSE, sizeof(struct insn));
 	sequence->exits = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	sequence->before = thread->cpu;
-	thread->sequence = sequence;
+	thread->sequence.current = sequence;
 	return sequence;
 }
 
 static void plant_exits(struct thread *thread, bool wanted)
 {
-	GArray *exits = thread->sequence->exits;
+	GArray *exits = thread->sequence.current->exits;
 
 	for (unsigned int i = 0; i < exits->len; i++)
 		breakpoint_set(thread->space, g_array_index(exits, uint64_t, i),
@@ -46,7 +44,7 @@ static void plant_exits(struct thread *thread, bool wanted)
 
 void sequence_discard(struct thread *thread)
 {
-	struct sequence *sequence = thread->sequence;
+	struct sequence *sequence = thread->sequence.current;
 
 	if (!sequence)
 		return;
@@ -54,7 +52,7 @@ void sequence_discard(struct thread *thread)
 		plant_exits(thread, false);
 	g_array_unref(sequence->insns);
 	g_array_unref(sequence->exits);
-	g_clear_pointer(&thread->sequence, g_free);
+	g_clear_pointer(&thread->sequence.current, g_free);
 }
 
 static void add_exit(struct sequence *sequence, uint64_t address)
@@ -84,7 +82,7 @@ static void add_exits(struct sequence *sequence, uint64_t start, uint64_t end)
 
 static void start(struct thread *thread)
 {
-	struct sequence *sequence = thread->sequence;
+	struct sequence *sequence = thread->sequence.current;
 	GArray *exits = sequence->exits;
 
 	if (!breakpoints_set_hardware(thread, (uint64_t *)exits->data, exits->len)) {
@@ -100,9 +98,9 @@ static void start(struct thread *thread)
 
 bool sequence_start_prepared(struct thread *thread)
 {
-	if (!thread->sequence)
+	if (!thread->sequence.current)
 		return false;
-	if (!cpu_same_registers(&thread->sequence->before, &thread->cpu)) {
+	if (!cpu_same_registers(&thread->sequence.current->before, &thread->cpu)) {
 		sequence_discard(thread); /* A signal handler has come first. */
 		return false;
 	}
@@ -115,7 +113,7 @@ bool sequence_start_reserved(struct thread *thread)
 	uint64_t address = thread->cpu.pc;
 	struct sequence *sequence;
 
-	if (thread->step.insn.kind != INSN_RESERVE)
+	if (thread->step.execution.insn.kind != INSN_RESERVE)
 		return false;
 	sequence = sequence_new(thread, "atomic sequence");
 	while (sequence->insns->len < MAX_RESERVED_INSNS) {
@@ -139,18 +137,19 @@ bool sequence_start_vdso(struct thread *thread, const char *region_name)
 {
 	if (strcmp(region_name, VDSO_NAME) != 0) {
 		/* Only a call leads into the vdso's functions. */
-		thread->vdso_steps = 0;
-		thread->vdso_return = 0;
-		if (thread->step.insn.flow == NRM_FLOW_INDIRECT_CALL ||
-		    thread->step.insn.flow == NRM_FLOW_INDIRECT_JUMP)
-			thread->vdso_return = UINT64_MAX;
+		thread->sequence.vdso_steps = 0;
+		thread->sequence.vdso_return = 0;
+		if (thread->step.execution.insn.flow == NRM_FLOW_INDIRECT_CALL ||
+		    thread->step.execution.insn.flow == NRM_FLOW_INDIRECT_JUMP)
+			thread->sequence.vdso_return = UINT64_MAX;
 		return false;
 	}
-	if (thread->vdso_return == UINT64_MAX)
-		thread->vdso_return = cpu_return_address(&thread->cpu, thread->space->memory);
-	if (++thread->vdso_steps < MAX_VDSO_STEPS || !thread->vdso_return)
+	if (thread->sequence.vdso_return == UINT64_MAX)
+		thread->sequence.vdso_return =
+			cpu_return_address(&thread->cpu, thread->space->memory);
+	if (++thread->sequence.vdso_steps < MAX_VDSO_STEPS || !thread->sequence.vdso_return)
 		return false;
-	add_exit(sequence_new(thread, "vdso retry loop"), thread->vdso_return);
+	add_exit(sequence_new(thread, "vdso retry loop"), thread->sequence.vdso_return);
 	start(thread);
 	return true;
 }
@@ -159,14 +158,16 @@ static bool read_announced(const struct thread *thread, struct rseq_cs *ret)
 {
 	uint64_t descriptor;
 
-	return thread->rseq_pointer &&
-	       space_read(thread->space, thread->rseq_pointer, &descriptor, sizeof(descriptor)) &&
+	return thread->sequence.rseq_pointer &&
+	       space_read(thread->space, thread->sequence.rseq_pointer, &descriptor,
+			  sizeof(descriptor)) &&
 	       descriptor && space_read(thread->space, descriptor, ret, sizeof(*ret));
 }
 
 static void clear_announcement(const struct thread *thread)
 {
-	space_write(thread->space, thread->rseq_pointer, &(uint64_t){ 0 }, sizeof(uint64_t));
+	space_write(thread->space, thread->sequence.rseq_pointer, &(uint64_t){ 0 },
+		    sizeof(uint64_t));
 }
 
 static void abort_if_inside(struct thread *thread)
@@ -188,7 +189,8 @@ void sequence_adopt_thread(struct thread *thread)
 	/* Before Linux 5.13 this fails, and only a registration that is traced is known. */
 	if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, thread->tid, sizeof(area), &area) > 0 &&
 	    area.rseq_abi_pointer)
-		thread->rseq_pointer = area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs);
+		thread->sequence.rseq_pointer =
+			area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs);
 	abort_if_inside(thread);
 }
 
@@ -199,10 +201,10 @@ bool sequence_prepare_restartable(struct thread *thread)
 	struct rseq_cs section;
 	uint64_t first, end;
 
-	if (!read_announced(thread, &section) || cpu_steps_itself(&thread->step.before))
+	if (!read_announced(thread, &section) || cpu_steps_itself(&thread->step.execution.before))
 		return false;
 	clear_announcement(thread);
-	thread->cpu = thread->step.before;
+	thread->cpu = thread->step.execution.before;
 	thread->cpu_changed = true;
 	sequence = sequence_new(thread, "restartable sequence");
 	sequence->abort = section.abort_ip;
@@ -251,7 +253,7 @@ static unsigned int path_length(const struct sequence *sequence, uint64_t stop)
 /* An address is known if its registers held still either before the instruction or after it. */
 static void record_path(struct thread *thread, unsigned int length)
 {
-	const struct insn *insns = (struct insn *)thread->sequence->insns->data;
+	const struct insn *insns = (struct insn *)thread->sequence.current->insns->data;
 	uint32_t written_earlier = 0;
 
 	for (unsigned int i = 0; i < length; i++) {
@@ -261,7 +263,7 @@ static void record_path(struct thread *thread, unsigned int length)
 
 		for (unsigned int j = i; j < length; j++)
 			written_later |= insns[j].written_registers;
-		execution.before = early ? thread->sequence->before : thread->cpu;
+		execution.before = early ? thread->sequence.current->before : thread->cpu;
 		execution.before.pc = insns[i].address;
 		execution_begin(&execution, thread->tid);
 		if (insns[i].kind == INSN_RESUMABLE ||
@@ -275,7 +277,7 @@ static void record_path(struct thread *thread, unsigned int length)
 
 void sequence_finish(struct thread *thread)
 {
-	struct sequence *sequence = thread->sequence;
+	struct sequence *sequence = thread->sequence.current;
 	unsigned int length = path_length(sequence, thread->cpu.pc);
 
 	breakpoint_lower(thread);

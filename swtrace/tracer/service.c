@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* The tracer's own thread, and how the collector's requests reach it. */
+#include "swtrace/tracer/service.h"
+
 #include <errno.h>
 #include <sys/eventfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "swtrace/engines/missing_function.h"
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/stops.h"
+#include "swtrace/tracer/tasks.h"
 
 #define WAKE_SIGNAL (SIGRTMIN + 3)
 #define WAKE_INTERVAL_US 2000

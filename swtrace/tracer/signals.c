@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Passes the program's signals on, and keeps the tracer's traps from changing its SIGTRAP. */
+#include "swtrace/tracer/signals.h"
+
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/inject.h"
+#include "swtrace/tracer/stops.h"
 
 #define BIT(signal) (1ULL << ((signal)-1))
 #define FAULTS (BIT(SIGTRAP) | BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGFPE))
@@ -29,19 +31,20 @@ bool signal_blocks_trap(const struct thread *thread)
 
 void signal_open_mask(struct thread *thread)
 {
-	if (thread->mask_state != MASK_UNKNOWN)
+	if (thread->signal.mask_state != MASK_UNKNOWN)
 		return;
-	thread->signal_mask = get_mask(thread);
-	thread->mask_state = thread->signal_mask & BIT(SIGTRAP) ? MASK_OPENED : MASK_ALLOWS_TRAP;
-	if (thread->mask_state == MASK_OPENED)
-		set_mask(thread, thread->signal_mask & ~BIT(SIGTRAP));
+	thread->signal.mask = get_mask(thread);
+	thread->signal.mask_state =
+		thread->signal.mask & BIT(SIGTRAP) ? MASK_OPENED : MASK_ALLOWS_TRAP;
+	if (thread->signal.mask_state == MASK_OPENED)
+		set_mask(thread, thread->signal.mask & ~BIT(SIGTRAP));
 }
 
 static void restore_mask(struct thread *thread)
 {
-	if (thread->mask_state == MASK_OPENED)
-		set_mask(thread, thread->signal_mask);
-	thread->mask_state = MASK_UNKNOWN;
+	if (thread->signal.mask_state == MASK_OPENED)
+		set_mask(thread, thread->signal.mask);
+	thread->signal.mask_state = MASK_UNKNOWN;
 }
 
 int signal_close_mask(struct thread *thread)
@@ -50,12 +53,13 @@ int signal_close_mask(struct thread *thread)
 
 	restore_mask(thread);
 	/* A signal can be handed back at any stop but an event's. The kernel queues it again. */
-	if (!thread->held_trap.si_signo || ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &stop) < 0)
+	if (!thread->signal.held_trap.si_signo ||
+	    ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &stop) < 0)
 		return 0;
 	if (stop.si_code >> 8 == PTRACE_EVENT_STOP && !thread->process->leaving)
 		return 0;
-	ptrace(PTRACE_SETSIGINFO, thread->tid, NULL, &thread->held_trap);
-	thread->held_trap.si_signo = 0;
+	ptrace(PTRACE_SETSIGINFO, thread->tid, NULL, &thread->signal.held_trap);
+	thread->signal.held_trap.si_signo = 0;
 	if (stop.si_code >> 8 != PTRACE_EVENT_STOP)
 		return SIGTRAP;
 	tgkill(thread->process->pid, thread->tid, SIGTRAP);
@@ -67,7 +71,7 @@ void signal_note_own_trap(struct thread *thread)
 	uint64_t mask;
 
 	thread->process->trap_action_lost |= thread->process->ignores_trap;
-	if (thread->run != RUN_FREE || thread->mask_state != MASK_UNKNOWN)
+	if (thread->run != RUN_FREE || thread->signal.mask_state != MASK_UNKNOWN)
 		return;
 	/* The trap has unblocked SIGTRAP. A thread that blocks the other faults had blocked it. */
 	mask = get_mask(thread) | BIT(SIGTRAP);
@@ -110,24 +114,24 @@ bool signal_fault_pending(const struct thread *thread)
 void signal_deliver(struct thread *thread, const siginfo_t *info)
 {
 	bool sent_trap = info->si_signo == SIGTRAP && info->si_code <= 0;
-	bool held = sent_trap && thread->mask_state == MASK_OPENED;
+	bool held = sent_trap && thread->signal.mask_state == MASK_OPENED;
 
 	if (held)
-		thread->held_trap = *info;
+		thread->signal.held_trap = *info;
 	if (held || (sent_trap && thread->process->trap_action_lost)) {
 		thread_advance(thread);
 		return;
 	}
 	/* A trap of the program's own unblocks the signal and makes it fatal, as untraced. */
-	if (info->si_signo == SIGTRAP && thread->mask_state == MASK_OPENED) {
-		thread->mask_state = MASK_UNKNOWN;
+	if (info->si_signo == SIGTRAP && thread->signal.mask_state == MASK_OPENED) {
+		thread->signal.mask_state = MASK_UNKNOWN;
 		set_trap_action(thread, SIG_DFL);
 	}
 	breakpoint_lower(thread);
 	restore_mask(thread);
-	thread->signal = info->si_signo;
-	thread->signal_pc = thread->cpu.pc;
-	thread->signal_sp = thread->cpu.sp;
+	thread->signal.number = info->si_signo;
+	thread->signal.pc = thread->cpu.pc;
+	thread->signal.sp = thread->cpu.sp;
 	thread->must_settle = false;
 	thread_interrupt(thread);
 	thread_resume(thread, RUN_SIGNAL, PTRACE_CONT, info->si_signo);
@@ -135,11 +139,12 @@ void signal_deliver(struct thread *thread, const siginfo_t *info)
 
 void signal_delivered(struct thread *thread)
 {
-	if (thread->cpu.sp == thread->signal_sp)
+	if (thread->cpu.sp == thread->signal.sp)
 		return; /* It has no handler. */
-	thread->call_restarts = false;
+	thread->call.restarts = false;
 	if (!thread->recording)
 		return;
-	outlet_transition(thread->outlet, NRM_TRANSITION_SIGNAL, thread->signal, thread->signal_pc);
+	outlet_transition(thread->outlet, NRM_TRANSITION_SIGNAL, thread->signal.number,
+			  thread->signal.pc);
 	function_note_handler(thread);
 }

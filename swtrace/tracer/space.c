@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* The memory of a traced process. */
+#include "swtrace/tracer/space.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/tasks.h"
 
 struct space *space_new(struct tracer *tracer, pid_t tid)
 {

@@ -1,12 +1,19 @@
 /* SPDX-License-Identifier: MIT */
-/* Running and recording one instruction. */
+#include "swtrace/tracer/step.h"
+
 #include <string.h>
 #include <sys/mman.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/stops.h"
 
 #define MAX_DECODED 100000
 #define MAX_UNFINISHED 8
+
+/* An instruction that was interrupted half done. */
+struct unfinished {
+	struct execution execution;
+	struct cpu stopped;
+};
 
 struct decoded {
 	struct insn insn;
@@ -87,15 +94,15 @@ void step_suspend(struct thread *thread, const struct execution *execution)
 
 	unfinished->execution = *execution;
 	unfinished->stopped = thread->cpu;
-	g_queue_push_head(&thread->unfinished, unfinished);
+	g_queue_push_head(&thread->step.unfinished, unfinished);
 	/* A handler that jumps away leaves its entry behind. */
-	if (thread->unfinished.length > MAX_UNFINISHED)
-		g_free(g_queue_pop_tail(&thread->unfinished));
+	if (thread->step.unfinished.length > MAX_UNFINISHED)
+		g_free(g_queue_pop_tail(&thread->step.unfinished));
 }
 
 static GList *find_suspended(const struct thread *thread)
 {
-	for (GList *link = thread->unfinished.head; link; link = link->next) {
+	for (GList *link = thread->step.unfinished.head; link; link = link->next) {
 		const struct unfinished *unfinished = link->data;
 
 		if (cpu_same_registers(&unfinished->stopped, &thread->cpu))
@@ -116,13 +123,13 @@ static void begin_execution(struct thread *thread)
 	if (suspended) {
 		g_autofree struct unfinished *unfinished = suspended->data;
 
-		thread->step = unfinished->execution;
-		g_queue_delete_link(&thread->unfinished, suspended);
+		thread->step.execution = unfinished->execution;
+		g_queue_delete_link(&thread->step.unfinished, suspended);
 		return;
 	}
-	thread->step.insn = *step_decode(thread->space, thread->cpu.pc);
-	thread->step.before = thread->cpu;
-	execution_begin(&thread->step, thread->tid);
+	thread->step.execution.insn = *step_decode(thread->space, thread->cpu.pc);
+	thread->step.execution.before = thread->cpu;
+	execution_begin(&thread->step.execution, thread->tid);
 }
 
 /* The name of the mapping at the pc, which a thread whose calls are not watched may have made. */
@@ -138,7 +145,7 @@ static const char *region_name(struct thread *thread)
 
 void step_start(struct thread *thread)
 {
-	const struct insn *insn = &thread->step.insn;
+	const struct insn *insn = &thread->step.execution.insn;
 	uint64_t next;
 
 	begin_execution(thread);
@@ -154,11 +161,12 @@ void step_start(struct thread *thread)
 	    (sequence_start_reserved(thread) || sequence_start_vdso(thread, region_name(thread))))
 		return;
 	next = insn->address + insn->length;
-	thread->step_by_breakpoint =
-		insn->kind == INSN_RESUMABLE && execution_is_long(&thread->step, &thread->cpu) &&
-		!cpu_steps_itself(&thread->cpu) && breakpoints_set_hardware(thread, &next, 1);
+	thread->step.by_breakpoint = insn->kind == INSN_RESUMABLE &&
+				     execution_is_long(&thread->step.execution, &thread->cpu) &&
+				     !cpu_steps_itself(&thread->cpu) &&
+				     breakpoints_set_hardware(thread, &next, 1);
 	thread_resume(thread, RUN_STEP,
-		      thread->step_by_breakpoint ? PTRACE_CONT : PTRACE_SINGLESTEP, 0);
+		      thread->step.by_breakpoint ? PTRACE_CONT : PTRACE_SINGLESTEP, 0);
 }
 
 static bool writes_to(const struct execution *execution, uint64_t address)
@@ -171,7 +179,7 @@ static bool writes_to(const struct execution *execution, uint64_t address)
 
 static void record_completed(struct thread *thread)
 {
-	struct execution *step = &thread->step;
+	struct execution *step = &thread->step.execution;
 	struct insn *insn = &step->insn;
 	uint64_t distance = thread->cpu.pc - insn->address;
 
@@ -193,12 +201,12 @@ static void record_completed(struct thread *thread)
 
 void step_finish(struct thread *thread, bool trapped)
 {
-	struct execution *step = &thread->step;
+	struct execution *step = &thread->step.execution;
 	bool resumable = step->insn.kind == INSN_RESUMABLE;
 	bool completed = thread->cpu.pc != step->insn.address || (trapped && !resumable);
 
 	breakpoint_lower(thread);
-	if (thread->step_by_breakpoint)
+	if (thread->step.by_breakpoint)
 		breakpoints_set_hardware(thread, NULL, 0);
 	if (execution_hide_step(step, completed, thread->space->memory, &thread->cpu))
 		thread->must_settle = thread->cpu_changed = true;
@@ -209,6 +217,7 @@ void step_finish(struct thread *thread, bool trapped)
 			step_suspend(thread, step);
 		return;
 	}
-	if (!writes_to(step, thread->rseq_pointer) || !sequence_prepare_restartable(thread))
+	if (!writes_to(step, thread->sequence.rseq_pointer) ||
+	    !sequence_prepare_restartable(thread))
 		record_completed(thread);
 }

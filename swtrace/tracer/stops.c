@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* What to do when a thread stops, and how to resume it. */
+#include "swtrace/tracer/stops.h"
+
 #include <sys/wait.h>
 
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/tasks.h"
 
 void thread_interrupt(const struct thread *thread)
 {
@@ -76,7 +77,7 @@ static bool accelerate(struct thread *thread)
 {
 	const struct accelerator *accelerator = thread->tracer->accelerator;
 
-	return accelerator && !thread->dispatches_calls && !thread->space->needs_room &&
+	return accelerator && !thread->call.dispatched && !thread->space->needs_room &&
 	       !cpu_steps_itself(&thread->cpu) && !step_is_suspended(thread) &&
 	       accelerator->enter(thread);
 }
@@ -147,7 +148,8 @@ static void signal_stop(struct thread *thread)
 	if (info.si_signo == SIGTRAP)
 		trap = arch_trap_kind(&info);
 	stepped = trap == TRAP_KIND_STEP && thread->run == RUN_STEP;
-	own = (stepped && !cpu_steps_itself(&thread->step.before)) || trap == TRAP_KIND_HARDWARE ||
+	own = (stepped && !cpu_steps_itself(&thread->step.execution.before)) ||
+	      trap == TRAP_KIND_HARDWARE ||
 	      (trap == TRAP_KIND_SOFTWARE && breakpoint_claim(thread));
 	if (own)
 		signal_note_own_trap(thread);
@@ -201,10 +203,10 @@ static void exit_stop(struct thread *thread)
 	pid_t tid = thread->tid;
 
 	ptrace(PTRACE_GETEVENTMSG, tid, NULL, &status);
-	if (thread->run == RUN_SIGNAL && WTERMSIG((int)status) == thread->signal &&
+	if (thread->run == RUN_SIGNAL && WTERMSIG((int)status) == thread->signal.number &&
 	    thread->recording)
-		outlet_transition(thread->outlet, NRM_TRANSITION_SIGNAL, thread->signal,
-				  thread->signal_pc);
+		outlet_transition(thread->outlet, NRM_TRANSITION_SIGNAL, thread->signal.number,
+				  thread->signal.pc);
 	else if (thread->run != RUN_SIGNAL)
 		conclude(thread, false);
 	thread_exited(thread, (int)status);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Processes and threads as they come and go. */
+#include "swtrace/tracer/tasks.h"
+
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -7,8 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "swtrace/tracer/tracer.h"
 #include "swtrace/system/pids.h"
+#include "swtrace/tracer/proc.h"
+#include "swtrace/tracer/stops.h"
 
 #define SEIZE_OPTIONS                                                                             \
 	(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
@@ -96,7 +98,7 @@ static void thread_free(struct thread *thread)
 		outlet_close(thread->outlet);
 	if (tracer->focus == thread)
 		tracer->focus = NULL;
-	guardian_remove(&thread->guarded);
+	guardian_remove(&thread->breakpoints.guarded);
 	sequence_discard(thread);
 	breakpoint_lower(thread);
 	space_part(thread);
@@ -104,7 +106,7 @@ static void thread_free(struct thread *thread)
 	process->unseen_threads -= thread->unseen;
 	if (--process->threads == 0)
 		g_hash_table_remove(tracer->processes, GINT_TO_POINTER(process->pid));
-	g_queue_clear_full(&thread->unfinished, g_free);
+	g_queue_clear_full(&thread->step.unfinished, g_free);
 	g_free(thread->accelerated);
 	g_free(thread);
 }

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* Releases a process before a system call that would not work while it is traced. */
+#include "swtrace/tracer/yield.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "swtrace/tracer/tracer.h"
 #include "swtrace/system/program.h"
+#include "swtrace/tracer/stops.h"
+#include "swtrace/tracer/tasks.h"
 
 /*
  * A thread can have only one tracer. Returns the thread that the call is about to have traced, if
@@ -15,7 +17,7 @@
  */
 static struct thread *wanted_by_other_tracer(struct thread *thread)
 {
-	const struct system_call *call = &thread->call;
+	const struct system_call *call = &thread->call.made;
 
 	if (call->number == SYS_clone && call->args[0] & CLONE_UNTRACED)
 		return thread;
@@ -31,7 +33,7 @@ static struct thread *wanted_by_other_tracer(struct thread *thread)
 /* A path by which we reach the file that an exec names; NULL for any other call. */
 static char *program_to_run(const struct thread *thread)
 {
-	const struct system_call *call = &thread->call;
+	const struct system_call *call = &thread->call.made;
 	const bool relative = call->number == SYS_execveat;
 	const int folder = relative ? (int)call->args[0] : AT_FDCWD;
 	char name[PATH_MAX] = "";
@@ -58,7 +60,7 @@ bool yield_before_call(struct thread *thread)
 	struct thread *target;
 	const char *reason;
 
-	if (thread->foreign || thread->call_foreign)
+	if (thread->foreign || thread->call.foreign)
 		return false;
 	target = wanted_by_other_tracer(thread);
 	if (!target && !would_lose_privileges(thread))
@@ -72,7 +74,7 @@ bool yield_before_call(struct thread *thread)
 	process_detach(thread->tracer, target->process->pid);
 	thread->cpu.pc -= host_arch.syscall_length;
 	cpu_prepare_call(&thread->cpu, &(struct system_call){ .number = -1 });
-	thread->call_postponed = thread->cpu_changed = true;
+	thread->call.postponed = thread->cpu_changed = true;
 	thread_settle(thread);
 	return true;
 }

@@ -9,6 +9,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "swtrace/tracer/inject.h"
+#include "swtrace/tracer/mappings.h"
+#include "swtrace/tracer/proc.h"
+
 #define NAME "pitrace"
 #define PLACES_TRIED 8
 #define PLACE_ALIGNMENT (64ULL << 20)

@@ -4,7 +4,7 @@
 #define SWTRACE_ENGINES_FAST_ARENA_H
 
 #include "swtrace/engines/fast/arch/x86_64/layout.h"
-#include "swtrace/tracer/tracer.h"
+#include "swtrace/tracer/thread.h"
 
 struct arena;
 

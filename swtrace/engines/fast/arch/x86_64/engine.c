@@ -10,6 +10,9 @@
 
 #include "swtrace/engines/fast/arch/x86_64/listener.h"
 #include "swtrace/tracer/arch/x86_64/registers.h"
+#include "swtrace/tracer/proc.h"
+#include "swtrace/tracer/service.h"
+#include "swtrace/tracer/stops.h"
 
 #define ALIGNMENT_CHECK_FLAG 0x40000
 #define NT_SHADOW_STACK 0x204
@@ -210,7 +213,7 @@ static void start_visit(struct thread *thread, struct buffer *buffer, uint64_t e
 	slots->saved[POINTER_REG] = cpu_get(cpu, POINTER_REG);
 	slots->fs_base = cpu_get(cpu, X86_FS_BASE);
 	slots->gs_base = state->visit.gs_base;
-	slots->frame = thread->scope == SCOPE_CALL ? ~thread->frame_sp : NO_FRAME;
+	slots->frame = thread->scope == SCOPE_CALL ? ~thread->function.frame_sp : NO_FRAME;
 	slots->indirect = slots->asking = false;
 	slots->answer = 0;
 	if (shared->flavour == FLAVOUR_RECORD)
@@ -326,8 +329,8 @@ static void become_system_call(struct thread *thread)
 {
 	struct cpu *cpu = &thread->cpu;
 
-	thread->step.insn = *step_decode(thread->space, cpu->pc);
-	cpu->pc += thread->step.insn.length;
+	thread->step.execution.insn = *step_decode(thread->space, cpu->pc);
+	cpu->pc += thread->step.execution.insn.length;
 	CPU_FIELD(cpu, orig_rax) = cpu_get(cpu, X86_RAX);
 	cpu_set_call_error(cpu, ENOSYS);
 	cpu_set(cpu, X86_RCX, cpu->pc);

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* Passes the program's signals on, and keeps the tracer's traps from changing its SIGTRAP. */
+#ifndef SWTRACE_TRACER_SIGNALS_H
+#define SWTRACE_TRACER_SIGNALS_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct thread;
+
+enum mask_state {
+	MASK_UNKNOWN,
+	MASK_ALLOWS_TRAP,
+	MASK_OPENED, /* The program blocks SIGTRAP, and the tracer has unblocked it. */
+};
+
+struct signal_state {
+	/* Under RUN_SIGNAL: the signal, and the state that it interrupted. */
+	int number;
+	uint64_t pc;
+	uint64_t sp;
+	uint64_t mask; /* The program's, unless MASK_UNKNOWN. */
+	enum mask_state mask_state;
+	siginfo_t held_trap; /* A SIGTRAP that the program has blocked, if si_signo is set. */
+};
+
+void signal_deliver(struct thread *thread, const siginfo_t *info);
+void signal_delivered(struct thread *thread);
+/* Whether a trap or a fault has happened and is still to be reported. */
+bool signal_fault_pending(const struct thread *thread);
+bool signal_blocks_trap(const struct thread *thread);
+/* A trap while SIGTRAP is blocked would reset its handler, so unblock it around the tracer's. */
+void signal_open_mask(struct thread *thread);
+/* Undoes that. Returns a signal to resume the thread with, or 0. */
+int signal_close_mask(struct thread *thread);
+void signal_note_own_trap(struct thread *thread);
+void signal_restore_trap_action(struct thread *thread);
+
+#endif

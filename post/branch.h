@@ -3,67 +3,68 @@
 #ifndef POST_BRANCH_H
 #define POST_BRANCH_H
 
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 /* Stands for the next address at the end of a thread and before a gap. */
-#define NO_ADDRESS UINT64_MAX
+#define NRM_NO_ADDRESS UINT64_MAX
 
-static inline uint64_t site_end(const struct site *site)
+static inline uint64_t nrm_site_end(const struct nrm_site *site)
 {
 	return site->address + site->facts.length;
 }
 
-static inline bool site_is_branch(const struct site *site)
+static inline bool nrm_site_is_branch(const struct nrm_site *site)
 {
 	return site->facts.flow >= NRM_FLOW_CONDITIONAL && site->facts.flow <= NRM_FLOW_RETURN;
 }
 
-static inline bool site_is_conditional(const struct site *site)
+static inline bool nrm_site_is_conditional(const struct nrm_site *site)
 {
 	return site->facts.flow == NRM_FLOW_CONDITIONAL ||
-	       (site_is_branch(site) && site->facts.flags & NRM_FACT_CONDITIONAL);
+	       (nrm_site_is_branch(site) && site->facts.flags & NRM_FACT_CONDITIONAL);
 }
 
 /* True too of POWER's conditional traps, which are no branches. */
-static inline bool site_may_fall_through(const struct site *site)
+static inline bool nrm_site_may_fall_through(const struct nrm_site *site)
 {
 	return site->facts.flow <= NRM_FLOW_CONDITIONAL || site->facts.flags & NRM_FACT_CONDITIONAL;
 }
 
 /* A conditional branch whose outcome the trace does not show counts as not taken. */
-static inline bool branch_is_taken(const struct site *site, uint64_t next)
+static inline bool nrm_branch_is_taken(const struct nrm_site *site, uint64_t next)
 {
-	if (!site_is_conditional(site))
-		return site_is_branch(site);
-	if (next == site_end(site))
+	if (!nrm_site_is_conditional(site))
+		return nrm_site_is_branch(site);
+	if (next == nrm_site_end(site))
 		return false;
 	return site->facts.flags & NRM_FACT_TARGET ? next == site->facts.target
-						   : next != NO_ADDRESS;
+						   : next != NRM_NO_ADDRESS;
 }
 
-/* The next address that shows a direct conditional branch as taken; else NO_ADDRESS. */
-static inline uint64_t branch_taken_to(const struct site *site)
+/* The next address that shows a direct conditional branch as taken; else NRM_NO_ADDRESS. */
+static inline uint64_t branch_taken_to(const struct nrm_site *site)
 {
-	bool direct = site_is_conditional(site) && (site->facts.flags & NRM_FACT_TARGET);
+	bool direct = nrm_site_is_conditional(site) && (site->facts.flags & NRM_FACT_TARGET);
 
-	return direct && branch_is_taken(site, site->facts.target) ? site->facts.target
-								   : NO_ADDRESS;
+	return direct && nrm_branch_is_taken(site, site->facts.target) ? site->facts.target
+								       : NRM_NO_ADDRESS;
 }
 
 /* POWER's conditional calls and returns are plain conditional branches unless they are taken. */
-static inline enum nrm_flow branch_kind(const struct site *site, bool taken)
+static inline enum nrm_flow nrm_branch_kind(const struct nrm_site *site, bool taken)
 {
 	return taken ? site->facts.flow : NRM_FLOW_CONDITIONAL;
 }
 
 /* Whether instructions of the thread are missing here. */
-static inline bool event_breaks_flow(const struct nrm_event *event)
+static inline bool nrm_event_breaks_flow(const struct nrm_event *event)
 {
 	return event->kind == NRM_EVENT_GAP && event->gap.reason != NRM_GAP_DATA_ADDRESS &&
 	       event->gap.reason != NRM_GAP_LOST_SAMPLES;
 }
 
-static inline bool event_is_transition(const struct nrm_event *event, enum nrm_transition_kind what)
+static inline bool nrm_event_is_transition(const struct nrm_event *event,
+					   enum nrm_transition_kind what)
 {
 	return event->kind == NRM_EVENT_TRANSITION && event->transition.what == what;
 }

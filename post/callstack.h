@@ -9,14 +9,14 @@
 #ifndef POST_CALLSTACK_H
 #define POST_CALLSTACK_H
 
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 /* Past either limit, calls count as part of their caller, and a notice says so. */
 #define CALLSTACK_MAX_DEPTH 1024
 #define CALLSTACK_MAX_NODES 2000000
 
 /* Ids count from 1, and a parent has a lower id than its children. */
-struct call_node {
+struct nrm_call_node {
 	uint32_t parent; /* 0 for the root of a thread. */
 	uint32_t function; /* 0 for the root of a thread, which runs nothing itself. */
 	uint32_t task;
@@ -25,11 +25,11 @@ struct call_node {
 	uint64_t calls; /* How often it was entered. */
 };
 
-struct call_edge {
+struct nrm_call_edge {
 	const struct nrm_task *task;
 	uint32_t node; /* The one that is entered or left. */
 	/* The call in its parent that led to it, or NULL; the same on leaving. */
-	const struct site *site;
+	const struct nrm_site *site;
 	uint64_t task_position; /* Selected instructions of this thread so far. */
 	uint64_t entered_at; /* task_position on entering. */
 };
@@ -38,7 +38,7 @@ struct call_edge {
 struct call_span {
 	const struct nrm_task *task;
 	uint32_t node;
-	const struct replay_block *block;
+	const struct nrm_code *block;
 	uint32_t first;
 	uint32_t count;
 	uint64_t position; /* Of its first instruction. */
@@ -46,8 +46,8 @@ struct call_span {
 
 /* Each may be NULL. Every enter is matched by a leave, at the latest in callstack_finish(). */
 struct callstack_hooks {
-	void (*enter)(void *context, const struct call_edge *edge);
-	void (*leave)(void *context, const struct call_edge *edge);
+	void (*enter)(void *context, const struct nrm_call_edge *edge);
+	void (*leave)(void *context, const struct nrm_call_edge *edge);
 	void (*span)(void *context, const struct call_span *span);
 	void *context;
 };
@@ -70,6 +70,6 @@ void callstack_feed(struct callstack *stacks, const struct nrm_event *event);
 void callstack_finish(struct callstack *stacks);
 
 /* NULL past the last id. The pointer is valid until the tree next grows. */
-const struct call_node *callstack_node(const struct callstack *stacks, uint32_t id);
+const struct nrm_call_node *callstack_node(const struct callstack *stacks, uint32_t id);
 
 #endif

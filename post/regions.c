@@ -11,37 +11,37 @@
 /* The stack grows with no event. Linux keeps at least this much free for it. */
 #define STACK_ROOM (128ULL << 20)
 
-struct regions {
+struct nrm_regions {
 	GTree *by_start; /* The keys are the regions, which do not overlap. */
-	const struct region *last_found;
+	const struct nrm_region *last_found;
 	uint32_t serial;
 };
 
 static int compare_starts(const void *a, const void *b, G_GNUC_UNUSED void *context)
 {
-	const struct region *left = a, *right = b;
+	const struct nrm_region *left = a, *right = b;
 
 	return order_of(left->start, right->start);
 }
 
-struct regions *regions_new(void)
+struct nrm_regions *nrm_regions_new(void)
 {
-	struct regions *regions = g_new0(struct regions, 1);
+	struct nrm_regions *regions = g_new0(struct nrm_regions, 1);
 
 	regions->by_start = g_tree_new_full(compare_starts, NULL, g_free, NULL);
 	return regions;
 }
 
-void regions_free(struct regions *regions)
+void nrm_regions_free(struct nrm_regions *regions)
 {
 	g_tree_destroy(regions->by_start);
 	g_free(regions);
 }
 
-static void insert_part(struct regions *regions, const struct region *region, uint64_t start,
-			uint64_t end)
+static void insert_part(struct nrm_regions *regions, const struct nrm_region *region,
+			uint64_t start, uint64_t end)
 {
-	struct region *part;
+	struct nrm_region *part;
 
 	if (start >= end)
 		return;
@@ -52,22 +52,22 @@ static void insert_part(struct regions *regions, const struct region *region, ui
 }
 
 /* The last region that starts at or before an address. */
-static struct region *floor_region(const struct regions *regions, uint64_t address)
+static struct nrm_region *floor_region(const struct nrm_regions *regions, uint64_t address)
 {
-	const struct region key = { .start = address };
+	const struct nrm_region key = { .start = address };
 	GTreeNode *above = g_tree_upper_bound(regions->by_start, &key);
 	GTreeNode *node = above ? g_tree_node_previous(above) : g_tree_node_last(regions->by_start);
 
 	return node ? g_tree_node_key(node) : NULL;
 }
 
-static void clear_range(struct regions *regions, uint64_t start, uint64_t end)
+static void clear_range(struct nrm_regions *regions, uint64_t start, uint64_t end)
 {
-	struct region *found;
+	struct nrm_region *found;
 
 	regions->last_found = NULL;
 	while ((found = floor_region(regions, end - 1)) && found->end > start) {
-		struct region old = *found;
+		struct nrm_region old = *found;
 
 		g_tree_remove(regions->by_start, found);
 		insert_part(regions, &old, old.start, start);
@@ -75,10 +75,10 @@ static void clear_range(struct regions *regions, uint64_t start, uint64_t end)
 	}
 }
 
-static void add_region(struct regions *regions, const struct nrm_event *event)
+static void add_region(struct nrm_regions *regions, const struct nrm_event *event)
 {
-	const struct region *below = floor_region(regions, event->map.start);
-	struct region region = {
+	const struct nrm_region *below = floor_region(regions, event->map.start);
+	struct nrm_region region = {
 		.origin = event->map.start - event->map.file_offset,
 		.serial = ++regions->serial,
 		.writable = event->map.protection & PROT_WRITE,
@@ -86,19 +86,19 @@ static void add_region(struct regions *regions, const struct nrm_event *event)
 	uint64_t start = event->map.start;
 
 	if (!strcmp(event->text, "[stack]")) {
-		region.kind = REGION_STACK;
+		region.kind = NRM_REGION_STACK;
 		region.name = g_intern_string(event->text);
 		region.origin = event->map.end;
 		start = MAX(below ? below->end : 0, start - MIN(start, STACK_ROOM));
 	} else if (*event->text) {
 		g_autofree char *name = g_utf8_make_valid(path_file_name(event->text), -1);
 
-		region.kind = REGION_NAMED;
+		region.kind = NRM_REGION_NAMED;
 		region.name = g_intern_string(name);
 		if (event->map.file_offset && below && below->name == region.name)
 			region.origin = below->origin;
-	} else if (below && below->end == start && below->kind == REGION_NAMED && below->writable &&
-		   region.writable) {
+	} else if (below && below->end == start && below->kind == NRM_REGION_NAMED &&
+		   below->writable && region.writable) {
 		region.name = below->name;
 		region.origin = below->origin;
 	}
@@ -115,14 +115,14 @@ static bool changes_regions(const struct nrm_event *event)
 	return event->kind == NRM_EVENT_MAP || event->kind == NRM_EVENT_UNMAP || is_exec(event);
 }
 
-void regions_apply(struct regions *regions, const struct nrm_event *event)
+void nrm_regions_apply(struct nrm_regions *regions, const struct nrm_event *event)
 {
 	if (is_exec(event)) {
 		clear_range(regions, 0, UINT64_MAX);
 	} else if (changes_regions(event) && event->map.start < event->map.end) {
-		const struct region *old = regions_find(regions, event->map.end - 1);
+		const struct nrm_region *old = nrm_regions_find(regions, event->map.end - 1);
 		bool grows_stack =
-			old && old->kind == REGION_STACK && !strcmp(event->text, "[stack]");
+			old && old->kind == NRM_REGION_STACK && !strcmp(event->text, "[stack]");
 
 		clear_range(regions,
 			    grows_stack ? MIN(old->start, event->map.start) : event->map.start,
@@ -132,9 +132,9 @@ void regions_apply(struct regions *regions, const struct nrm_event *event)
 	}
 }
 
-const struct region *regions_find(struct regions *regions, uint64_t address)
+const struct nrm_region *nrm_regions_find(struct nrm_regions *regions, uint64_t address)
 {
-	const struct region *region = regions->last_found;
+	const struct nrm_region *region = regions->last_found;
 
 	if (region && address >= region->start && address < region->end)
 		return region;
@@ -143,14 +143,14 @@ const struct region *regions_find(struct regions *regions, uint64_t address)
 	return region && address < region->end ? region : NULL;
 }
 
-void regions_list(const struct regions *regions, GPtrArray *list)
+void regions_list(const struct nrm_regions *regions, GPtrArray *list)
 {
 	for (GTreeNode *node = g_tree_node_first(regions->by_start); node;
 	     node = g_tree_node_next(node))
 		g_ptr_array_add(list, g_tree_node_key(node));
 }
 
-char *region_describe(const struct region *region, uint64_t origin, uint64_t address)
+char *region_describe(const struct nrm_region *region, uint64_t origin, uint64_t address)
 {
 	return g_strdup_printf("%s%c0x%" PRIx64, region->name ? region->name : "[anonymous]",
 			       address < origin ? '-' : '+',
@@ -163,10 +163,10 @@ struct process {
 	guint inherited;
 	GArray *changes; /* Of struct nrm_event: those that follow. */
 	guint applied;
-	struct regions *regions;
+	struct nrm_regions *regions;
 };
 
-struct region_history {
+struct nrm_region_history {
 	GHashTable *by_pid;
 	GHashTable *by_tid; /* Borrows from by_pid. */
 };
@@ -176,20 +176,20 @@ static void free_process(void *data)
 	struct process *process = data;
 
 	g_array_unref(process->changes);
-	regions_free(process->regions);
+	nrm_regions_free(process->regions);
 	g_free(process);
 }
 
-struct region_history *region_history_new(void)
+struct nrm_region_history *nrm_region_history_new(void)
 {
-	struct region_history *history = g_new(struct region_history, 1);
+	struct nrm_region_history *history = g_new(struct nrm_region_history, 1);
 
 	history->by_pid = g_hash_table_new_full(NULL, NULL, NULL, free_process);
 	history->by_tid = g_hash_table_new(NULL, NULL);
 	return history;
 }
 
-void region_history_free(struct region_history *history)
+void nrm_region_history_free(struct nrm_region_history *history)
 {
 	if (!history)
 		return;
@@ -198,14 +198,14 @@ void region_history_free(struct region_history *history)
 	g_free(history);
 }
 
-static struct process *process_of(struct region_history *history, const struct nrm_task *task)
+static struct process *process_of(struct nrm_region_history *history, const struct nrm_task *task)
 {
 	struct process *process = g_hash_table_lookup(history->by_pid, GINT_TO_POINTER(task->pid));
 
 	if (!process) {
 		process = g_new(struct process, 1);
 		*process = (struct process){ .changes = TABLE_NEW(struct nrm_event),
-					     .regions = regions_new() };
+					     .regions = nrm_regions_new() };
 		g_hash_table_insert(history->by_pid, GINT_TO_POINTER(task->pid), process);
 	}
 	return process;
@@ -223,7 +223,7 @@ static const struct nrm_event *change_at(const struct process *process, guint in
 	return &g_array_index(process->changes, struct nrm_event, index - process->inherited);
 }
 
-static void inherit(struct region_history *history, const struct nrm_task *task, int32_t maker)
+static void inherit(struct nrm_region_history *history, const struct nrm_task *task, int32_t maker)
 {
 	const struct process *parent = g_hash_table_lookup(history->by_tid, GINT_TO_POINTER(maker));
 	struct process *process = process_of(history, task);
@@ -235,7 +235,7 @@ static void inherit(struct region_history *history, const struct nrm_task *task,
 	g_hash_table_insert(history->by_tid, GINT_TO_POINTER(task->tid), process);
 }
 
-void region_history_feed(struct region_history *history, const struct nrm_event *event)
+void nrm_region_history_feed(struct nrm_region_history *history, const struct nrm_event *event)
 {
 	if (event->kind == NRM_EVENT_TASK && event->change.what == NRM_TASK_START)
 		inherit(history, event->task, (int32_t)event->change.value);
@@ -249,10 +249,10 @@ void region_history_feed(struct region_history *history, const struct nrm_event 
 
 static void feed_history(void *history, const struct nrm_event *event)
 {
-	region_history_feed(history, event);
+	nrm_region_history_feed(history, event);
 }
 
-struct nrm_error *region_history_read(struct region_history *history, struct replay *replay)
+struct nrm_error *region_history_read(struct nrm_region_history *history, struct replay *replay)
 {
 	const struct replay_settings *settings = &replay->settings;
 	uint64_t end;
@@ -265,14 +265,14 @@ struct nrm_error *region_history_read(struct region_history *history, struct rep
 	return replay_rewind(replay);
 }
 
-struct regions *region_history_at(struct region_history *history, const struct nrm_task *task,
-				  uint64_t time)
+struct nrm_regions *nrm_region_history_at(struct nrm_region_history *history,
+					  const struct nrm_task *task, uint64_t time)
 {
 	struct process *process = process_of(history, task);
 
 	while (process->applied < change_count(process) &&
 	       change_at(process, process->applied)->time <= time)
-		regions_apply(process->regions, change_at(process, process->applied++));
+		nrm_regions_apply(process->regions, change_at(process, process->applied++));
 	return process->regions;
 }
 
@@ -284,7 +284,7 @@ static void rewind_process(G_GNUC_UNUSED void *pid, void *data, G_GNUC_UNUSED vo
 	clear_range(process->regions, 0, UINT64_MAX);
 }
 
-void region_history_rewind(struct region_history *history)
+void nrm_region_history_rewind(struct nrm_region_history *history)
 {
 	g_hash_table_foreach(history->by_pid, rewind_process, NULL);
 }

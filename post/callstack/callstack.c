@@ -91,7 +91,7 @@ static struct thread *thread_of(struct callstack *stacks, const struct nrm_task 
 		thread->task = task;
 		if (!stacks->finding_callers)
 			thread->root = thread->node =
-				add_node(stacks, &(struct call_node){ .task = task->id });
+				add_node(stacks, &(struct nrm_call_node){ .task = task->id });
 	}
 	return thread;
 }
@@ -131,7 +131,7 @@ static void lose_sight(struct thread *thread)
 
 bool callstack_restarts_at(const struct nrm_event *event)
 {
-	return event_breaks_flow(event) && event->gap.reason != NRM_GAP_KERNEL_ENTRY &&
+	return nrm_event_breaks_flow(event) && event->gap.reason != NRM_GAP_KERNEL_ENTRY &&
 	       event->gap.reason != NRM_GAP_UNSTEPPABLE && event->gap.reason != NRM_GAP_PREEMPTED;
 }
 
@@ -140,7 +140,7 @@ static void feed_gap(struct callstack *stacks, struct thread *thread, const stru
 	if (callstack_restarts_at(event)) {
 		end_stack(stacks, thread);
 		g_hash_table_remove(stacks->forked, GINT_TO_POINTER(thread->task->tid));
-	} else if (event_breaks_flow(event)) {
+	} else if (nrm_event_breaks_flow(event)) {
 		lose_sight(thread);
 	}
 }
@@ -167,13 +167,13 @@ void callstack_feed(struct callstack *stacks, const struct nrm_event *event)
 		if (event->change.what == NRM_TASK_EXIT || event->change.what == NRM_TASK_DETACH ||
 		    event->change.what == NRM_TASK_EXEC)
 			end_stack(stacks, thread);
-	} else if (event_is_transition(event, NRM_TRANSITION_SIGNAL)) {
+	} else if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL)) {
 		thread->signalled = true;
 		thread->interrupted_address = event->transition.address;
-	} else if (event_is_transition(event, NRM_TRANSITION_SIGNAL_RETURN)) {
+	} else if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL_RETURN)) {
 		return_from_signal(stacks, thread);
-	} else if (event_is_transition(event, NRM_TRANSITION_FAULT) ||
-		   event_is_transition(event, NRM_TRANSITION_INTERRUPT)) {
+	} else if (nrm_event_is_transition(event, NRM_TRANSITION_FAULT) ||
+		   nrm_event_is_transition(event, NRM_TRANSITION_INTERRUPT)) {
 		lose_sight(thread);
 	}
 }
@@ -237,7 +237,7 @@ struct callstack *callstack_new(struct replay *replay, const struct callstack_ho
 	if (hooks)
 		stacks->hooks = *hooks;
 	segmenter_init(&stacks->segmenter, replay);
-	stacks->nodes = g_array_set_size(TABLE_NEW(struct call_node), 1);
+	stacks->nodes = g_array_set_size(TABLE_NEW(struct nrm_call_node), 1);
 	stacks->children = g_hash_table_new(pair_hash, NULL);
 	stacks->threads = TABLE_NEW(struct thread *);
 	stacks->thread_of_tid = g_hash_table_new(NULL, NULL);
@@ -266,7 +266,7 @@ void callstack_free(struct callstack *stacks)
 	g_free(stacks);
 }
 
-const struct call_node *callstack_node(const struct callstack *stacks, uint32_t id)
+const struct nrm_call_node *callstack_node(const struct callstack *stacks, uint32_t id)
 {
 	return id && id < stacks->nodes->len ? node_at(stacks, id) : NULL;
 }

@@ -25,7 +25,7 @@ void segmenter_clear(struct segmenter *segmenter)
 	g_hash_table_unref(segmenter->families);
 }
 
-static uint32_t family_of(struct segmenter *segmenter, const struct function *function)
+static uint32_t family_of(struct segmenter *segmenter, const struct nrm_function *function)
 {
 	uint32_t *family = TABLE_AT(segmenter->family_of_function, uint32_t, function->id);
 	const char *name = function->linkage_name;
@@ -33,8 +33,8 @@ static uint32_t family_of(struct segmenter *segmenter, const struct function *fu
 	if (*family)
 		return *family;
 
-	size_t length = function->flags & FUNCTION_COLD ? (size_t)(strstr(name, ".cold") - name)
-							: strlen(name);
+	size_t length = function->flags & NRM_FUNCTION_COLD ? (size_t)(strstr(name, ".cold") - name)
+							    : strlen(name);
 	char *key = g_strdup_printf("%s\n%.*s", function->module_path, (int)length, name);
 
 	*family = GPOINTER_TO_UINT(g_hash_table_lookup(segmenter->families, key));
@@ -44,7 +44,7 @@ static uint32_t family_of(struct segmenter *segmenter, const struct function *fu
 	return *family;
 }
 
-static enum transfer transfer_of(const struct site *site)
+static enum transfer transfer_of(const struct nrm_site *site)
 {
 	switch (site->facts.flow) {
 	case NRM_FLOW_CALL:
@@ -77,25 +77,25 @@ static const struct nrm_operand *find_stack_slot(const struct nrm_block *block, 
 	return NULL;
 }
 
-static bool is_entry(uint32_t arch, const struct site *site)
+static bool is_entry(uint32_t arch, const struct nrm_site *site)
 {
 	uint64_t offset = site->module_address - site->function->start;
 	bool power = arch == NRM_ARCH_PPC64LE || arch == NRM_ARCH_PPC64;
 
-	return !(site->function->flags & (FUNCTION_UNNAMED | FUNCTION_COLD)) &&
+	return !(site->function->flags & (NRM_FUNCTION_UNNAMED | NRM_FUNCTION_COLD)) &&
 	       (!offset || (power && offset == POWER_LOCAL_ENTRY));
 }
 
 struct segmented_block *segmenter_cut(struct segmenter *segmenter, uint32_t id)
 {
-	const struct replay_block *block = replay_block(segmenter->replay, id);
+	const struct nrm_code *block = replay_block(segmenter->replay, id);
 	struct segmented_block *cut =
 		g_malloc(sizeof(*cut) + block->insn_count * sizeof(struct segment));
 	bool kernel = block->raw->flags & NRM_BLOCK_KERNEL;
 
 	*cut = (struct segmented_block){ .block = block, .value_count = block->value_count };
 	for (uint32_t first = 0, last = 0; first < block->insn_count; first = ++last) {
-		const struct site *site = block->sites[first];
+		const struct nrm_site *site = block->sites[first];
 
 		while (last + 1 < block->insn_count &&
 		       block->sites[last + 1]->function == site->function &&
@@ -112,8 +112,8 @@ struct segmented_block *segmenter_cut(struct segmenter *segmenter, uint32_t id)
 			.count = last - first + 1,
 			.exit = exit,
 			.at_entry = is_entry(segmenter->replay->info->arch, site),
-			.is_thunk = site->function->flags & FUNCTION_THUNK,
-			.is_named = !(site->function->flags & FUNCTION_UNNAMED),
+			.is_thunk = site->function->flags & NRM_FUNCTION_THUNK,
+			.is_named = !(site->function->flags & NRM_FUNCTION_UNNAMED),
 			.last = block->sites[last],
 			.stack_slot = find_stack_slot(block->raw, last, exit),
 		};

@@ -3,7 +3,7 @@
 #ifndef POST_CALLSTACK_SEGMENTS_H
 #define POST_CALLSTACK_SEGMENTS_H
 
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 /* How control leaves a segment. */
 enum transfer {
@@ -25,7 +25,7 @@ struct segment {
 	bool at_entry;
 	bool is_thunk;
 	bool is_named;
-	const struct site *last;
+	const struct nrm_site *last;
 	/* Where a call stores its return address, or a return finds it; NULL when unknown. */
 	const struct nrm_operand *stack_slot;
 	/* The node last entered here, and its parent. */
@@ -33,7 +33,7 @@ struct segment {
 };
 
 struct segmented_block {
-	const struct replay_block *block;
+	const struct nrm_code *block;
 	uint32_t value_count;
 	uint32_t count;
 	struct segment segments[];

@@ -16,7 +16,7 @@ static uint32_t child_node(struct callstack *stacks, uint32_t parent, uint32_t f
 {
 	void *key = GSIZE_TO_POINTER((uint64_t)parent << 32 | function);
 	uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(stacks->children, key));
-	const struct call_node *above = node_at(stacks, parent);
+	const struct nrm_call_node *above = node_at(stacks, parent);
 	bool too_deep = above->depth >= CALLSTACK_MAX_DEPTH;
 
 	if (id)
@@ -26,21 +26,22 @@ static uint32_t child_node(struct callstack *stacks, uint32_t parent, uint32_t f
 		stacks->hit_node_limit |= !too_deep;
 		return 0;
 	}
-	id = add_node(stacks, &(struct call_node){ .parent = parent,
-						   .function = function,
-						   .task = above->task,
-						   .depth = above->depth + 1 });
+	id = add_node(stacks, &(struct nrm_call_node){ .parent = parent,
+						       .function = function,
+						       .task = above->task,
+						       .depth = above->depth + 1 });
 	g_hash_table_insert(stacks->children, key, GUINT_TO_POINTER(id));
 	return id;
 }
 
 static void report_edge(const struct callstack *stacks, const struct thread *thread,
-			const struct frame *frame, void (*hook)(void *, const struct call_edge *))
+			const struct frame *frame,
+			void (*hook)(void *, const struct nrm_call_edge *))
 {
 	if (!hook || !frame->has_node)
 		return;
 	hook(stacks->hooks.context,
-	     &(struct call_edge){
+	     &(struct nrm_call_edge){
 		     .task = thread->task,
 		     .node = frame->node,
 		     .site = frame->kind == FRAME_SIGNAL ? NULL : frame->origin.site,
@@ -189,13 +190,13 @@ static void arrive_by_call(struct callstack *stacks, struct thread *thread, stru
 		segment->is_named && !segment->at_entry && segment->family == top(thread)->family;
 
 	/* Not taken, only made to learn its own address, or to code that the trace lacks. */
-	if (segment->address == site_end(call->site) && !segment->at_entry)
+	if (segment->address == nrm_site_end(call->site) && !segment->at_entry)
 		return;
 	if (thread->after_unwinding && call->stack_slot)
 		pop_dead(stacks, thread, call->stack_slot + 1);
 	push(stacks, thread,
 	     (struct frame){ .origin = *call,
-			     .return_address = site_end(call->site),
+			     .return_address = nrm_site_end(call->site),
 			     .kind = within ? FRAME_LOCAL : FRAME_CALLED },
 	     segment);
 }
@@ -205,7 +206,8 @@ static void arrive_by_return(struct callstack *stacks, struct thread *thread,
 {
 	const struct pending *pending = &thread->pending;
 
-	if (site_is_conditional(pending->site) && segment->address == site_end(pending->site))
+	if (nrm_site_is_conditional(pending->site) &&
+	    segment->address == nrm_site_end(pending->site))
 		return;
 	if (thread->unstored_calls) {
 		thread->unstored_calls--;

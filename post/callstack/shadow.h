@@ -10,7 +10,7 @@
 
 /* The branch whose effect is still open. */
 struct pending {
-	const struct site *site;
+	const struct nrm_site *site;
 	uint64_t stack_slot;
 	uint8_t transfer; /* enum transfer */
 };
@@ -73,12 +73,12 @@ struct callstack {
 	uint64_t position;
 };
 
-static inline struct call_node *node_at(const struct callstack *stacks, uint32_t id)
+static inline struct nrm_call_node *node_at(const struct callstack *stacks, uint32_t id)
 {
-	return &g_array_index(stacks->nodes, struct call_node, id);
+	return &g_array_index(stacks->nodes, struct nrm_call_node, id);
 }
 
-static inline uint32_t add_node(struct callstack *stacks, const struct call_node *node)
+static inline uint32_t add_node(struct callstack *stacks, const struct nrm_call_node *node)
 {
 	g_array_append_vals(stacks->nodes, node, 1);
 	return stacks->nodes->len - 1;

@@ -3,7 +3,7 @@
 #ifndef POST_CLI_COMMAND_LINE_H
 #define POST_CLI_COMMAND_LINE_H
 
-#include "post/report.h"
+#include "post/report/report.h"
 
 struct chosen_report {
 	const struct report *report;

@@ -5,7 +5,7 @@
 
 #include <elfutils/libdwfl.h>
 
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 struct binary {
 	const struct nrm_module *traced;

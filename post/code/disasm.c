@@ -66,10 +66,10 @@ static void print_address(bfd_vma address, disassemble_info *info)
 	if (!mapping || address < mapping->start || address >= mapping->end)
 		return;
 
-	const struct function *function = replay_function_at(replay, mapping->id, address);
+	const struct nrm_function *function = replay_function_at(replay, mapping->id, address);
 	uint64_t offset = address - mapping->bias - function->start;
 
-	if (function->flags & FUNCTION_UNNAMED)
+	if (function->flags & NRM_FUNCTION_UNNAMED)
 		return;
 	g_string_append_printf(disasm->text, offset ? " <%s+0x%" PRIx64 ">" : " <%s>",
 			       function->bare_name, offset);
@@ -158,7 +158,7 @@ const char *disasm_bytes(struct disasm *disasm, const uint8_t *bytes, size_t siz
 	return used > 0 ? squeeze_spaces(disasm->text->str) : "(bad)";
 }
 
-const char *disasm_site(struct replay *replay, const struct site *site)
+const char *disasm_site(struct replay *replay, const struct nrm_site *site)
 {
 	if (!replay->disasm) {
 		replay->disasm = disasm_create(replay->info->arch);

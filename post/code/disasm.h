@@ -3,13 +3,13 @@
 #ifndef POST_CODE_DISASM_H
 #define POST_CODE_DISASM_H
 
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 /*
  * Such as "call 0x401136 <work>", with single spaces and no tab. It is formatted once, and lives
  * as long as the replay.
  */
-const char *disasm_site(struct replay *replay, const struct site *site);
+const char *disasm_site(struct replay *replay, const struct nrm_site *site);
 
 /* For code that is not in a trace. `arch` is an enum nrm_arch_id; NULL when libopcodes lacks it. */
 struct disasm *disasm_new(uint32_t arch);

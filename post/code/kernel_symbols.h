@@ -3,7 +3,7 @@
 #ifndef POST_CODE_KERNEL_SYMBOLS_H
 #define POST_CODE_KERNEL_SYMBOLS_H
 
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 struct kernel_symbols;
 

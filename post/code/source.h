@@ -6,7 +6,7 @@
 #ifndef POST_CODE_SOURCE_H
 #define POST_CODE_SOURCE_H
 
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 #define SOURCE_MAX_FRAMES 32
 

@@ -18,14 +18,14 @@ static bool has_any_prefix(const char *text, const char *const *prefixes)
 	return false;
 }
 
-static bool is_in_c_library(const struct function *function)
+static bool is_in_c_library(const struct nrm_function *function)
 {
 	static const char *const modules[] = { "libc.so", "libc-2.", "ld-linux", "ld-2.", NULL };
 
 	return has_any_prefix(function->module_name, modules);
 }
 
-bool is_string_function(const struct function *function)
+bool is_string_function(const struct nrm_function *function)
 {
 	static const char *const names[] = { "str",  "stp",    "mem",	"wcs", "wcp",
 					     "wmem", "rawmem", "index", NULL };
@@ -34,12 +34,12 @@ bool is_string_function(const struct function *function)
 
 	/* A stripped library has no names for the variants that it chooses among. */
 	if (is_in_c_library(function) &&
-	    (g_str_has_prefix(name, "sub_") || (function->flags & FUNCTION_UNNAMED)))
+	    (g_str_has_prefix(name, "sub_") || (function->flags & NRM_FUNCTION_UNNAMED)))
 		return true;
 	return (is_internal || is_in_c_library(function)) && has_any_prefix(name, names);
 }
 
-static unsigned int read_origins(const struct origins *origins, const struct site *site)
+static unsigned int read_origins(const struct origins *origins, const struct nrm_site *site)
 {
 	unsigned int found = 0;
 
@@ -48,7 +48,7 @@ static unsigned int read_origins(const struct origins *origins, const struct sit
 	return found;
 }
 
-static void propagate(struct origins *origins, struct replay *replay, const struct site *site)
+static void propagate(struct origins *origins, struct replay *replay, const struct nrm_site *site)
 {
 	static const char *const masking[] = { "and ", "or $", "test $", "shl $", "movzb", NULL };
 	const char *text = disasm_site(replay, site);
@@ -65,7 +65,8 @@ static void propagate(struct origins *origins, struct replay *replay, const stru
 			origins->of[site->facts.writes[i]] = found;
 }
 
-bool alignment_decides(const struct cursor *cursor, const struct site *site, struct origins *ret)
+bool alignment_decides(const struct cursor *cursor, const struct nrm_site *site,
+		       struct origins *ret)
 {
 	static const uint8_t compare_arguments[] = { 0x48, 0x39, 0xfe }; /* cmp %rdi,%rsi */
 	g_autoptr(GPtrArray) before = NULL;
@@ -78,7 +79,7 @@ bool alignment_decides(const struct cursor *cursor, const struct site *site, str
 		return false;
 	before = cursor_look_back(cursor);
 	for (; count < before->len; count++) {
-		const struct site *earlier = before->pdata[count];
+		const struct nrm_site *earlier = before->pdata[count];
 
 		if (!is_string_function(earlier->function) || earlier->facts.flow >= NRM_FLOW_CALL)
 			break;
@@ -89,7 +90,7 @@ bool alignment_decides(const struct cursor *cursor, const struct site *site, str
 	ret->of[arguments.reads[0]] = ret->of[arguments.reads[1]] = FROM_POINTER;
 	while (count--)
 		propagate(ret, cursor->replay, before->pdata[count]);
-	if (site_is_branch(site) && (read_origins(ret, site) & FROM_MEMORY))
+	if (nrm_site_is_branch(site) && (read_origins(ret, site) & FROM_MEMORY))
 		return false;
 	return read_origins(ret, site) & FROM_LOW_BITS;
 }
@@ -99,10 +100,10 @@ struct walk {
 	struct detour *detour;
 };
 
-static void visit(void *context, struct cursor *cursor, const struct replay_block *block)
+static void visit(void *context, struct cursor *cursor, const struct nrm_code *block)
 {
 	struct walk *walk = context;
-	const struct site *site = block->sites[cursor->index];
+	const struct nrm_site *site = block->sites[cursor->index];
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
 
 	for (unsigned int i =
@@ -113,7 +114,7 @@ static void visit(void *context, struct cursor *cursor, const struct replay_bloc
 			       site->facts.flow == NRM_FLOW_INDIRECT_CALL ||
 			       site->facts.flow == NRM_FLOW_SYSCALL;
 	walk->detour->branches_on_data |=
-		site_is_conditional(site) && (read_origins(&walk->origins, site) & FROM_MEMORY);
+		nrm_site_is_conditional(site) && (read_origins(&walk->origins, site) & FROM_MEMORY);
 	propagate(&walk->origins, cursor->replay, site);
 }
 

@@ -13,13 +13,14 @@ struct origins {
 	uint8_t of[NRM_REG_LIMIT];
 };
 
-bool is_string_function(const struct function *function);
+bool is_string_function(const struct nrm_function *function);
 
 /*
  * Whether a branch's condition, or an access's address, comes from the low bits of a pointer
  * argument and not from memory. The cursor is just after the branch, or at the access.
  */
-bool alignment_decides(const struct cursor *cursor, const struct site *site, struct origins *ret);
+bool alignment_decides(const struct cursor *cursor, const struct nrm_site *site,
+		       struct origins *ret);
 
 struct detour {
 	bool touches_stack;

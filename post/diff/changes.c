@@ -50,7 +50,7 @@ bool builds_differ(struct replay *replays[2])
 }
 
 /* Compilers name their copies of a function anew in each build, as in parse.constprop.0. */
-static char *function_key(const struct function *function)
+static char *function_key(const struct nrm_function *function)
 {
 	g_autofree char *module = module_key(function->module_path);
 	const char *name = function->linkage_name;
@@ -65,7 +65,7 @@ static char *function_key(const struct function *function)
 		if (mark)
 			length = MIN(length, (size_t)(mark - name));
 	}
-	return g_strdup_printf("%s/%d/%.*s", module, !!(function->flags & FUNCTION_KERNEL),
+	return g_strdup_printf("%s/%d/%.*s", module, !!(function->flags & NRM_FUNCTION_KERNEL),
 			       (int)length, name);
 }
 
@@ -82,7 +82,7 @@ static void add_side(struct changes *changes, int side, GHashTable *by_key)
 	for (guint i = 0; i < functions->len; i++) {
 		const struct function_row *weights =
 			&g_array_index(functions, struct function_row, i);
-		const struct function *function =
+		const struct nrm_function *function =
 			replay_function(profile->replay, weights->function);
 		g_autofree char *key = function_key(function);
 		struct change *row;

@@ -9,7 +9,7 @@
 
 /* Index 0 is the first trace, and 1 the other. */
 struct change {
-	const struct function *function; /* From either. */
+	const struct nrm_function *function; /* From either. */
 	uint64_t self[2];
 	uint64_t total[2];
 	uint64_t calls[2];

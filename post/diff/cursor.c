@@ -3,23 +3,23 @@
 
 #include "post/branch.h"
 
-void cursor_init(struct cursor *cursor, struct replay *replay, struct region_history *history,
+void cursor_init(struct cursor *cursor, struct replay *replay, struct nrm_region_history *history,
 		 bool with_kernel)
 {
 	*cursor = (struct cursor){
 		.replay = replay,
 		.history = history,
 		.with_kernel = with_kernel,
-		.own_regions = regions_new(),
+		.own_regions = nrm_regions_new(),
 	};
 	cursor->regions = cursor->own_regions;
 	if (history)
-		region_history_rewind(history);
+		nrm_region_history_rewind(history);
 }
 
 struct nrm_error *cursor_finish(struct cursor *cursor)
 {
-	regions_free(cursor->own_regions);
+	nrm_regions_free(cursor->own_regions);
 	return cursor->error;
 }
 
@@ -66,9 +66,9 @@ static void read_event(struct cursor *cursor)
 		find_arguments(cursor);
 	}
 	if (cursor->history)
-		cursor->regions = region_history_at(cursor->history, event->task, event->time);
+		cursor->regions = nrm_region_history_at(cursor->history, event->task, event->time);
 	else
-		regions_apply(cursor->regions, event);
+		nrm_regions_apply(cursor->regions, event);
 
 	if (event->kind == NRM_EVENT_RUN) {
 		cursor->blocks = cursor->first_block = event->run.blocks;
@@ -84,7 +84,7 @@ static void read_event(struct cursor *cursor)
 	}
 }
 
-static void next_block(struct cursor *cursor, const struct replay_block *block)
+static void next_block(struct cursor *cursor, const struct nrm_code *block)
 {
 	cursor->index = 0;
 	cursor->blocks++;
@@ -92,10 +92,10 @@ static void next_block(struct cursor *cursor, const struct replay_block *block)
 	cursor->values += block->value_count;
 }
 
-const struct replay_block *cursor_block(struct cursor *cursor)
+const struct nrm_code *cursor_block(struct cursor *cursor)
 {
 	while (!cursor->ended) {
-		const struct replay_block *block;
+		const struct nrm_code *block;
 
 		if (!cursor->blocks_left) {
 			read_event(cursor);
@@ -111,14 +111,14 @@ const struct replay_block *cursor_block(struct cursor *cursor)
 	return NULL;
 }
 
-void cursor_step(struct cursor *cursor, const struct replay_block *block)
+void cursor_step(struct cursor *cursor, const struct nrm_code *block)
 {
 	cursor->position++;
 	if (++cursor->index == block->insn_count)
 		next_block(cursor, block);
 }
 
-unsigned int cursor_accesses(const struct cursor *cursor, const struct replay_block *block,
+unsigned int cursor_accesses(const struct cursor *cursor, const struct nrm_code *block,
 			     struct nrm_access out[NRM_MAX_INSN_ACCESSES])
 {
 	const struct nrm_insn *insn = &block->raw->insns[cursor->index];
@@ -128,9 +128,9 @@ unsigned int cursor_accesses(const struct cursor *cursor, const struct replay_bl
 
 bool cursor_is_on_stack(struct cursor *cursor, uint64_t address)
 {
-	const struct region *region = regions_find(cursor->regions, address);
+	const struct nrm_region *region = nrm_regions_find(cursor->regions, address);
 
-	return region && region->kind == REGION_STACK;
+	return region && region->kind == NRM_REGION_STACK;
 }
 
 GPtrArray *cursor_look_back(const struct cursor *cursor)
@@ -142,7 +142,7 @@ GPtrArray *cursor_look_back(const struct cursor *cursor)
 		const uint32_t id =
 			back <= passed ? cursor->blocks[-back]
 				       : cursor->earlier_blocks[CURSOR_MEMORY - (back - passed)];
-		const struct replay_block *block = id ? replay_block(cursor->replay, id) : NULL;
+		const struct nrm_code *block = id ? replay_block(cursor->replay, id) : NULL;
 
 		if (!block || (block->raw->flags & NRM_BLOCK_KERNEL))
 			continue;
@@ -153,9 +153,9 @@ GPtrArray *cursor_look_back(const struct cursor *cursor)
 }
 
 /* A conditional call or return counts only when the next instruction shows that it was taken. */
-static int depth_change(const struct site *site, const struct site *next)
+static int depth_change(const struct nrm_site *site, const struct nrm_site *next)
 {
-	bool falls_through = next->address == site_end(site);
+	bool falls_through = next->address == nrm_site_end(site);
 
 	switch (site->facts.flow) {
 	case NRM_FLOW_CALL:
@@ -170,14 +170,14 @@ static int depth_change(const struct site *site, const struct site *next)
 
 uint64_t cursor_leave_function(struct cursor *cursor, cursor_visit_fn *visit, void *context)
 {
-	const struct replay_block *block;
-	const struct site *last = NULL;
+	const struct nrm_code *block;
+	const struct nrm_site *last = NULL;
 	const uint64_t restarts = cursor->restarts;
 	int64_t depth = 0;
 	uint64_t passed = 0;
 
 	while ((block = cursor_block(cursor)) && cursor->restarts == restarts) {
-		const struct site *site = block->sites[cursor->index];
+		const struct nrm_site *site = block->sites[cursor->index];
 
 		if (last)
 			depth += depth_change(last, site);

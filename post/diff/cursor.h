@@ -11,7 +11,7 @@
 
 struct cursor {
 	struct replay *replay;
-	struct region_history *history; /* NULL when the thread's own events tell all. */
+	struct nrm_region_history *history; /* NULL when the thread's own events tell all. */
 	bool with_kernel;
 
 	/* What is left of the current run. The cursor is at instruction `index` of blocks[0]. */
@@ -23,8 +23,8 @@ struct cursor {
 	uint32_t earlier_blocks[CURSOR_MEMORY]; /* The last ones of earlier runs; 0 for none. */
 	uint64_t position; /* Selected instructions of the thread before the cursor. */
 
-	struct regions *regions; /* The history's, or own_regions. */
-	struct regions *own_regions;
+	struct nrm_regions *regions; /* The history's, or own_regions. */
+	struct nrm_regions *own_regions;
 	uint64_t stack_pointer; /* Where recording last started or resumed; 0 when unknown. */
 	uint64_t arguments[2]; /* Where the strings of argv start and end; 0 when unknown. */
 	const struct nrm_task *task;
@@ -37,29 +37,28 @@ struct cursor {
 };
 
 /* The replay is at the start of one thread's events. */
-void cursor_init(struct cursor *cursor, struct replay *replay, struct region_history *history,
+void cursor_init(struct cursor *cursor, struct replay *replay, struct nrm_region_history *history,
 		 bool with_kernel);
 /* Returns what made it end early, if anything did. */
 NRM_MUST_CHECK struct nrm_error *cursor_finish(struct cursor *cursor);
 
 /* The block under the cursor, or NULL at the end. The functions below need this call first. */
-const struct replay_block *cursor_block(struct cursor *cursor);
-void cursor_step(struct cursor *cursor, const struct replay_block *block);
-unsigned int cursor_accesses(const struct cursor *cursor, const struct replay_block *block,
+const struct nrm_code *cursor_block(struct cursor *cursor);
+void cursor_step(struct cursor *cursor, const struct nrm_code *block);
+unsigned int cursor_accesses(const struct cursor *cursor, const struct nrm_code *block,
 			     struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
 bool cursor_is_on_stack(struct cursor *cursor, uint64_t address);
 /* The sites of the last few blocks before the cursor, the nearest first. The caller frees it. */
 GPtrArray *cursor_look_back(const struct cursor *cursor);
 
-typedef void cursor_visit_fn(void *context, struct cursor *cursor,
-			     const struct replay_block *block);
+typedef void cursor_visit_fn(void *context, struct cursor *cursor, const struct nrm_code *block);
 /*
  * Runs until the current function has returned, or recording has restarted. Returns how many
  * instructions that took. `visit` may be NULL.
  */
 uint64_t cursor_leave_function(struct cursor *cursor, cursor_visit_fn *visit, void *context);
 
-static inline bool site_uses_stack_pointer(const struct site *site)
+static inline bool site_uses_stack_pointer(const struct nrm_site *site)
 {
 	return memchr(site->facts.reads, NRM_REG_STACK, sizeof(site->facts.reads));
 }

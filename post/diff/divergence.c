@@ -14,7 +14,7 @@ struct comparison {
 	struct cursor sides[2];
 	struct layouts layouts;
 	struct stretches *stretches;
-	const struct site *last; /* The last instruction in common. */
+	const struct nrm_site *last; /* The last instruction in common. */
 	uint64_t last_positions[2];
 	uint64_t last_restarts[2];
 	bool adrift; /* No instruction was in common since the last difference. */
@@ -80,7 +80,7 @@ static char *describe_access(struct cursor *cursor, const struct nrm_access *acc
 }
 
 /* Makes the instruction that lies `back` before the cursors the last in common. */
-static void set_last(struct comparison *comparison, const struct site *site, uint64_t back)
+static void set_last(struct comparison *comparison, const struct nrm_site *site, uint64_t back)
 {
 	comparison->last = site;
 	comparison->adrift = false;
@@ -122,8 +122,7 @@ static bool judge(struct comparison *comparison, struct difference *found, bool 
 }
 
 /* A string function masks a load by bytes past the string's end, where old pointers may lie. */
-static bool is_masked_by_litter(const struct comparison *comparison,
-				const struct replay_block *block)
+static bool is_masked_by_litter(const struct comparison *comparison, const struct nrm_code *block)
 {
 	const struct cursor *cursor = &comparison->sides[0];
 	const struct nrm_insn *insn = &block->raw->insns[cursor->index];
@@ -142,7 +141,7 @@ enum outcome {
 };
 
 static enum outcome compare_accesses(struct comparison *comparison,
-				     const struct replay_block *blocks[2])
+				     const struct nrm_code *blocks[2])
 {
 	struct nrm_access accesses[2][NRM_MAX_INSN_ACCESSES];
 	unsigned int counts[2], same;
@@ -183,7 +182,7 @@ static enum outcome compare_accesses(struct comparison *comparison,
 static bool pass_known(struct comparison *comparison)
 {
 	const uint64_t start = comparison->sides[0].position;
-	const struct site *last = stretches_pass(comparison->stretches);
+	const struct nrm_site *last = stretches_pass(comparison->stretches);
 
 	if (!last)
 		return false;
@@ -198,7 +197,7 @@ static bool must_stop(const struct divergence *result)
 }
 
 /* Compares up to the end of either block. False at an instruction that is not in common. */
-static bool compare_blocks(struct comparison *comparison, const struct replay_block *blocks[2])
+static bool compare_blocks(struct comparison *comparison, const struct nrm_code *blocks[2])
 {
 	struct cursor *a = &comparison->sides[0], *b = &comparison->sides[1];
 	const struct stretch_start starts[2] = { { blocks[0], a->values, a->index },
@@ -207,7 +206,7 @@ static bool compare_blocks(struct comparison *comparison, const struct replay_bl
 	bool whole = true;
 
 	do {
-		const struct site *site = blocks[0]->sites[a->index];
+		const struct nrm_site *site = blocks[0]->sites[a->index];
 		enum outcome outcome = SAME;
 
 		if (!sites_match(site, blocks[1]->sites[b->index]))
@@ -228,7 +227,7 @@ static bool compare_blocks(struct comparison *comparison, const struct replay_bl
 }
 
 /* Returns whether both runs have left the function in which they parted. */
-static bool note_parting(struct comparison *comparison, const struct replay_block *blocks[2])
+static bool note_parting(struct comparison *comparison, const struct nrm_code *blocks[2])
 {
 	struct difference found = { .kind = DIFFERENCE_BRANCH };
 
@@ -281,7 +280,7 @@ static void compare_sides(struct comparison *comparison)
 	struct cursor *a = &comparison->sides[0], *b = &comparison->sides[1];
 
 	while (!must_stop(comparison->result)) {
-		const struct replay_block *blocks[2] = { cursor_block(a), cursor_block(b) };
+		const struct nrm_code *blocks[2] = { cursor_block(a), cursor_block(b) };
 
 		if (!blocks[0] && !blocks[1])
 			return;
@@ -302,7 +301,7 @@ static void compare_sides(struct comparison *comparison)
 struct run {
 	struct replay *replay;
 	GArray *tids; /* Of the threads that ran, in the order in which they started. */
-	struct region_history *history;
+	struct nrm_region_history *history;
 };
 
 static struct nrm_error *compare_thread(struct divergence *result, const struct run runs[2],
@@ -356,7 +355,7 @@ static struct nrm_error *survey(struct run *run, bool with_data)
 				     run->replay->path);
 	if (!with_data || (run->tids->len == 1 && !run->replay->settings.skip))
 		return NULL;
-	run->history = region_history_new();
+	run->history = nrm_region_history_new();
 	return region_history_read(run->history, run->replay);
 }
 
@@ -405,7 +404,7 @@ struct nrm_error *divergence_find(struct replay *replays[2],
 	error = compare_runs(ret, runs);
 	for (int side = 0; side < 2; side++) {
 		g_array_unref(runs[side].tids);
-		region_history_free(runs[side].history);
+		nrm_region_history_free(runs[side].history);
 	}
 	return error;
 }

@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 #include "post/io/output.h"
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 struct divergence_options {
 	bool all; /* Go on after a difference. */
@@ -25,12 +25,12 @@ enum difference_kind {
 
 struct difference {
 	enum difference_kind kind;
-	const struct site *site; /* In the first trace; NULL when a thread of it ran nothing. */
+	const struct nrm_site *site; /* In the first trace; NULL when a thread of it ran nothing. */
 	uint64_t count; /* The rest is about the first time. */
 	unsigned int thread; /* From 1, in the order in which threads started. */
 	int32_t tids[2];
 	uint64_t positions[2]; /* The thread's instructions before the site, as -skip counts. */
-	const struct site *next[2]; /* NULL at the end, and for DIFFERENCE_ADDRESS. */
+	const struct nrm_site *next[2]; /* NULL at the end, and for DIFFERENCE_ADDRESS. */
 	char *accesses[2]; /* For DIFFERENCE_ADDRESS. */
 	/* From divergence_explain(). */
 	GPtrArray *callers; /* Each one's call instruction, innermost first. */

@@ -11,14 +11,14 @@ struct search {
 	uint64_t position;
 };
 
-static void on_enter(void *context, const struct call_edge *edge)
+static void on_enter(void *context, const struct nrm_call_edge *edge)
 {
 	struct search *search = context;
 
 	g_ptr_array_add(search->calls, (void *)edge->site);
 }
 
-static void on_leave(void *context, G_GNUC_UNUSED const struct call_edge *edge)
+static void on_leave(void *context, G_GNUC_UNUSED const struct nrm_call_edge *edge)
 {
 	struct search *search = context;
 
@@ -67,7 +67,7 @@ static void collect_sites(void *context, const struct nrm_event *event)
 	const struct lead_up *lead_up = context;
 
 	for (uint64_t i = 0; event->kind == NRM_EVENT_RUN && i < event->run.block_count; i++) {
-		const struct replay_block *block =
+		const struct nrm_code *block =
 			replay_block(lead_up->divergence->replays[0], event->run.blocks[i]);
 
 		if ((block->raw->flags & NRM_BLOCK_KERNEL) &&

@@ -37,7 +37,7 @@ static bool is_generated(const struct nrm_module *module)
 	return !module || module->kind == NRM_MODULE_ANONYMOUS;
 }
 
-bool sites_match(const struct site *a, const struct site *b)
+bool sites_match(const struct nrm_site *a, const struct nrm_site *b)
 {
 	const struct nrm_module *left = a->function->module, *right = b->function->module;
 
@@ -50,14 +50,14 @@ bool sites_match(const struct site *a, const struct site *b)
 	if (a->module_address != b->module_address)
 		return false;
 	/* The kernel patches its code at each boot. */
-	if (!(a->function->flags & FUNCTION_KERNEL) &&
+	if (!(a->function->flags & NRM_FUNCTION_KERNEL) &&
 	    memcmp(a->bytes, b->bytes, a->facts.length) != 0)
 		return false;
 	return !strcmp(a->function->linkage_name, b->function->linkage_name) ||
-	       ((a->function->flags | b->function->flags) & FUNCTION_UNNAMED);
+	       ((a->function->flags | b->function->flags) & NRM_FUNCTION_UNNAMED);
 }
 
-uint64_t site_alignment(const struct replay *replay, const struct site *site)
+uint64_t site_alignment(const struct replay *replay, const struct nrm_site *site)
 {
 	const uint8_t *bytes = site->bytes;
 	const unsigned int length = site->facts.length;
@@ -140,8 +140,8 @@ static bool is_argument(const struct cursor *cursor, uint64_t address)
 	return address >= cursor->arguments[0] && address < cursor->arguments[1];
 }
 
-static bool stack_addresses_match(struct layouts *layouts, const struct site *site,
-				  const struct region *regions[2], const uint64_t addresses[2])
+static bool stack_addresses_match(struct layouts *layouts, const struct nrm_site *site,
+				  const struct nrm_region *regions[2], const uint64_t addresses[2])
 {
 	const uint64_t shift = addresses[1] - addresses[0];
 
@@ -166,7 +166,7 @@ struct census {
 	bool has_name;
 };
 
-static struct census take_census(const struct cursor *side, const struct region *own,
+static struct census take_census(const struct cursor *side, const struct nrm_region *own,
 				 const char *other_name)
 {
 	g_autoptr(GPtrArray) list = g_ptr_array_new();
@@ -174,10 +174,10 @@ static struct census take_census(const struct cursor *side, const struct region 
 
 	regions_list(side->regions, list);
 	for (guint i = 0; i < list->len; i++) {
-		const struct region *region = list->pdata[i];
+		const struct nrm_region *region = list->pdata[i];
 		const uint64_t size = region->end - region->start;
 
-		if (region->kind != REGION_ANONYMOUS) {
+		if (region->kind != NRM_REGION_ANONYMOUS) {
 			census.has_name |= region->name == other_name;
 			continue;
 		}
@@ -188,21 +188,21 @@ static struct census take_census(const struct cursor *side, const struct region 
 }
 
 /* Sets the pair from what is mapped. False when that cannot tell. */
-static bool pair_regions(const struct layouts *layouts, const struct region *regions[2],
+static bool pair_regions(const struct layouts *layouts, const struct nrm_region *regions[2],
 			 struct pair *pair)
 {
-	const struct region *a = regions[0], *b = regions[1];
+	const struct nrm_region *a = regions[0], *b = regions[1];
 	struct census left, right;
 
 	if (!a || !b)
 		return false;
 	pair->same = a->kind == b->kind;
 	pair->shift = b->origin - a->origin;
-	if (!pair->same || (a->kind == REGION_NAMED && a->name == b->name))
+	if (!pair->same || (a->kind == NRM_REGION_NAMED && a->name == b->name))
 		return true;
 	left = take_census(&layouts->sides[0], a, b->name);
 	right = take_census(&layouts->sides[1], b, a->name);
-	if (a->kind == REGION_NAMED) {
+	if (a->kind == NRM_REGION_NAMED) {
 		/* Each run has its own file in this role, such as its input. */
 		pair->same = !left.has_name && !right.has_name;
 		return true;
@@ -212,12 +212,12 @@ static bool pair_regions(const struct layouts *layouts, const struct region *reg
 	return left.shape == right.shape && !layouts->threaded;
 }
 
-static bool addresses_match(struct layouts *layouts, const struct site *site,
+static bool addresses_match(struct layouts *layouts, const struct nrm_site *site,
 			    const uint64_t addresses[2])
 {
-	const struct region *regions[2] = {
-		regions_find(layouts->sides[0].regions, addresses[0]),
-		regions_find(layouts->sides[1].regions, addresses[1]),
+	const struct nrm_region *regions[2] = {
+		nrm_regions_find(layouts->sides[0].regions, addresses[0]),
+		nrm_regions_find(layouts->sides[1].regions, addresses[1]),
 	};
 	const uint64_t shift = addresses[1] - addresses[0];
 	struct pair key = { .areas = {
@@ -227,8 +227,8 @@ static bool addresses_match(struct layouts *layouts, const struct site *site,
 			    } };
 	const struct pair *pair;
 
-	if (regions[0] && regions[1] && regions[0]->kind == REGION_STACK &&
-	    regions[1]->kind == REGION_STACK)
+	if (regions[0] && regions[1] && regions[0]->kind == NRM_REGION_STACK &&
+	    regions[1]->kind == NRM_REGION_STACK)
 		return stack_addresses_match(layouts, site, regions, addresses);
 	pair = tally_find(&layouts->pairs, &key);
 	if (!pair) {
@@ -246,7 +246,7 @@ static bool addresses_match(struct layouts *layouts, const struct site *site,
 	return pair->same && pair->shift == shift;
 }
 
-unsigned int layouts_match_accesses(struct layouts *layouts, const struct site *site,
+unsigned int layouts_match_accesses(struct layouts *layouts, const struct nrm_site *site,
 				    const struct nrm_access *accesses[2], unsigned int count)
 {
 	const uint64_t alignment = site_alignment(layouts->sides[0].replay, site);
@@ -268,7 +268,7 @@ unsigned int layouts_match_accesses(struct layouts *layouts, const struct site *
 
 char *cursor_describe_address(struct cursor *cursor, uint64_t address)
 {
-	const struct region *region = regions_find(cursor->regions, address);
+	const struct nrm_region *region = nrm_regions_find(cursor->regions, address);
 	g_autofree char *place = NULL;
 	uint64_t origin;
 
@@ -277,8 +277,8 @@ char *cursor_describe_address(struct cursor *cursor, uint64_t address)
 	if (is_argument(cursor, address))
 		return g_strdup_printf("[arguments]+0x%" PRIx64 " (0x%" PRIx64 ")",
 				       address - cursor->arguments[0], address);
-	origin = region->kind == REGION_STACK && cursor->stack_pointer ? cursor->stack_pointer
-								       : region->origin;
+	origin = region->kind == NRM_REGION_STACK && cursor->stack_pointer ? cursor->stack_pointer
+									   : region->origin;
 	place = region_describe(region, origin, address);
 	return g_strdup_printf("%s (0x%" PRIx64 ")", place, address);
 }

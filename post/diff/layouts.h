@@ -33,15 +33,15 @@ struct layouts {
 void layouts_init(struct layouts *layouts, struct cursor sides[2], bool threaded);
 void layouts_clear(struct layouts *layouts);
 
-bool sites_match(const struct site *a, const struct site *b);
+bool sites_match(const struct nrm_site *a, const struct nrm_site *b);
 /* The power of two that an instruction rounds a pointer down to, when ASLR can matter; else 0. */
-uint64_t site_alignment(const struct replay *replay, const struct site *site);
+uint64_t site_alignment(const struct replay *replay, const struct nrm_site *site);
 
 /* Call it whenever the cursors may have read events. */
 void layouts_follow_stack(struct layouts *layouts);
 /* Call it for each instruction that both runs executed, in order, with its accesses. Returns how
  * many of them match before the first that does not. */
-unsigned int layouts_match_accesses(struct layouts *layouts, const struct site *site,
+unsigned int layouts_match_accesses(struct layouts *layouts, const struct nrm_site *site,
 				    const struct nrm_access *accesses[2], unsigned int count);
 
 /* While this is true, no return may be kept from layouts_match_accesses(). */

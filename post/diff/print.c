@@ -21,17 +21,17 @@ static const struct {
 
 static const char side_names[2] = { 'A', 'B' };
 
-static char *site_label(const struct site *site)
+static char *site_label(const struct nrm_site *site)
 {
-	const struct function *function = site->function;
+	const struct nrm_function *function = site->function;
 
 	return g_strdup_printf("%s+0x%" PRIx64,
-			       function->flags & FUNCTION_UNNAMED ? function->module_name
-								  : function->bare_name,
+			       function->flags & NRM_FUNCTION_UNNAMED ? function->module_name
+								      : function->bare_name,
 			       site->module_address - function->start);
 }
 
-static unsigned int site_frames(struct replay *replay, const struct site *site,
+static unsigned int site_frames(struct replay *replay, const struct nrm_site *site,
 				struct source_frame frames[SOURCE_MAX_FRAMES])
 {
 	return source_frames(replay_sources(replay), site->function->module, site->module_address,
@@ -45,7 +45,7 @@ static void print_line_number(struct output *out, const struct source_frame *fra
 	output_printf(out, ":%u", frame->line);
 }
 
-static void print_place(struct output *out, struct replay *replay, const struct site *site)
+static void print_place(struct output *out, struct replay *replay, const struct nrm_site *site)
 {
 	g_autofree char *label = site_label(site);
 	struct source_frame frames[SOURCE_MAX_FRAMES];
@@ -55,7 +55,8 @@ static void print_place(struct output *out, struct replay *replay, const struct 
 		print_line_number(out, &frames[0]);
 }
 
-static void print_stack_entry(struct output *out, struct replay *replay, const struct site *site)
+static void print_stack_entry(struct output *out, struct replay *replay,
+			      const struct nrm_site *site)
 {
 	g_autofree char *label = site_label(site);
 	struct source_frame frames[SOURCE_MAX_FRAMES] = { 0 };
@@ -76,7 +77,7 @@ static void print_stack_entry(struct output *out, struct replay *replay, const s
 	}
 }
 
-static const char *source_of(struct replay *replay, const struct site *site)
+static const char *source_of(struct replay *replay, const struct nrm_site *site)
 {
 	struct source_frame frame;
 	const char *text = NULL;
@@ -87,7 +88,7 @@ static const char *source_of(struct replay *replay, const struct site *site)
 	return text ? text + strspn(text, " \t") : NULL;
 }
 
-static const char *outcome_verb(const struct difference *difference, const struct site *next)
+static const char *outcome_verb(const struct difference *difference, const struct nrm_site *next)
 {
 	if (difference->kind == DIFFERENCE_START || !difference->site)
 		return "starts in";
@@ -102,7 +103,7 @@ static const char *outcome_verb(const struct difference *difference, const struc
 static void print_outcome(struct output *out, const struct divergence *divergence,
 			  const struct difference *difference, int side)
 {
-	const struct site *next = difference->next[side];
+	const struct nrm_site *next = difference->next[side];
 
 	output_printf(out, "  %c ", side_names[side]);
 	if (difference->accesses[side]) {
@@ -126,7 +127,7 @@ static void print_context(struct output *out, struct replay *replay,
 	if (difference->before->len)
 		output_text(out, "  Instructions up to it:\n");
 	for (guint i = 0; i < difference->before->len; i++) {
-		const struct site *site = difference->before->pdata[i];
+		const struct nrm_site *site = difference->before->pdata[i];
 		g_autofree char *label = site_label(site);
 
 		output_printf(out, "  %c %-30s %s\n", i + 1 == difference->before->len ? '>' : ' ',
@@ -239,7 +240,7 @@ void divergence_print(const struct divergence *divergence, struct output *out)
 		output_printf(out, "Note: %s.\n", (const char *)notes->pdata[i]);
 }
 
-static json_t *site_to_json(struct replay *replay, const struct site *site)
+static json_t *site_to_json(struct replay *replay, const struct nrm_site *site)
 {
 	struct source_frame frames[SOURCE_MAX_FRAMES] = { 0 };
 	unsigned int count;

@@ -16,7 +16,7 @@ struct check {
 
 struct stretch {
 	uint64_t starts[2]; /* See start_key(). */
-	const struct site *last;
+	const struct nrm_site *last;
 	uint32_t epoch;
 	uint32_t insn_count;
 	uint32_t check_count;
@@ -161,12 +161,12 @@ static bool describe(struct stretches *stretches, const struct stretch_start sta
 		     struct stretch *stretch)
 {
 	const struct layouts *layouts = stretches->layouts;
-	const struct replay_block *block = starts[0].block;
+	const struct nrm_code *block = starts[0].block;
 	const bool with_data = stretches->with_data && !(block->raw->flags & NRM_BLOCK_KERNEL);
 
 	g_array_set_size(stretches->checks, 0);
 	for (uint32_t i = 0; i < stretch->insn_count; i++) {
-		const struct site *site = block->sites[starts[0].index + i];
+		const struct nrm_site *site = block->sites[starts[0].index + i];
 		const uint64_t alignment = site_alignment(layouts->sides[0].replay, site);
 
 		if ((alignment && layouts->stack_shift % alignment) ||
@@ -187,7 +187,7 @@ void stretches_remember(struct stretches *stretches, const struct stretch_start 
 	struct stretch **slot;
 
 	for (int side = 0; side < 2; side++) {
-		const struct replay_block *block = starts[side].block;
+		const struct nrm_code *block = starts[side].block;
 
 		made.starts[side] = start_key(block->raw->id, starts[side].index);
 		made.next_index[side] = stretches->layouts->sides[side].index;
@@ -245,13 +245,13 @@ static void move_cursor(struct cursor *cursor, struct walker to, uint64_t insns)
 	cursor->position += insns;
 }
 
-const struct site *stretches_pass(struct stretches *stretches)
+const struct nrm_site *stretches_pass(struct stretches *stretches)
 {
 	struct cursor *sides = stretches->layouts->sides;
 	struct walker a = walker_of(&sides[0]), b = walker_of(&sides[1]);
 	const bool follow_returns = layouts_follow_returns(stretches->layouts);
 	const uint32_t epoch = stretches->layouts->epoch;
-	const struct site *last = NULL;
+	const struct nrm_site *last = NULL;
 	uint64_t insns = 0;
 
 	while (a.block < a.end && b.block < b.end) {

@@ -13,7 +13,7 @@ struct stretches;
 
 /* Where a cursor stood when a stretch began. */
 struct stretch_start {
-	const struct replay_block *block;
+	const struct nrm_code *block;
 	const uint64_t *values;
 	uint32_t index;
 };
@@ -25,6 +25,6 @@ void stretches_free(struct stretches *stretches);
 /* Call it when the cursors have just passed a stretch in which all was equal. */
 void stretches_remember(struct stretches *stretches, const struct stretch_start starts[2]);
 /* Passes the stretches that are known to be equal. Returns their last instruction, or NULL. */
-const struct site *stretches_pass(struct stretches *stretches);
+const struct nrm_site *stretches_pass(struct stretches *stretches);
 
 #endif

@@ -22,8 +22,7 @@ static void export_blocks(struct export *export, const struct nrm_event *event)
 	const uint64_t *values = event->run.values;
 
 	for (uint64_t n = 0; n < event->run.block_count; n++) {
-		const struct replay_block *block =
-			replay_block(export->replay, event->run.blocks[n]);
+		const struct nrm_code *block = replay_block(export->replay, event->run.blocks[n]);
 
 		held->next = block->raw->insns[0].address;
 		if (!export->successor_settled)
@@ -55,11 +54,11 @@ static void export_event(void *context, const struct nrm_event *event)
 
 	if (event->kind == NRM_EVENT_RUN) {
 		export_blocks(export, event);
-	} else if (event_is_transition(event, NRM_TRANSITION_SIGNAL)) {
+	} else if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL)) {
 		settle_successor(export, event->transition.address);
-	} else if (event_breaks_flow(event)) {
+	} else if (nrm_event_breaks_flow(event)) {
 		export->gaps += export->held.block && !export->successor_settled;
-		settle_successor(export, NO_ADDRESS);
+		settle_successor(export, NRM_NO_ADDRESS);
 	} else if (event->kind == NRM_EVENT_GAP) {
 		export->without_addresses += event->gap.reason == NRM_GAP_DATA_ADDRESS;
 	}
@@ -76,8 +75,8 @@ static struct nrm_error *export_piece(void *context, G_GNUC_UNUSED const struct 
 	NRM_TRY(replay_each_while(export->replay, &out->error, export_event, export));
 	if (!export->held.block)
 		return NULL;
-	settle_successor(export, NO_ADDRESS);
-	export->held.next = NO_ADDRESS;
+	settle_successor(export, NRM_NO_ADDRESS);
+	export->held.next = NRM_NO_ADDRESS;
 	exporter->block(exporter->context, out, &export->held);
 	if (exporter->end)
 		exporter->end(exporter->context, out);

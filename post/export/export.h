@@ -4,14 +4,15 @@
 #define POST_EXPORT_EXPORT_H
 
 #include "post/branch.h"
-#include "post/report.h"
+#include "post/report/report.h"
 
 struct executed_block {
-	const struct replay_block *block;
+	const struct nrm_code *block;
 	const uint64_t *values;
-	/* Where its last instruction went; NO_ADDRESS when the trace does not show it. */
+	/* Where its last instruction went; NRM_NO_ADDRESS when the trace does not show it. */
 	uint64_t successor;
-	/* The next instruction in the file, which differs at a signal or a gap; or NO_ADDRESS. */
+	/* The next instruction in the file, which differs at a signal or a gap; or NRM_NO_ADDRESS.
+	 */
 	uint64_t next;
 };
 
@@ -30,7 +31,7 @@ void export_notice_loss(uint64_t count, const char *what);
 
 static inline uint64_t executed_successor(const struct executed_block *executed, uint32_t index)
 {
-	const struct replay_block *block = executed->block;
+	const struct nrm_code *block = executed->block;
 
 	return index + 1 < block->insn_count ? block->raw->insns[index + 1].address
 					     : executed->successor;

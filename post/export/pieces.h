@@ -3,7 +3,7 @@
 #ifndef POST_EXPORT_PIECES_H
 #define POST_EXPORT_PIECES_H
 
-#include "post/report.h"
+#include "post/report/report.h"
 
 #define PIECES_MAX_INTERVALS 100000
 

@@ -135,7 +135,7 @@ static int compare_spots(const void *left, const void *right)
 }
 
 /* With one of no weight for each call, so that every address that has a weight gets a row. */
-static GArray *spots_of(const struct profile *profile, const struct function *function)
+static GArray *spots_of(const struct profile *profile, const struct nrm_function *function)
 {
 	GArray *spots = TABLE_NEW(struct profile_spot);
 
@@ -159,7 +159,7 @@ static GArray *spots_of(const struct profile *profile, const struct function *fu
 }
 
 static void add_code(struct annotation *annotation, struct replay *replay,
-		     const struct function *function, const GArray *spots)
+		     const struct nrm_function *function, const GArray *spots)
 {
 	struct disasm *disasm = disasm_new(annotation->arch);
 	const struct profile_spot *spot = (void *)spots->data, *last = spot + spots->len;
@@ -193,7 +193,7 @@ static void add_code(struct annotation *annotation, struct replay *replay,
 }
 
 static void add_weights(struct annotation *annotation, const struct profile *profile,
-			const struct function *function, const GArray *spots)
+			const struct nrm_function *function, const GArray *spots)
 {
 	for (unsigned int i = 0; i < spots->len; i++) {
 		const struct profile_spot *spot = &g_array_index(spots, struct profile_spot, i);
@@ -224,7 +224,8 @@ static void add_weights(struct annotation *annotation, const struct profile *pro
 	}
 }
 
-struct annotation *annotate_function(const struct profile *profile, const struct function *function)
+struct annotation *annotate_function(const struct profile *profile,
+				     const struct nrm_function *function)
 {
 	struct replay *replay = profile->replay;
 	g_autoptr(GArray) spots = spots_of(profile, function);

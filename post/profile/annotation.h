@@ -21,7 +21,7 @@ struct annotated_insn {
 	uint64_t weight;
 	uint64_t executions, taken, not_taken; /* In instruction traces. */
 	uint64_t called_weight; /* Of what it calls. */
-	const struct function *callee; /* The heaviest, or NULL. */
+	const struct nrm_function *callee; /* The heaviest, or NULL. */
 	uint64_t callee_weight;
 };
 
@@ -37,7 +37,7 @@ struct annotation {
 
 /* Code comes from the trace where it ran, and elsewhere from the binary when that is at hand. */
 struct annotation *annotate_function(const struct profile *profile,
-				     const struct function *function);
+				     const struct nrm_function *function);
 void annotation_free(struct annotation *annotation);
 
 /* For other sources of code: make one, add the instructions in order, then finish it. */

@@ -182,13 +182,13 @@ bool event_filter_keeps(struct event_filter *events, const struct nrm_event *eve
 	return task->kept && seconds >= filter->from && (!filter->to || seconds < filter->to);
 }
 
-bool filter_focuses_on(const struct profile_filter *filter, const struct function *function)
+bool filter_focuses_on(const struct profile_filter *filter, const struct nrm_function *function)
 {
 	return (!filter->focus || function_is_named(function, filter->focus)) &&
 	       (!filter->focus_module || module_matches(filter->focus_module, function->module));
 }
 
-bool filter_charges(const struct profile_filter *filter, const struct function *function)
+bool filter_charges(const struct profile_filter *filter, const struct nrm_function *function)
 {
 	for (unsigned int i = 0; filter->charged_modules && i < filter->charged_modules->len; i++)
 		if (module_matches(filter->charged_modules->pdata[i], function->module))

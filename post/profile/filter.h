@@ -4,7 +4,7 @@
 #define POST_PROFILE_FILTER_H
 
 #include "common/options.h"
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 /* All zero keeps everything. */
 struct profile_filter {
@@ -47,7 +47,7 @@ void event_filter_clear(struct event_filter *events);
 bool event_filter_keeps(struct event_filter *events, const struct nrm_event *event);
 
 /* Whether a stack counts from this function inward. */
-bool filter_focuses_on(const struct profile_filter *filter, const struct function *function);
-bool filter_charges(const struct profile_filter *filter, const struct function *function);
+bool filter_focuses_on(const struct profile_filter *filter, const struct nrm_function *function);
+bool filter_charges(const struct profile_filter *filter, const struct nrm_function *function);
 
 #endif

@@ -104,7 +104,7 @@ struct nrm_error *profile_find(const struct profile *profile, const char *name, 
 	unsigned int suggestions = 0;
 
 	for (unsigned int i = 0; i < rows->len; i++) {
-		const struct function *function = replay_function(
+		const struct nrm_function *function = replay_function(
 			profile->replay, g_array_index(rows, struct function_row, i).function);
 
 		if (function_is_named(function, name))

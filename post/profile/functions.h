@@ -26,7 +26,7 @@ struct pair_row {
 GArray *profile_functions(const struct profile *profile);
 /* struct pair_row, by falling `total`. The caller frees it. */
 GArray *profile_pairs(const struct profile *profile);
-/* The functions (const struct function *) that a user means by a name, heaviest first. */
+/* The functions (const struct nrm_function *) that a user means by a name, heaviest first. */
 NRM_MUST_CHECK struct nrm_error *profile_find(const struct profile *profile, const char *name,
 					      GPtrArray **ret);
 

@@ -14,7 +14,7 @@ struct placement {
 
 /* The outermost frame's caller is all zero. */
 struct placement profile_place(struct profile *profile, struct placement caller,
-			       const struct function *function);
+			       const struct nrm_function *function);
 
 /* The innermost frame of a sample, and its place; a sample without a stack has frame 0. */
 struct placed_frame {

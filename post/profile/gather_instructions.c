@@ -8,13 +8,13 @@ struct context {
 	struct placement placement;
 	uint32_t parent;
 	uint32_t owner; /* The node that has the placement: itself, unless it is charged. */
-	const struct site *last; /* Its latest instruction. */
+	const struct nrm_site *last; /* Its latest instruction. */
 	bool last_was_kept;
 	uint64_t weight;
 	uint64_t kept_at_entry;
 	/* Most nodes are always entered from one place, whose call is then found without a search.
 	 */
-	const struct site *call_site;
+	const struct nrm_site *call_site;
 	uint32_t call;
 };
 
@@ -45,7 +45,7 @@ static struct context *context_of(const struct gathering *gathering, uint32_t no
 	return &g_array_index(gathering->contexts, struct context, node);
 }
 
-static struct site_count *count_of(struct gathering *gathering, const struct site *site)
+static struct site_count *count_of(struct gathering *gathering, const struct nrm_site *site)
 {
 	return TABLE_AT(gathering->sites, struct site_count, site->id);
 }
@@ -55,7 +55,7 @@ static void place_new_nodes(struct gathering *gathering, uint32_t last)
 	struct profile *profile = gathering->profile;
 
 	for (uint32_t id = gathering->contexts->len; id <= last; id++) {
-		const struct call_node *node = callstack_node(gathering->stacks, id);
+		const struct nrm_call_node *node = callstack_node(gathering->stacks, id);
 		struct context context = { .owner = id };
 
 		if (node && node->function) {
@@ -72,7 +72,7 @@ static void place_new_nodes(struct gathering *gathering, uint32_t last)
 	}
 }
 
-static void enter(void *argument, const struct call_edge *edge)
+static void enter(void *argument, const struct nrm_call_edge *edge)
 {
 	struct gathering *gathering = argument;
 
@@ -83,7 +83,7 @@ static void enter(void *argument, const struct call_edge *edge)
 	context->kept_at_entry = TABLE_AT(gathering->threads, struct thread, edge->task->id)->kept;
 }
 
-static void leave(void *argument, const struct call_edge *edge)
+static void leave(void *argument, const struct nrm_call_edge *edge)
 {
 	struct gathering *gathering = argument;
 	struct profile *profile = gathering->profile;
@@ -117,13 +117,13 @@ static void leave(void *argument, const struct call_edge *edge)
 	call->calls++;
 }
 
-static bool falls_through(const struct site *site, const struct site *next)
+static bool falls_through(const struct nrm_site *site, const struct nrm_site *next)
 {
-	return (site->facts.flags & NRM_FACT_CONDITIONAL) && next->address == site_end(site);
+	return (site->facts.flags & NRM_FACT_CONDITIONAL) && next->address == nrm_site_end(site);
 }
 
 /* The first half counts executions, and the second steps to the block's next instruction. */
-static uint64_t *changes_of(struct gathering *gathering, const struct replay_block *block)
+static uint64_t *changes_of(struct gathering *gathering, const struct nrm_code *block)
 {
 	uint64_t **changes = TABLE_AT(gathering->blocks, uint64_t *, block->raw->id);
 
@@ -139,7 +139,7 @@ static void span(void *argument, const struct call_span *span)
 	place_new_nodes(gathering, span->node);
 	struct context *context = context_of(gathering, span->node);
 	struct thread *thread = TABLE_AT(gathering->threads, struct thread, span->task->id);
-	const struct replay_block *block = span->block;
+	const struct nrm_code *block = span->block;
 	uint32_t end = span->first + span->count;
 
 	if (context->last && context->last_was_kept &&
@@ -154,7 +154,7 @@ static void span(void *argument, const struct call_span *span)
 	context->weight += span->count;
 	thread->kept += span->count;
 	if (context->placement.charged) {
-		const struct site *call = context_of(gathering, context->owner)->last;
+		const struct nrm_site *call = context_of(gathering, context->owner)->last;
 
 		if (call)
 			count_of(gathering, call)->charged += span->count;
@@ -192,7 +192,7 @@ static void visit(void *argument, const struct nrm_event *event)
 
 static void count_block(struct gathering *gathering, uint32_t id, const uint64_t *changes)
 {
-	const struct replay_block *block = replay_block(gathering->profile->replay, id);
+	const struct nrm_code *block = replay_block(gathering->profile->replay, id);
 	uint64_t executions = 0, steps = 0;
 
 	for (uint32_t i = 0; i < block->insn_count; i++) {
@@ -219,7 +219,7 @@ static void add_spots(struct gathering *gathering)
 			count_block(gathering, id, changes);
 	}
 	for (uint32_t id = 1; id < gathering->sites->len; id++) {
-		const struct site *site = replay_site(profile->replay, id);
+		const struct nrm_site *site = replay_site(profile->replay, id);
 		const struct site_count *count = count_of(gathering, site);
 
 		if (!count->executions && !count->charged)

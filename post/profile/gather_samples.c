@@ -18,7 +18,7 @@ static void place_one(struct profile *profile, GArray *frames, uint32_t id)
 		caller = *TABLE_AT(frames, struct placed_frame, frame->caller);
 	struct placement placement =
 		profile_place(profile, caller.placement, replay_frame_function(replay, frame));
-	uint64_t address = frame_code_address(frame);
+	uint64_t address = nrm_frame_code_address(frame);
 
 	*placed = (struct placed_frame){
 		.placement = placement,

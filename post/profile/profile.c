@@ -7,7 +7,7 @@
 #include <string.h>
 
 struct placement profile_place(struct profile *profile, struct placement caller,
-			       const struct function *function)
+			       const struct nrm_function *function)
 {
 	if (!caller.node && !filter_focuses_on(profile->filter, function))
 		return caller;

@@ -29,7 +29,7 @@ struct profile_spot {
 	uint64_t address; /* In its module. */
 	uint64_t weight;
 	/* Instruction traces: */
-	const struct site *site;
+	const struct nrm_site *site;
 	uint64_t executions;
 	uint64_t taken; /* Of a conditional branch. */
 	uint64_t not_taken;

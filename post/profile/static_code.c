@@ -44,9 +44,9 @@ static bool symbol_is_named(const char *symbol, const char *name)
 	g_autofree char *whole = symbol_demangle(linkage_name, true);
 	g_autofree char *bare = symbol_demangle(linkage_name, false);
 
-	return function_is_named(&(struct function){ .linkage_name = linkage_name,
-						     .name = whole,
-						     .bare_name = bare },
+	return function_is_named(&(struct nrm_function){ .linkage_name = linkage_name,
+							 .name = whole,
+							 .bare_name = bare },
 				 name);
 }
 

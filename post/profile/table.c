@@ -31,7 +31,7 @@ void table_heading(struct output *out, const struct profile *profile, const char
 void table_function(struct output *out, const struct profile *profile, unsigned int indent,
 		    uint32_t function)
 {
-	const struct function *named = replay_function(profile->replay, function);
+	const struct nrm_function *named = replay_function(profile->replay, function);
 	bool bracketed = named->module_name[0] == '[';
 
 	output_printf(out, "  %*s%s  %s%s%s\n", (int)indent, "", named->bare_name,

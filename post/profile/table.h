@@ -4,7 +4,7 @@
 #define POST_PROFILE_TABLE_H
 
 #include "post/profile/profile.h"
-#include "post/report.h"
+#include "post/report/report.h"
 
 /* Defines a report that prints a profile made under the command line's filter. */
 #define PROFILE_REPORT(object, print, ...)                            \

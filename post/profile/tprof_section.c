@@ -73,7 +73,7 @@ static char *process_name(const struct section *section, const struct nrm_task *
 	return g_string_free(name, false);
 }
 
-static char *offset_name(const struct section *section, const struct function *function,
+static char *offset_name(const struct section *section, const struct nrm_function *function,
 			 uint64_t address)
 {
 	const uint8_t *code = NULL;
@@ -91,7 +91,7 @@ static char *row_name(const struct section *section, const struct profile_stack 
 {
 	const struct profile *profile = section->profile;
 	const struct nrm_task *task = nrm_reader_task(profile->replay->reader, stack->task);
-	const struct function *function =
+	const struct nrm_function *function =
 		replay_function(profile->replay, tree_node(&profile->tree, stack->node)->function);
 
 	switch (level) {

@@ -2,9 +2,9 @@
 /* -arc: the classic call flow, a line for each run of instructions up to a taken branch. */
 #include "post/branch.h"
 #include "post/code/disasm.h"
-#include "post/event_text.h"
-#include "post/line_cache.h"
-#include "post/report.h"
+#include "post/report/event_text.h"
+#include "post/report/line_cache.h"
+#include "post/report/report.h"
 #include "post/code/source.h"
 #include "post/io/text.h"
 
@@ -51,16 +51,16 @@ struct arc {
 	uint32_t cpu;
 	GString *task_name;
 	/* The line that is being gathered. */
-	const struct site *first;
+	const struct nrm_site *first;
 	uint64_t count;
 	enum arc_kind kind;
 	bool kernel;
 	bool keeps_kind;
 	/* Its last instruction, while the run may go on. */
-	const struct site *last;
+	const struct nrm_site *last;
 };
 
-static void format_step(void *replay, const struct site *site, GString *line)
+static void format_step(void *replay, const struct nrm_site *site, GString *line)
 {
 	char bytes[2 * SHOWN_BYTES + 1] = "";
 
@@ -70,18 +70,18 @@ static void format_step(void *replay, const struct site *site, GString *line)
 			       site->facts.length, bytes, disasm_site(replay, site));
 }
 
-static void format_place(G_GNUC_UNUSED void *context, const struct site *site, GString *line)
+static void format_place(G_GNUC_UNUSED void *context, const struct nrm_site *site, GString *line)
 {
-	const struct function *function = site->function;
+	const struct nrm_function *function = site->function;
 
 	g_string_append_printf(line, " @ %4" PRIx64 " %s:%s",
-			       function->flags & FUNCTION_UNNAMED
+			       function->flags & NRM_FUNCTION_UNNAMED
 				       ? UNKNOWN_OFFSET
 				       : site->module_address - function->start,
 			       function->name, function->module_path);
 }
 
-static uint32_t source_line_of(struct arc *arc, const struct site *site)
+static uint32_t source_line_of(struct arc *arc, const struct nrm_site *site)
 {
 	uint32_t *known = TABLE_AT(arc->source_lines, uint32_t, site->id);
 	struct source_frame place;
@@ -126,7 +126,7 @@ static void print_line(struct arc *arc)
 	arc->first = NULL;
 }
 
-static enum arc_kind kind_of(const struct site *site, uint64_t next)
+static enum arc_kind kind_of(const struct nrm_site *site, uint64_t next)
 {
 	static const enum arc_kind by_flow[] = {
 		[NRM_FLOW_NONE] = ARC_OTHER,
@@ -141,7 +141,7 @@ static enum arc_kind kind_of(const struct site *site, uint64_t next)
 		[NRM_FLOW_TRAP] = ARC_INTERRUPT,
 	};
 
-	if (site_may_fall_through(site) && !branch_is_taken(site, next))
+	if (nrm_site_may_fall_through(site) && !nrm_branch_is_taken(site, next))
 		return ARC_OTHER;
 	return by_flow[site->facts.flow];
 }
@@ -153,10 +153,10 @@ static void end_run(struct arc *arc, uint64_t next)
 	arc->last = NULL;
 }
 
-static void start_run(struct arc *arc, const struct site *site, bool kernel)
+static void start_run(struct arc *arc, const struct nrm_site *site, bool kernel)
 {
 	if (arc->first && kernel == arc->kernel) {
-		arc->keeps_kind = merge_stubs && site->function->flags & FUNCTION_PLT;
+		arc->keeps_kind = merge_stubs && site->function->flags & NRM_FUNCTION_PLT;
 		if (arc->keeps_kind || (merge_kernel && kernel) ||
 		    (merge_functions && site->function == arc->first->function &&
 		     arc->count < MAX_MERGED))
@@ -169,19 +169,19 @@ static void start_run(struct arc *arc, const struct site *site, bool kernel)
 	arc->keeps_kind = false;
 }
 
-static inline bool continues(const struct site *last, const struct site *site)
+static inline bool continues(const struct nrm_site *last, const struct nrm_site *site)
 {
-	return last && site->address == site_end(last) && site->function == last->function &&
-	       site_may_fall_through(last);
+	return last && site->address == nrm_site_end(last) && site->function == last->function &&
+	       nrm_site_may_fall_through(last);
 }
 
 static void add_run(struct arc *arc, const struct nrm_event *event)
 {
 	for (uint64_t n = 0; n < event->run.block_count; n++) {
-		const struct replay_block *block = replay_block(arc->replay, event->run.blocks[n]);
+		const struct nrm_code *block = replay_block(arc->replay, event->run.blocks[n]);
 
 		for (uint32_t i = 0; i < block->insn_count; i++) {
-			const struct site *site = block->sites[i];
+			const struct nrm_site *site = block->sites[i];
 
 			if (!continues(arc->last, site)) {
 				end_run(arc, site->address);
@@ -197,7 +197,7 @@ static void add_run(struct arc *arc, const struct nrm_event *event)
 
 static void end_line(struct arc *arc)
 {
-	end_run(arc, NO_ADDRESS);
+	end_run(arc, NRM_NO_ADDRESS);
 	print_line(arc);
 }
 
@@ -250,7 +250,7 @@ static void add_transition(struct arc *arc, const struct nrm_event *event)
 	switch (event->transition.what) {
 	case NRM_TRANSITION_FAULT:
 	case NRM_TRANSITION_INTERRUPT:
-		interrupt_line(arc, event->task, NO_ADDRESS);
+		interrupt_line(arc, event->task, NRM_NO_ADDRESS);
 		snprintf(vector, sizeof(vector), "Int_0x%02x:VECTOR", number);
 		print_event_line(arc, vector);
 		break;
@@ -286,12 +286,12 @@ static void add_event(void *context, const struct nrm_event *event)
 	} else if (event->kind == NRM_EVENT_MARK ||
 		   (event->kind == NRM_EVENT_TASK && event->change.what != NRM_TASK_STACK)) {
 		print_remark(arc, event);
-	} else if (event_breaks_flow(event)) {
+	} else if (nrm_event_breaks_flow(event)) {
 		/* -ck makes one line of a stay in the kernel, whatever could not be stepped in it.
 		 */
 		if (merge_kernel && arc->first && arc->kernel &&
 		    event->gap.reason == NRM_GAP_UNSTEPPABLE)
-			end_run(arc, NO_ADDRESS);
+			end_run(arc, NRM_NO_ADDRESS);
 		else
 			print_remark(arc, event);
 	}

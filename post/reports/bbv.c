@@ -29,7 +29,7 @@ struct bbv {
 	uint64_t long_lines;
 };
 
-static const struct stretch *stretches_of(struct bbv *bbv, const struct replay_block *block)
+static const struct stretch *stretches_of(struct bbv *bbv, const struct nrm_code *block)
 {
 	uint32_t id = block->raw->id;
 
@@ -100,7 +100,7 @@ static void count_block(void *context, struct output *out, const struct executed
 		bbv->open = stretch->ends_in_branch ? 0 : id;
 	}
 	if (bbv->open &&
-	    executed->next != site_end(executed->block->sites[executed->block->insn_count - 1]))
+	    executed->next != nrm_site_end(executed->block->sites[executed->block->insn_count - 1]))
 		bbv->open = 0;
 }
 
@@ -122,7 +122,7 @@ static struct nrm_error *write_map(const struct report_job *job, const struct bb
 	NRM_TRY(report_check_output(job, map_path));
 	NRM_TRY(output_open(map_path, &out));
 	for (uint32_t id = 1; id < bbv->site_of_id->len; id++) {
-		const struct site *site =
+		const struct nrm_site *site =
 			replay_site(bbv->replay, g_array_index(bbv->site_of_id, uint32_t, id));
 
 		output_printf(out, "F:%u:%" PRIx64 ":%s\n", id, site->address,

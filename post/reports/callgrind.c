@@ -42,8 +42,8 @@ static void put_name(struct export *export, const char *key, enum name_kind kind
 	output_printf(export->out, "%s=(%u) %s\n", key, id, name);
 }
 
-static struct source_frame place_of(const struct export *export, const struct function *function,
-				    uint64_t address)
+static struct source_frame place_of(const struct export *export,
+				    const struct nrm_function *function, uint64_t address)
 {
 	struct source_frame place;
 
@@ -54,7 +54,7 @@ static struct source_frame place_of(const struct export *export, const struct fu
 
 static void put_call(struct export *export, const struct profile_call *call)
 {
-	const struct function *callee = replay_function(export->replay, call->callee);
+	const struct nrm_function *callee = replay_function(export->replay, call->callee);
 	struct source_frame start = place_of(export, callee, callee->start);
 
 	put_name(export, "cob", OBJECT, callee->module_path);
@@ -95,7 +95,7 @@ static GArray *list_entries(const struct profile *profile)
 
 static void put_entries(struct export *export, const GArray *entries)
 {
-	const struct function *function = NULL;
+	const struct nrm_function *function = NULL;
 	const char *file = NULL;
 
 	for (unsigned int i = 0; i < entries->len; i++) {

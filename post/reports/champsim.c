@@ -111,17 +111,17 @@ static unsigned int fill_registers(struct record_head *head, const struct nrm_fa
 	return dropped;
 }
 
-static void prepare(struct site_heads *heads, const struct site *site)
+static void prepare(struct site_heads *heads, const struct nrm_site *site)
 {
 	for (int taken = 0; taken < 2; taken++) {
 		struct record_head *head = &heads->by_outcome[taken];
 
 		head->address = GUINT64_TO_LE(site->address);
-		head->is_branch = site_is_branch(site);
+		head->is_branch = nrm_site_is_branch(site);
 		head->taken = taken;
-		heads->dropped_registers[taken] =
-			fill_registers(head, &site->facts,
-				       head->is_branch ? branch_kind(site, taken) : NRM_FLOW_NONE);
+		heads->dropped_registers[taken] = fill_registers(
+			head, &site->facts,
+			head->is_branch ? nrm_branch_kind(site, taken) : NRM_FLOW_NONE);
 	}
 	heads->ready = true;
 }
@@ -146,7 +146,7 @@ static void add_accesses(struct champsim *champsim, struct record *record,
 
 static void write_block(void *context, struct output *out, const struct executed_block *executed)
 {
-	const struct replay_block *block = executed->block;
+	const struct nrm_code *block = executed->block;
 	/* The buffer is aligned, and holds nothing but records. */
 	struct record *record =
 		(struct record *)output_reserve(out, block->insn_count * sizeof(*record));
@@ -154,10 +154,10 @@ static void write_block(void *context, struct output *out, const struct executed
 	struct champsim *champsim = context;
 
 	for (uint32_t i = 0; i < block->insn_count; i++, record++) {
-		const struct site *site = block->sites[i];
+		const struct nrm_site *site = block->sites[i];
 		struct site_heads *heads = TABLE_AT(champsim->heads, struct site_heads, site->id);
-		bool taken =
-			site->facts.flow && branch_is_taken(site, executed_successor(executed, i));
+		bool taken = site->facts.flow &&
+			     nrm_branch_is_taken(site, executed_successor(executed, i));
 
 		if (G_UNLIKELY(!heads->ready))
 			prepare(heads, site);

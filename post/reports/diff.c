@@ -2,7 +2,7 @@
 /* -diff: where two runs part, or how the weight of each function changed. */
 #include "post/diff/changes.h"
 #include "post/diff/divergence.h"
-#include "post/report.h"
+#include "post/report/report.h"
 
 #define MOST_CONTEXT 10000
 

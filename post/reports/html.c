@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* -html: the viewer as one file. */
-#include "post/report.h"
+#include "post/report/report.h"
 #include "post/viewer/page.h"
 #include "post/viewer/view.h"
 

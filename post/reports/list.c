@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -list: a line an instruction. */
 #include "post/code/disasm.h"
-#include "post/event_text.h"
-#include "post/line_cache.h"
-#include "post/report.h"
+#include "post/report/event_text.h"
+#include "post/report/line_cache.h"
+#include "post/report/report.h"
 #include "post/io/text.h"
 
 #define LEAD_ROOM 32
@@ -20,9 +20,9 @@ struct listing {
 	bool has_register;
 };
 
-static void format_site(void *replay, const struct site *site, GString *line)
+static void format_site(void *replay, const struct nrm_site *site, GString *line)
 {
-	const struct function *function = site->function;
+	const struct nrm_function *function = site->function;
 
 	g_string_append_printf(line, "%" PRIx64 "\t", site->address);
 	for (unsigned int i = 0; i < site->facts.length; i++)
@@ -67,8 +67,7 @@ static void list_run(struct listing *listing, const struct nrm_event *event)
 		snprintf(lead, sizeof(lead), "%d\t%d\tU\t", event->task->pid, event->task->tid);
 
 	for (uint64_t n = 0; n < event->run.block_count; n++) {
-		const struct replay_block *block =
-			replay_block(listing->replay, event->run.blocks[n]);
+		const struct nrm_code *block = replay_block(listing->replay, event->run.blocks[n]);
 		const struct nrm_block *raw = block->raw;
 		char mode = raw->flags & NRM_BLOCK_KERNEL ? 'K' : 'U';
 

@@ -79,7 +79,8 @@ static void put_slice(struct export *export, const struct nrm_task *task, const 
 {
 	if (!slice->function)
 		return;
-	const struct function *named = replay_function(export->profile->replay, slice->function);
+	const struct nrm_function *named =
+		replay_function(export->profile->replay, slice->function);
 	uint64_t before = TABLE_AT(export->threads, struct thread, task->id)->before;
 
 	put_event(export, task, "X", named->bare_name, before + slice->start,
@@ -206,12 +207,12 @@ static void add_sample(void *context, const struct nrm_event *event, uint32_t no
 	thread->time = end;
 }
 
-static void enter_call(void *context, const struct call_edge *edge)
+static void enter_call(void *context, const struct nrm_call_edge *edge)
 {
 	open_slice(thread_of(context, edge->task), edge->node, edge->entered_at);
 }
 
-static void leave_call(void *context, const struct call_edge *edge)
+static void leave_call(void *context, const struct nrm_call_edge *edge)
 {
 	struct export *export = context;
 	uint32_t function = callstack_node(export->stacks, edge->node)->function;

@@ -143,7 +143,7 @@ static void put_sample(struct export *export, const struct profile_stack *stack)
 }
 
 /* The line in the function itself, also for code that was inlined into it. */
-static struct source_frame place_of(struct export *export, const struct function *function,
+static struct source_frame place_of(struct export *export, const struct nrm_function *function,
 				    uint64_t address)
 {
 	struct source_frame frames[SOURCE_MAX_FRAMES];
@@ -155,7 +155,7 @@ static struct source_frame place_of(struct export *export, const struct function
 
 static void put_location(struct export *export, const struct location *location)
 {
-	const struct function *function =
+	const struct nrm_function *function =
 		replay_function(export->profile->replay, location->function);
 
 	proto_number(&export->message, LOCATION_ID, location->id);
@@ -169,7 +169,7 @@ static void put_location(struct export *export, const struct location *location)
 	put_message(export, LOCATION);
 }
 
-static void put_function(struct export *export, const struct function *function)
+static void put_function(struct export *export, const struct nrm_function *function)
 {
 	struct source_frame start = place_of(export, function, function->start);
 
@@ -217,7 +217,7 @@ static struct nrm_error *print_pprof(struct report_job *job, const struct profil
 	g_autoptr(GHashTable) strings = g_hash_table_new(g_str_hash, g_str_equal);
 	struct export export = { .profile = profile, .strings = strings };
 	const struct nrm_module *module;
-	const struct function *function;
+	const struct nrm_function *function;
 
 	NRM_TRY(output_open_as(job->output_path, ".gz", &export.out));
 	export.locations = TALLY_NEW(struct location, id);

@@ -46,11 +46,11 @@ static inline char *put64(char *at, uint64_t value)
 	return mempcpy(at, &value, sizeof(value));
 }
 
-/* `data` is NULL, `termination` 0 and `next` NO_ADDRESS for a field that is left out. */
+/* `data` is NULL, `termination` 0 and `next` NRM_NO_ADDRESS for a field that is left out. */
 static inline char *put_record(char *at, uint32_t word, const struct nrm_access *data,
 			       uint8_t termination, uint64_t next)
 {
-	bool jumps = next != NO_ADDRESS;
+	bool jumps = next != NRM_NO_ADDRESS;
 	uint16_t flags =
 		QT1_FLAGS2 | (data ? QT1_DATA_ADDRESS : 0) | (jumps ? QT1_NEXT_ADDRESS : 0);
 
@@ -84,11 +84,11 @@ static void write_header(void *context, struct output *out, uint64_t first_addre
 	}
 }
 
-static uint8_t branch_termination(const struct site *site)
+static uint8_t branch_termination(const struct nrm_site *site)
 {
 	if (site->facts.flow == NRM_FLOW_NONE || site->facts.flow == NRM_FLOW_TRAP)
 		return 0;
-	return site_is_conditional(site) ? QT_CONDITIONAL : QT_UNCONDITIONAL;
+	return nrm_site_is_conditional(site) ? QT_CONDITIONAL : QT_UNCONDITIONAL;
 }
 
 static uint32_t word_at(const struct qt *qt, const uint8_t *bytes)
@@ -99,24 +99,24 @@ static uint32_t word_at(const struct qt *qt, const uint8_t *bytes)
 	return qt->arch == NRM_ARCH_PPC64LE ? GUINT32_FROM_LE(word) : GUINT32_FROM_BE(word);
 }
 
-static char *put_power(struct qt *qt, char *at, const struct site *site,
+static char *put_power(struct qt *qt, char *at, const struct nrm_site *site,
 		       const struct nrm_access *data, uint64_t next)
 {
 	uint32_t word = word_at(qt, site->bytes);
 	uint8_t termination = branch_termination(site);
 
-	if (next == site_end(site))
-		next = NO_ADDRESS;
-	else if (!termination && next != NO_ADDRESS)
+	if (next == nrm_site_end(site))
+		next = NRM_NO_ADDRESS;
+	else if (!termination && next != NRM_NO_ADDRESS)
 		termination = QT_EXCEPTION;
 	if (site->facts.length == 8)
-		return put_record(put_record(at, word, data, 0, NO_ADDRESS),
+		return put_record(put_record(at, word, data, 0, NRM_NO_ADDRESS),
 				  word_at(qt, site->bytes + 4), NULL, termination, next);
 	qt->zero_words += !word;
 	return put_record(at, word ? word : WORD_NOP, data, termination, next);
 }
 
-static uint32_t stand_in_word(const struct site *site, const struct nrm_access *data)
+static uint32_t stand_in_word(const struct nrm_site *site, const struct nrm_access *data)
 {
 	uint32_t distance = site->facts.target - site->address;
 
@@ -143,12 +143,12 @@ static uint32_t stand_in_word(const struct site *site, const struct nrm_access *
 }
 
 /* Readers take a termination field with a next address as a taken branch, so no other has both. */
-static char *put_stand_in(struct qt *qt, char *at, const struct site *site,
+static char *put_stand_in(struct qt *qt, char *at, const struct nrm_site *site,
 			  const struct nrm_access *data, uint64_t successor, uint64_t next)
 {
 	uint8_t termination = branch_termination(site);
-	bool taken =
-		site_is_branch(site) ? branch_is_taken(site, successor) : next != site_end(site);
+	bool taken = nrm_site_is_branch(site) ? nrm_branch_is_taken(site, successor)
+					      : next != nrm_site_end(site);
 
 	if (!taken)
 		termination = 0;
@@ -158,7 +158,7 @@ static char *put_stand_in(struct qt *qt, char *at, const struct site *site,
 
 static void write_block(void *context, struct output *out, const struct executed_block *executed)
 {
-	const struct replay_block *block = executed->block;
+	const struct nrm_code *block = executed->block;
 	char *at = output_reserve(out, 2 * MAX_RECORD_BYTES * (size_t)block->insn_count);
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
 	struct qt *qt = context;

@@ -8,7 +8,7 @@
 
 #include "common/http.h"
 #include "common/parse.h"
-#include "post/report.h"
+#include "post/report/report.h"
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
 #include "post/viewer/page.h"

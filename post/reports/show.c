@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -show: the trace's definitions and records, with the classic major codes. */
-#include "post/event_text.h"
-#include "post/report.h"
+#include "post/report/event_text.h"
+#include "post/report/report.h"
 
 enum major {
 	MAJOR_INTERRUPT = 0x04,

@@ -2,7 +2,7 @@
 /* -stats: totals, as text or JSON. */
 #include "post/io/json.h"
 #include "post/io/numbers.h"
-#include "post/report.h"
+#include "post/report/report.h"
 #include "post/stats/footprint.h"
 #include "post/stats/totals.h"
 
@@ -53,7 +53,7 @@ static void set_rankings(json_t *root, const struct replay *replay, const struct
 
 	for (size_t i = 0; i < MIN(top, totals->functions->len); i++) {
 		const struct weighed *weight = &g_array_index(totals->functions, struct weighed, i);
-		const struct function *function = replay_function(replay, weight->id);
+		const struct nrm_function *function = replay_function(replay, weight->id);
 		json_t *entry = append_weighed(functions, weight);
 
 		set_text(entry, "name", function->name);
@@ -288,7 +288,7 @@ static void print_rankings(struct output *out, const struct replay *replay,
 		output_text(out, "\nTop functions\n");
 	for (size_t i = 0; i < MIN(top, totals->functions->len); i++) {
 		const struct weighed *weight = &g_array_index(totals->functions, struct weighed, i);
-		const struct function *function = replay_function(replay, weight->id);
+		const struct nrm_function *function = replay_function(replay, weight->id);
 
 		print_weight(out, totals, weight);
 		output_printf(out, "%s (%s)\n", function->name, function->module_name);

@@ -19,7 +19,7 @@ void code_census_init(struct code_census *census, struct replay *replay)
 		.lines = TALLY_NEW(struct area, starts),
 		.pages = TALLY_NEW(struct area, starts),
 		.replay = replay,
-		.recent = g_new0(struct site, RECENT_SITES),
+		.recent = g_new0(struct nrm_site, RECENT_SITES),
 	};
 }
 
@@ -38,7 +38,7 @@ static struct area *touch(struct code_census *census, const char *module_path, u
 			0);
 }
 
-static void count_site(struct code_census *census, const struct site *site)
+static void count_site(struct code_census *census, const struct nrm_site *site)
 {
 	const char *module_path = site->function->module_path;
 	uint64_t first = site->module_address, last = first + MAX(site->facts.length, 1) - 1;
@@ -54,11 +54,11 @@ static void count_site(struct code_census *census, const struct site *site)
 		touch(census, module_path, last);
 }
 
-const struct site *code_census_add(struct code_census *census, const struct nrm_block *block,
-				   uint32_t index)
+const struct nrm_site *code_census_add(struct code_census *census, const struct nrm_block *block,
+				       uint32_t index)
 {
-	const struct site key = site_key(block, index);
-	struct site *site = &census->recent[site_hash(&key) % RECENT_SITES];
+	const struct nrm_site key = site_key(block, index);
+	struct nrm_site *site = &census->recent[site_hash(&key) % RECENT_SITES];
 
 	if (!site->bytes || !site_equal(site, &key)) {
 		*site = key;

@@ -7,19 +7,19 @@
 #define POST_STATS_CODE_CENSUS_H
 
 #include "post/profile/tally.h"
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 struct code_census {
 	uint64_t instructions, bytes;
 	struct tally lines, pages; /* An item for each. */
 	struct replay *replay;
-	struct site *recent;
+	struct nrm_site *recent;
 };
 
 void code_census_init(struct code_census *census, struct replay *replay);
 void code_census_clear(struct code_census *census);
 /* Counts an instruction of a block. The result has no id, and is valid until the next call. */
-const struct site *code_census_add(struct code_census *census, const struct nrm_block *block,
-				   uint32_t index);
+const struct nrm_site *code_census_add(struct code_census *census, const struct nrm_block *block,
+				       uint32_t index);
 
 #endif

@@ -19,9 +19,10 @@ struct block_tally {
 	uint64_t executions;
 	uint64_t taken; /* By its last instruction, if that is conditional. */
 	uint64_t start;
-	uint64_t taken_to; /* NO_ADDRESS unless it ends in a conditional branch to a known place. */
+	uint64_t taken_to; /* NRM_NO_ADDRESS unless it ends in a conditional branch to a known
+			      place. */
 	const struct nrm_block *block;
-	struct site *indirect_conditional; /* Its last instruction, if it is one. */
+	struct nrm_site *indirect_conditional; /* Its last instruction, if it is one. */
 	uint32_t space; /* Where its fixed addresses were last touched. */
 	uint8_t value_count;
 	bool has_irregular;
@@ -76,7 +77,7 @@ static bool is_regular(const struct nrm_block *block, const struct nrm_insn *ins
 static struct block_tally *tally_new(struct counting *counting, uint32_t id)
 {
 	const struct nrm_block *raw = nrm_reader_block(counting->replay->reader, id);
-	const struct site *last = code_census_add(&counting->code, raw, raw->insn_count - 1);
+	const struct nrm_site *last = code_census_add(&counting->code, raw, raw->insn_count - 1);
 	size_t operands = 0;
 
 	for (uint32_t i = 0; i < raw->insn_count; i++)
@@ -87,7 +88,7 @@ static struct block_tally *tally_new(struct counting *counting, uint32_t id)
 	tally->block = raw;
 	tally->start = raw->insns[0].address;
 	tally->value_count = raw->value_count;
-	if (site_is_conditional(last) && !(last->facts.flags & NRM_FACT_TARGET))
+	if (nrm_site_is_conditional(last) && !(last->facts.flags & NRM_FACT_TARGET))
 		tally->indirect_conditional = g_memdup2(last, sizeof(*last));
 	tally->taken_to = branch_taken_to(last);
 	for (const struct nrm_insn *insn = raw->insns; insn < raw->insns + raw->insn_count;
@@ -147,7 +148,7 @@ static inline void settle_outcome(struct block_tally *tally, uint64_t next)
 {
 	tally->taken += next == tally->taken_to;
 	if (G_UNLIKELY(tally->indirect_conditional))
-		tally->taken += branch_is_taken(tally->indirect_conditional, next);
+		tally->taken += nrm_branch_is_taken(tally->indirect_conditional, next);
 }
 
 static uint32_t space_of(struct counting *counting, const struct nrm_task *task)
@@ -228,9 +229,9 @@ static void count_event(void *context, const struct nrm_event *event)
 		TABLE_AT(counting->tasks, struct thread_tally, event->task->id);
 
 	thread->seen = true;
-	if (thread->last && event_is_transition(event, NRM_TRANSITION_SIGNAL))
+	if (thread->last && nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL))
 		settle_outcome(g_steal_pointer(&thread->last), event->transition.address);
-	if (event_breaks_flow(event))
+	if (nrm_event_breaks_flow(event))
 		thread->last = NULL;
 	switch (event->kind) {
 	case NRM_EVENT_RUN:
@@ -261,15 +262,15 @@ static void count_event(void *context, const struct nrm_event *event)
 	}
 }
 
-static void count_branches(struct totals *totals, const struct site *site, uint64_t times,
+static void count_branches(struct totals *totals, const struct nrm_site *site, uint64_t times,
 			   uint64_t taken)
 {
-	totals->branches[branch_kind(site, false)] += times - taken;
-	totals->branches[branch_kind(site, true)] += taken;
-	totals->taken[branch_kind(site, true)] += taken;
+	totals->branches[nrm_branch_kind(site, false)] += times - taken;
+	totals->branches[nrm_branch_kind(site, true)] += taken;
+	totals->taken[nrm_branch_kind(site, true)] += taken;
 }
 
-static struct weighed *function_weight(struct totals *totals, const struct function *function)
+static struct weighed *function_weight(struct totals *totals, const struct nrm_function *function)
 {
 	struct weighed *weight = TABLE_AT(totals->functions, struct weighed, function->id);
 
@@ -287,17 +288,17 @@ static void add_block(struct counting *counting, const struct block_tally *tally
 	*(raw->flags & NRM_BLOCK_KERNEL ? &totals->kernel_instructions
 					: &totals->user_instructions) += times * raw->insn_count;
 	for (uint32_t i = 0; i < raw->insn_count; i++) {
-		const struct site *site = code_census_add(&counting->code, raw, i);
+		const struct nrm_site *site = code_census_add(&counting->code, raw, i);
 		const struct nrm_insn *insn = &raw->insns[i];
 
 		totals->categories[site->facts.category] += times;
 		function_weight(totals, site->function)->instructions += times;
-		if (site_is_conditional(site) && i + 1 == raw->insn_count)
+		if (nrm_site_is_conditional(site) && i + 1 == raw->insn_count)
 			count_branches(totals, site, times, tally->taken);
-		else if (site_is_conditional(site))
+		else if (nrm_site_is_conditional(site))
 			count_branches(totals, site, times,
-				       times * branch_is_taken(site, insn[1].address));
-		else if (site_is_branch(site))
+				       times * nrm_branch_is_taken(site, insn[1].address));
+		else if (nrm_site_is_branch(site))
 			count_branches(totals, site, times, times);
 		if (!has_data || !is_regular(raw, insn))
 			continue;

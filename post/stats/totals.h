@@ -3,7 +3,7 @@
 #ifndef POST_STATS_TOTALS_H
 #define POST_STATS_TOTALS_H
 
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 /* Holds every enum nrm_gap_reason, and in its last place those of later versions. */
 #define TOTALS_GAP_REASONS 32

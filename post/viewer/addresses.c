@@ -82,8 +82,8 @@ static uint32_t band_of(struct address_samples *samples, const struct nrm_event 
 			uint64_t address)
 {
 	struct view *view = samples->view;
-	const struct region *region =
-		regions_find(region_history_at(view->regions, event->task, event->time), address);
+	const struct nrm_region *region = nrm_regions_find(
+		nrm_region_history_at(view->regions, event->task, event->time), address);
 	struct band key = { .pid = event->task->pid };
 	struct band *band;
 
@@ -131,7 +131,7 @@ void address_samples_feed(struct address_samples *samples, const struct nrm_even
 	samples->next = MAX(samples->next, position);
 	values = event->run.values;
 	for (uint64_t i = 0; i < event->run.block_count; i++) {
-		const struct replay_block *block =
+		const struct nrm_code *block =
 			replay_block(samples->view->replay, event->run.blocks[i]);
 
 		while (samples->next < position + block->insn_count)
@@ -313,7 +313,7 @@ struct nrm_error *address_samples_map(const struct address_samples *samples, uin
 
 	if (samples->grain > 1 && to - from <= LONGEST_REREAD) {
 		NRM_TRY(replay_select(view->replay, view->replay->settings.tid, from, to - from));
-		region_history_rewind(view->regions);
+		nrm_region_history_rewind(view->regions);
 		samples = closer = samples_new(view, from, to, PAGE_SAMPLES);
 		error = replay_each(view->replay, feed_samples, closer);
 	}

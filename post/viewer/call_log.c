@@ -122,7 +122,7 @@ static void close_boxes(struct chart *chart, uint32_t kept, uint64_t position)
 		json_array_append_new(chart->rows, json_array());
 	for (; chart->open > kept; chart->open--, chart->boxes_left--) {
 		struct level *level = level_at(chart, chart->open - 1);
-		const struct call_node *node = callstack_node(view->stacks, level->node);
+		const struct nrm_call_node *node = callstack_node(view->stacks, level->node);
 		const uint32_t id =
 			node->function
 				? catalog_function(&view->catalog,
@@ -140,7 +140,7 @@ static void close_boxes(struct chart *chart, uint32_t kept, uint64_t position)
 static void enter_node(struct chart *chart, uint32_t id, uint64_t position)
 {
 	const struct callstack *stacks = chart->view->stacks;
-	const struct call_node *leaf = callstack_node(stacks, id), *common = leaf;
+	const struct nrm_call_node *leaf = callstack_node(stacks, id), *common = leaf;
 	uint32_t kept;
 
 	for (uint32_t at = id;

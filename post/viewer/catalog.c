@@ -30,7 +30,7 @@ void catalog_clear(struct catalog *catalog)
 	cells_clear(&catalog->weights);
 }
 
-uint32_t catalog_function(struct catalog *catalog, const struct function *function)
+uint32_t catalog_function(struct catalog *catalog, const struct nrm_function *function)
 {
 	const uint32_t id = function->id + ENTRY_FIRST_FUNCTION - 1;
 	struct entry *entry = catalog_entry(catalog, id);
@@ -150,13 +150,13 @@ static json_t *shortened(const char *name)
 
 static json_t *entry_to_json(const struct entry *entry, size_t module)
 {
-	const struct function *function = entry->function;
+	const struct nrm_function *function = entry->function;
 	json_t *object = json_pack("{so sI}", "name", shortened(function->bare_name), "module",
 				   json_count(module));
 
 	if (strcmp(function->name, function->bare_name) != 0)
 		json_object_set_new(object, "signature", shortened(function->name));
-	if (function->flags & FUNCTION_KERNEL)
+	if (function->flags & NRM_FUNCTION_KERNEL)
 		json_object_set_new(object, "kernel", json_true());
 	if (entry->calls)
 		json_object_set_new(object, "calls", json_integer(json_count(entry->calls)));
@@ -179,7 +179,7 @@ void catalog_names_to_json(struct catalog *catalog, json_t *document)
 				      json_pack("{ss si}", "name", stand_ins[id], "module", 0));
 	for (uint32_t id = ENTRY_FIRST_FUNCTION; id < catalog->entries->len; id++) {
 		const struct entry *entry = catalog_entry(catalog, id);
-		const struct function *function = entry->function;
+		const struct nrm_function *function = entry->function;
 		json_t *weight;
 		size_t module;
 

@@ -5,7 +5,7 @@
 
 #include "post/io/json.h"
 #include "post/profile/tree.h"
-#include "post/replay.h"
+#include "post/code/replay.h"
 #include "post/viewer/cells.h"
 
 /* Entries of the function table that stand for no function. Real ones follow. */
@@ -18,7 +18,7 @@ enum {
 };
 
 struct entry {
-	const struct function *function;
+	const struct nrm_function *function;
 	uint64_t calls;
 	uint64_t own_weight;
 	uint64_t weight_below; /* With its own; recursion counts more than once. */
@@ -41,7 +41,7 @@ static inline struct entry *catalog_entry(struct catalog *catalog, uint32_t id)
 }
 
 /* The entry of a function of the one trace that the catalog is about, marked as used. */
-uint32_t catalog_function(struct catalog *catalog, const struct function *function);
+uint32_t catalog_function(struct catalog *catalog, const struct nrm_function *function);
 /* Call it after the last weight was added. */
 void catalog_total(struct catalog *catalog);
 /* Folds the lightest calls and widens the slices until the tree and its weights fit. */

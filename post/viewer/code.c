@@ -31,7 +31,7 @@ static int compare_uses(const void *a, const void *b)
 	return order_of(left->module_address, right->module_address);
 }
 
-static struct annotation *annotate_uses(struct view *view, const struct function *function,
+static struct annotation *annotate_uses(struct view *view, const struct nrm_function *function,
 					const GArray *uses)
 {
 	struct profile profile = {

@@ -12,7 +12,7 @@ struct listing {
 	json_t *sites, *accesses, *steps, *threads, *notes;
 };
 
-static json_t *line_to_json(struct replay *replay, const struct site *site)
+static json_t *line_to_json(struct replay *replay, const struct nrm_site *site)
 {
 	struct source_frame frame;
 	g_autofree char *name = NULL;
@@ -24,7 +24,7 @@ static json_t *line_to_json(struct replay *replay, const struct site *site)
 	return json_take_text(g_strdup_printf("%s:%u", name, frame.line));
 }
 
-static uint32_t site_index(struct listing *listing, const struct site *site)
+static uint32_t site_index(struct listing *listing, const struct nrm_site *site)
 {
 	struct view *view = listing->view;
 	uint32_t *index = TABLE_AT(listing->site_indexes, uint32_t, site->id);
@@ -42,10 +42,10 @@ static uint32_t site_index(struct listing *listing, const struct site *site)
 	return *index - 1;
 }
 
-static json_t *access_index(struct listing *listing, struct regions *regions,
+static json_t *access_index(struct listing *listing, struct nrm_regions *regions,
 			    const struct nrm_access *access)
 {
-	const struct region *region = regions_find(regions, access->address);
+	const struct nrm_region *region = nrm_regions_find(regions, access->address);
 	g_autofree char *place =
 		region ? region_describe(region, region->origin, access->address) : g_strdup("");
 	g_autofree char *key = g_strdup_printf("%d %" PRIu64 " %" PRIx64 " %s", access->write,
@@ -62,8 +62,8 @@ static json_t *access_index(struct listing *listing, struct regions *regions,
 	return json_object_get(listing->access_indexes, key);
 }
 
-static void list_block(struct listing *listing, struct regions *regions,
-		       const struct replay_block *block, const uint64_t *values)
+static void list_block(struct listing *listing, struct nrm_regions *regions,
+		       const struct nrm_code *block, const uint64_t *values)
 {
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
 
@@ -102,9 +102,9 @@ static void list_event(void *context, const struct nrm_event *event)
 	listing->task = event->task;
 	values = event->run.values;
 	for (uint64_t i = 0; i < event->run.block_count; i++) {
-		const struct replay_block *block = replay_block(view->replay, event->run.blocks[i]);
+		const struct nrm_code *block = replay_block(view->replay, event->run.blocks[i]);
 
-		list_block(listing, region_history_at(view->regions, event->task, event->time),
+		list_block(listing, nrm_region_history_at(view->regions, event->task, event->time),
 			   block, values);
 		values += block->value_count;
 	}
@@ -123,7 +123,7 @@ struct nrm_error *view_steps(struct view *view, uint64_t from, uint64_t to, json
 			  "accesses", listing.accesses, "steps", listing.steps, "threads",
 			  listing.threads, "notes", listing.notes);
 
-	region_history_rewind(view->regions);
+	nrm_region_history_rewind(view->regions);
 	NRM_TRY(replay_select(view->replay, view->replay->settings.tid, from, to - from));
 	NRM_TRY(replay_each(view->replay, list_event, &listing));
 	/* A damaged trace may have fewer. */

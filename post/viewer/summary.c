@@ -125,7 +125,7 @@ static json_t *list_totals(struct view *view)
 		const struct entry *entry = catalog_entry(catalog, id);
 
 		functions += entry->weight_below > 0;
-		if (entry->own_weight && (entry->function->flags & FUNCTION_KERNEL))
+		if (entry->own_weight && (entry->function->flags & NRM_FUNCTION_KERNEL))
 			kernel += entry->own_weight;
 	}
 	add_total(totals,

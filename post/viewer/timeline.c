@@ -165,8 +165,9 @@ void timeline_feed(struct timeline *timeline, const struct nrm_event *event)
 		add_gap(timeline, event);
 		break;
 	default:
-		timeline->syscalls += event_is_transition(event, NRM_TRANSITION_SYSCALL);
-		if (timeline->view->traced && event_is_transition(event, NRM_TRANSITION_SWITCH_OUT))
+		timeline->syscalls += nrm_event_is_transition(event, NRM_TRANSITION_SYSCALL);
+		if (timeline->view->traced &&
+		    nrm_event_is_transition(event, NRM_TRANSITION_SWITCH_OUT))
 			add_moment(timeline, event);
 		break;
 	}

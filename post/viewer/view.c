@@ -28,7 +28,8 @@ uint32_t view_track(struct view *view, const struct nrm_task *task, uint32_t sta
 	return MIN(track - TALLY_ITEMS(view->tracks, struct track), (1 << CELL_TRACK_BITS) - 1);
 }
 
-void view_add_use(struct view *view, const struct function *function, const struct code_use *use)
+void view_add_use(struct view *view, const struct nrm_function *function,
+		  const struct code_use *use)
 {
 	const uint32_t entry = catalog_function(&view->catalog, function);
 
@@ -50,7 +51,7 @@ void view_observe(struct view *view, const struct nrm_event *event)
 	if (!view->addresses)
 		return;
 	if (!is_partial(view))
-		region_history_feed(view->regions, event);
+		nrm_region_history_feed(view->regions, event);
 	address_samples_feed(view->addresses, event);
 }
 
@@ -133,7 +134,7 @@ struct nrm_error *view_gather(struct replay *replay, bool served, struct view **
 		.tracks = TALLY_NEW(struct track, uses),
 		.code_uses = g_ptr_array_new_with_free_func(free_uses),
 		.timeline = timeline_new(view),
-		.regions = region_history_new(),
+		.regions = nrm_region_history_new(),
 	};
 	catalog_init(&view->catalog);
 	cells_init(&view->code_weights);
@@ -154,7 +155,7 @@ struct nrm_error *view_gather(struct replay *replay, bool served, struct view **
 void view_free(struct view *view)
 {
 	address_samples_free(view->addresses);
-	region_history_free(view->regions);
+	nrm_region_history_free(view->regions);
 	call_log_free(view->call_log);
 	callstack_free(view->stacks);
 	timeline_free(view->timeline);

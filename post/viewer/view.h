@@ -20,7 +20,7 @@ struct track {
 /* One way in which the weight of an instruction comes about. Keys are those of code_weights. */
 struct code_use {
 	uint64_t module_address;
-	const struct site *site; /* NULL for a sample. */
+	const struct nrm_site *site; /* NULL for a sample. */
 	uint32_t own_key; /* Each of the three may be 0. */
 	uint32_t taken_key;
 	uint32_t callee; /* An entry. */
@@ -48,7 +48,7 @@ struct view {
 	/* Only when traced. */
 	struct callstack *stacks;
 	struct call_log *call_log;
-	struct region_history *regions;
+	struct nrm_region_history *regions;
 	struct address_samples *addresses; /* NULL without data addresses. */
 };
 
@@ -77,7 +77,8 @@ static inline uint32_t view_slice(const struct view *view, uint64_t at)
 /* Where an event lies on the axis. */
 uint64_t view_place(const struct view *view, const struct nrm_event *event);
 uint32_t view_track(struct view *view, const struct nrm_task *task, uint32_t state, int32_t cpu);
-void view_add_use(struct view *view, const struct function *function, const struct code_use *use);
+void view_add_use(struct view *view, const struct nrm_function *function,
+		  const struct code_use *use);
 
 /* Each reads the selection, passes every event to view_observe(), and fills in the weights. */
 NRM_MUST_CHECK struct nrm_error *view_weigh_instructions(struct view *view);

@@ -6,11 +6,11 @@
 
 /* Instructions of a block that ran as one span. Its keys are 2 * id for runs, and one more. */
 struct piece {
-	const struct replay_block *block;
+	const struct nrm_code *block;
 	uint64_t runs; /* In this slice and track, as is `taken`. */
 	uint64_t taken; /* By its last instruction. */
 	uint64_t start;
-	uint64_t taken_to; /* NO_ADDRESS unless it ends in a conditional branch. */
+	uint64_t taken_to; /* NRM_NO_ADDRESS unless it ends in a conditional branch. */
 	uint32_t next_in_block;
 	uint16_t first;
 	uint16_t count;
@@ -49,7 +49,7 @@ static uint32_t catalog_node(struct weighing *weighing, uint32_t id)
 	struct view *view = weighing->view;
 
 	while (weighing->catalog_nodes->len <= id) {
-		const struct call_node *node =
+		const struct nrm_call_node *node =
 			callstack_node(view->stacks, weighing->catalog_nodes->len);
 		uint32_t own = 0;
 
@@ -97,8 +97,8 @@ static void flush(struct weighing *weighing)
 	g_array_append_val(weighing->busy_pieces, weighing->open_piece);
 }
 
-static uint32_t add_piece(struct weighing *weighing, const struct replay_block *block,
-			  uint32_t first, uint32_t count)
+static uint32_t add_piece(struct weighing *weighing, const struct nrm_code *block, uint32_t first,
+			  uint32_t count)
 {
 	uint32_t *head = TABLE_AT(weighing->first_pieces, uint32_t, block->raw->id);
 	const struct piece piece = {
@@ -169,11 +169,11 @@ static void on_span(void *context, const struct call_span *span)
 	count_span(weighing, span, span->first + done, span->count - done);
 }
 
-static void on_enter(void *context, const struct call_edge *edge)
+static void on_enter(void *context, const struct nrm_call_edge *edge)
 {
 	struct weighing *weighing = context;
 	struct view *view = weighing->view;
-	const struct site *site = edge->site;
+	const struct nrm_site *site = edge->site;
 	uint32_t *last, callee;
 
 	if (!site)
@@ -209,9 +209,9 @@ static void on_event(void *context, const struct nrm_event *event)
 
 	if (event->task != weighing->task)
 		switch_task(weighing, event->task);
-	if (event_is_transition(event, NRM_TRANSITION_SIGNAL))
+	if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL))
 		settle_branch(weighing, event->transition.address);
-	if (event_is_transition(event, NRM_TRANSITION_SIGNAL) || event_breaks_flow(event))
+	if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL) || nrm_event_breaks_flow(event))
 		weighing->open_piece = 0;
 	view_observe(weighing->view, event);
 	callstack_feed(weighing->view->stacks, event);
@@ -220,24 +220,24 @@ static void on_event(void *context, const struct nrm_event *event)
 static void list_uses(struct weighing *weighing)
 {
 	struct view *view = weighing->view;
-	const struct call_node *node;
+	const struct nrm_call_node *node;
 
 	for (uint32_t id = 1; id < weighing->pieces->len; id++) {
 		const struct piece *piece = piece_at(weighing, id);
-		const struct site *const *sites = piece->block->sites + piece->first;
+		const struct nrm_site *const *sites = piece->block->sites + piece->first;
 
 		for (uint32_t i = 0; i < piece->count; i++) {
 			struct code_use use = { sites[i]->module_address, sites[i], 2 * id, 0, 0 };
 
 			if (i + 1 == piece->count)
 				use.taken_key = 2 * id + 1;
-			else if (branch_is_taken(sites[i], sites[i + 1]->address))
+			else if (nrm_branch_is_taken(sites[i], sites[i + 1]->address))
 				use.taken_key = 2 * id;
 			view_add_use(view, sites[i]->function, &use);
 		}
 	}
 	for (uint32_t id = 1; (node = callstack_node(view->stacks, id)); id++) {
-		const struct function *function = replay_function(view->replay, node->function);
+		const struct nrm_function *function = replay_function(view->replay, node->function);
 
 		if (function)
 			catalog_entry(&view->catalog, catalog_function(&view->catalog, function))
@@ -270,7 +270,7 @@ struct nrm_error *view_weigh_instructions(struct view *view)
 					       .span = on_span,
 					       .context = &weighing };
 
-	TABLE_AT(weighing.pieces, struct piece, 0)->taken_to = NO_ADDRESS;
+	TABLE_AT(weighing.pieces, struct piece, 0)->taken_to = NRM_NO_ADDRESS;
 	view->stacks = callstack_new(view->replay, &hooks);
 	view->call_log = call_log_new(view);
 	error = callstack_find_callers(view->stacks);

@@ -32,8 +32,8 @@ static void note_call(struct weighing *weighing, const struct nrm_frame *frame, 
 	known(weighing, frame->id)->is_called = true;
 	view_add_use(weighing->view, replay_frame_function(replay, caller),
 		     &(struct code_use){
-			     .module_address = replay_module_address(replay, caller->mapping,
-								     frame_code_address(caller)),
+			     .module_address = replay_module_address(
+				     replay, caller->mapping, nrm_frame_code_address(caller)),
 			     .callee = callee,
 		     });
 }
@@ -68,7 +68,7 @@ static uint32_t node_of(struct weighing *weighing, uint32_t leaf, bool cut)
 static void note_sampled(struct weighing *weighing, const struct nrm_frame *frame)
 {
 	struct replay *replay = weighing->view->replay;
-	const uint64_t address = frame_code_address(frame);
+	const uint64_t address = nrm_frame_code_address(frame);
 
 	if (known(weighing, frame->id)->is_sampled)
 		return;

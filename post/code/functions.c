@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
-#include "post/functions.h"
+#include "post/code/functions.h"
 
 #include <libiberty/demangle.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 struct functions {
 	GPtrArray *by_id;
 	GHashTable *by_identity;
-	GArray *by_symbol; /* Of const struct function *, as the next. */
+	GArray *by_symbol; /* Of const struct nrm_function *, as the next. */
 	GArray *unnamed_by_module;
 	GStringChunk *strings;
 	struct kernel_symbols *kernel;
@@ -31,7 +31,7 @@ char *symbol_demangle(const char *linkage_name, bool with_parameters)
 	return text_make_printable(name);
 }
 
-bool function_is_named(const struct function *function, const char *name)
+bool function_is_named(const struct nrm_function *function, const char *name)
 {
 	return !strcmp(function->linkage_name, name) || !strcmp(function->name, name) ||
 	       !strcmp(function->bare_name, name);
@@ -51,14 +51,14 @@ static uint32_t flags_from_name(const char *name)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(thunks); i++)
 		if (g_str_has_prefix(name, thunks[i]))
-			return FUNCTION_THUNK;
+			return NRM_FUNCTION_THUNK;
 	if (g_str_has_suffix(name, "@plt") || g_str_has_prefix(name, ".plt") ||
 	    strstr(name, ".plt_call.") || g_str_has_prefix(name, "__glink"))
-		return FUNCTION_PLT;
-	return cold && (!cold[5] || cold[5] == '.') ? FUNCTION_COLD : 0;
+		return NRM_FUNCTION_PLT;
+	return cold && (!cold[5] || cold[5] == '.') ? NRM_FUNCTION_COLD : 0;
 }
 
-static void name_function(struct replay *replay, struct function *function, const char *name)
+static void name_function(struct replay *replay, struct nrm_function *function, const char *name)
 {
 	struct functions *functions = replay->functions;
 	const char *path = function->module ? function->module->path : "NoModule";
@@ -80,8 +80,8 @@ static bool is_kernel(const struct nrm_module *module)
 }
 
 /* A NULL symbol stands for the module's unnamed code. */
-static const struct function *intern(struct replay *replay, const struct nrm_module *module,
-				     const struct nrm_symbol *symbol)
+static const struct nrm_function *intern(struct replay *replay, const struct nrm_module *module,
+					 const struct nrm_symbol *symbol)
 {
 	static const struct nrm_symbol no_symbol = { .name = "NoSymbols" };
 	struct functions *functions = replay->functions;
@@ -89,17 +89,17 @@ static const struct function *intern(struct replay *replay, const struct nrm_mod
 	g_autofree char *identity =
 		g_strdup_printf("%s\n%s\n%" PRIx64 "\n%s", module ? module->path : "",
 				module ? module->build_id : "none", named->start, named->name);
-	struct function *function = g_hash_table_lookup(functions->by_identity, identity);
+	struct nrm_function *function = g_hash_table_lookup(functions->by_identity, identity);
 
 	if (function)
 		return function;
-	function = g_new0(struct function, 1);
+	function = g_new0(struct nrm_function, 1);
 	function->id = functions->by_id->len;
 	function->module = module;
 	function->start = named->start;
 	function->size = named->size;
-	function->flags = (symbol ? flags_from_name(symbol->name) : FUNCTION_UNNAMED) |
-			  (is_kernel(module) ? FUNCTION_KERNEL : 0);
+	function->flags = (symbol ? flags_from_name(symbol->name) : NRM_FUNCTION_UNNAMED) |
+			  (is_kernel(module) ? NRM_FUNCTION_KERNEL : 0);
 	name_function(replay, function, named->name);
 	g_ptr_array_add(functions->by_id, function);
 	g_hash_table_insert(functions->by_identity, g_steal_pointer(&identity), function);
@@ -130,7 +130,8 @@ static bool outside_symbol(struct replay *replay, const struct nrm_module *modul
 	       source_symbol(replay_sources(replay), module, address - bias, ret);
 }
 
-const struct function *replay_function_at(struct replay *replay, uint32_t mapping, uint64_t address)
+const struct nrm_function *replay_function_at(struct replay *replay, uint32_t mapping,
+					      uint64_t address)
 {
 	struct functions *functions = replay->functions;
 	const struct nrm_mapping *placement = nrm_reader_mapping(replay->reader, mapping);
@@ -143,9 +144,9 @@ const struct function *replay_function_at(struct replay *replay, uint32_t mappin
 	if (module && outside_symbol(replay, module, symbol, address, placement->bias, &outside))
 		return intern(replay, module, &outside);
 
-	const struct function **known =
-		symbol ? TABLE_AT(functions->by_symbol, const struct function *, symbol->id)
-		       : TABLE_AT(functions->unnamed_by_module, const struct function *,
+	const struct nrm_function **known =
+		symbol ? TABLE_AT(functions->by_symbol, const struct nrm_function *, symbol->id)
+		       : TABLE_AT(functions->unnamed_by_module, const struct nrm_function *,
 				  module ? module->id : 0);
 
 	if (!*known)
@@ -153,12 +154,13 @@ const struct function *replay_function_at(struct replay *replay, uint32_t mappin
 	return *known;
 }
 
-const struct function *replay_frame_function(struct replay *replay, const struct nrm_frame *frame)
+const struct nrm_function *replay_frame_function(struct replay *replay,
+						 const struct nrm_frame *frame)
 {
-	return replay_function_at(replay, frame->mapping, frame_code_address(frame));
+	return replay_function_at(replay, frame->mapping, nrm_frame_code_address(frame));
 }
 
-const struct function *replay_function(const struct replay *replay, uint32_t id)
+const struct nrm_function *replay_function(const struct replay *replay, uint32_t id)
 {
 	const GPtrArray *by_id = replay->functions->by_id;
 
@@ -176,8 +178,8 @@ struct nrm_error *functions_new(const struct replay *replay, struct functions **
 	*functions = (struct functions){
 		.by_id = g_ptr_array_new_with_free_func(g_free),
 		.by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-		.by_symbol = TABLE_NEW(const struct function *),
-		.unnamed_by_module = TABLE_NEW(const struct function *),
+		.by_symbol = TABLE_NEW(const struct nrm_function *),
+		.unnamed_by_module = TABLE_NEW(const struct nrm_function *),
 		.strings = g_string_chunk_new(65536),
 		.kernel = kernel,
 	};

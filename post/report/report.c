@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
-#include "post/report.h"
+#include "post/report/report.h"
 
 #include <sys/stat.h>
 

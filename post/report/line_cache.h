@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* The unchanging part of each static instruction's line, formatted once. */
-#ifndef POST_LINE_CACHE_H
-#define POST_LINE_CACHE_H
+#ifndef POST_REPORT_LINE_CACHE_H
+#define POST_REPORT_LINE_CACHE_H
 
 #include "post/io/output.h"
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 struct cached_line {
 	const char *text;
 	size_t length;
 };
 
-typedef void line_format_fn(void *context, const struct site *site, GString *line);
+typedef void line_format_fn(void *context, const struct nrm_site *site, GString *line);
 
 struct line_cache {
 	line_format_fn *format;
@@ -23,9 +23,9 @@ struct line_cache {
 
 void line_cache_init(struct line_cache *cache, line_format_fn *format, void *context);
 void line_cache_clear(struct line_cache *cache);
-const struct cached_line *line_cache_fill(struct line_cache *cache, const struct site *site);
+const struct cached_line *line_cache_fill(struct line_cache *cache, const struct nrm_site *site);
 
-static inline void line_cache_print(struct line_cache *cache, const struct site *site,
+static inline void line_cache_print(struct line_cache *cache, const struct nrm_site *site,
 				    struct output *out)
 {
 	const struct cached_line *line = TABLE_AT(cache->lines, struct cached_line, site->id);

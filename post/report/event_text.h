@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* Events in words, for the reports that list them. */
-#ifndef POST_EVENT_TEXT_H
-#define POST_EVENT_TEXT_H
+#ifndef POST_REPORT_EVENT_TEXT_H
+#define POST_REPORT_EVENT_TEXT_H
 
 #include "post/io/output.h"
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 /* Such as "gap skipped count=100", with no line end. */
 void event_print(struct output *out, struct replay *replay, const struct nrm_event *event);

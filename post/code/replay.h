@@ -3,8 +3,8 @@
  * What every report reads: the selected events of a trace, and what is known about its code.
  * Everything handed out lives until replay_close(). One thread at a time may use a replay.
  */
-#ifndef POST_REPLAY_H
-#define POST_REPLAY_H
+#ifndef POST_CODE_REPLAY_H
+#define POST_CODE_REPLAY_H
 
 #include <glib.h>
 #include <inttypes.h>
@@ -25,18 +25,18 @@ struct replay_settings {
 	bool debuginfod;
 };
 
-enum function_flag {
-	FUNCTION_UNNAMED = 1 << 0, /* All the code of a module that no symbol covers. */
-	FUNCTION_KERNEL = 1 << 1,
-	FUNCTION_PLT = 1 << 2,
-	FUNCTION_THUNK = 1 << 3, /* A retpoline or a return thunk. */
-	FUNCTION_COLD = 1 << 4, /* A part that the compiler split off, such as main.cold. */
+enum nrm_function_flag {
+	NRM_FUNCTION_UNNAMED = 1 << 0, /* All the code of a module that no symbol covers. */
+	NRM_FUNCTION_KERNEL = 1 << 1,
+	NRM_FUNCTION_PLT = 1 << 2,
+	NRM_FUNCTION_THUNK = 1 << 3, /* A retpoline or a return thunk. */
+	NRM_FUNCTION_COLD = 1 << 4, /* A part that the compiler split off, such as main.cold. */
 };
 
 /* One function has one id in all processes. Ids count from 1, in the order of first use. */
-struct function {
+struct nrm_function {
 	uint32_t id;
-	uint32_t flags; /* enum function_flag */
+	uint32_t flags; /* enum nrm_function_flag */
 	const struct nrm_module *module; /* NULL for code outside any. */
 	const char *module_path; /* Or "NoModule". */
 	const char *module_name; /* The last part of the path. */
@@ -48,21 +48,21 @@ struct function {
 };
 
 /* A static instruction: one for each mapping, address and bytes, whatever blocks it is in. */
-struct site {
+struct nrm_site {
 	uint32_t id; /* From 1, in the order of first use. */
 	uint32_t mapping;
 	uint64_t address;
 	uint64_t module_address; /* Less the mapping's bias. */
-	const struct function *function;
+	const struct nrm_function *function;
 	const uint8_t *bytes;
 	struct nrm_facts facts; /* facts.length is right even for an unknown encoding. */
 };
 
-struct replay_block {
+struct nrm_code {
 	const struct nrm_block *raw;
 	uint32_t insn_count;
 	uint32_t value_count;
-	const struct site *sites[]; /* One for each of raw->insns. */
+	const struct nrm_site *sites[]; /* One for each of raw->insns. */
 };
 
 struct replay {
@@ -111,25 +111,25 @@ char **replay_recording_notices(const struct replay *replay);
 
 /* Only the fields that tell sites apart, for a reader that does not want the replay to keep them.
  */
-static inline struct site site_key(const struct nrm_block *block, uint32_t index)
+static inline struct nrm_site site_key(const struct nrm_block *block, uint32_t index)
 {
 	const struct nrm_insn *insn = &block->insns[index];
 
-	return (struct site){ .mapping = block->mapping,
-			      .address = insn->address,
-			      .bytes = insn->bytes,
-			      .facts.length = insn->length };
+	return (struct nrm_site){ .mapping = block->mapping,
+				  .address = insn->address,
+				  .bytes = insn->bytes,
+				  .facts.length = insn->length };
 }
 
 unsigned int site_hash(const void *key);
 gboolean site_equal(const void *left, const void *right);
 /* Fills in the rest of a key, but for the id. */
-void replay_describe_site(struct replay *replay, struct site *site);
+void replay_describe_site(struct replay *replay, struct nrm_site *site);
 
-const struct replay_block *replay_load_block(struct replay *replay, uint32_t id);
+const struct nrm_code *replay_load_block(struct replay *replay, uint32_t id);
 
 /* `id` comes from a run event. */
-static inline const struct replay_block *replay_block(struct replay *replay, uint32_t id)
+static inline const struct nrm_code *replay_block(struct replay *replay, uint32_t id)
 {
 	if (G_LIKELY(id < replay->blocks->len && replay->blocks->pdata[id]))
 		return replay->blocks->pdata[id];
@@ -137,17 +137,18 @@ static inline const struct replay_block *replay_block(struct replay *replay, uin
 }
 
 /* Each returns NULL for an id that has not been given out. */
-const struct site *replay_site(const struct replay *replay, uint32_t id);
-const struct function *replay_function(const struct replay *replay, uint32_t id);
+const struct nrm_site *replay_site(const struct replay *replay, uint32_t id);
+const struct nrm_function *replay_function(const struct replay *replay, uint32_t id);
 
 /* These never return NULL. `mapping` may be 0. */
-const struct function *replay_function_at(struct replay *replay, uint32_t mapping,
-					  uint64_t address);
-const struct function *replay_frame_function(struct replay *replay, const struct nrm_frame *frame);
+const struct nrm_function *replay_function_at(struct replay *replay, uint32_t mapping,
+					      uint64_t address);
+const struct nrm_function *replay_frame_function(struct replay *replay,
+						 const struct nrm_frame *frame);
 uint64_t replay_module_address(const struct replay *replay, uint32_t mapping, uint64_t address);
 
 /* An address inside the frame's instruction: a return address lies just past its call. */
-static inline uint64_t frame_code_address(const struct nrm_frame *frame)
+static inline uint64_t nrm_frame_code_address(const struct nrm_frame *frame)
 {
 	return frame->address - !!(frame->flags & NRM_FRAME_RETURN);
 }
@@ -163,7 +164,7 @@ static inline double trace_seconds(const struct nrm_info *info)
 }
 
 /* Whether a user means this function by `name`: its linkage, demangled or bare name. */
-bool function_is_named(const struct function *function, const char *name);
+bool function_is_named(const struct nrm_function *function, const char *name);
 /* Demangles C++ and Rust, and replaces control characters. The caller frees the result. */
 char *symbol_demangle(const char *linkage_name, bool with_parameters);
 

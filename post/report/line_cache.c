@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
-#include "post/line_cache.h"
+#include "post/report/line_cache.h"
 
 /* Long C++ names would otherwise make the cache the largest thing in memory. */
 #define MAX_CACHED_BYTES (32 << 20)
@@ -20,7 +20,7 @@ void line_cache_clear(struct line_cache *cache)
 	g_string_chunk_free(cache->strings);
 }
 
-const struct cached_line *line_cache_fill(struct line_cache *cache, const struct site *site)
+const struct cached_line *line_cache_fill(struct line_cache *cache, const struct nrm_site *site)
 {
 	g_autoptr(GString) line = g_string_new("");
 

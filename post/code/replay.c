@@ -1,29 +1,29 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 #include <string.h>
 
 #include "post/code/disasm.h"
-#include "post/functions.h"
+#include "post/code/functions.h"
 #include "post/qtrace/import.h"
 #include "post/code/source.h"
 
 unsigned int site_hash(const void *key)
 {
-	const struct site *site = key;
+	const struct nrm_site *site = key;
 
 	return (site->address * 0x9e3779b97f4a7c15 >> 32) + site->mapping;
 }
 
 gboolean site_equal(const void *left, const void *right)
 {
-	const struct site *a = left, *b = right;
+	const struct nrm_site *a = left, *b = right;
 
 	return a->address == b->address && a->mapping == b->mapping &&
 	       a->facts.length == b->facts.length && !memcmp(a->bytes, b->bytes, a->facts.length);
 }
 
-void replay_describe_site(struct replay *replay, struct site *site)
+void replay_describe_site(struct replay *replay, struct nrm_site *site)
 {
 	uint8_t length = site->facts.length;
 
@@ -33,9 +33,9 @@ void replay_describe_site(struct replay *replay, struct site *site)
 	site->facts.length = length;
 }
 
-static const struct site *intern_site(struct replay *replay, struct site key)
+static const struct nrm_site *intern_site(struct replay *replay, struct nrm_site key)
 {
-	struct site *site = g_hash_table_lookup(replay->site_set, &key);
+	struct nrm_site *site = g_hash_table_lookup(replay->site_set, &key);
 
 	if (site)
 		return site;
@@ -47,10 +47,10 @@ static const struct site *intern_site(struct replay *replay, struct site key)
 	return site;
 }
 
-const struct replay_block *replay_load_block(struct replay *replay, uint32_t id)
+const struct nrm_code *replay_load_block(struct replay *replay, uint32_t id)
 {
 	const struct nrm_block *raw = nrm_reader_block(replay->reader, id);
-	struct replay_block *block =
+	struct nrm_code *block =
 		g_malloc(sizeof(*block) + raw->insn_count * sizeof(block->sites[0]));
 
 	block->raw = raw;
@@ -64,7 +64,7 @@ const struct replay_block *replay_load_block(struct replay *replay, uint32_t id)
 	return block;
 }
 
-const struct site *replay_site(const struct replay *replay, uint32_t id)
+const struct nrm_site *replay_site(const struct replay *replay, uint32_t id)
 {
 	return id < replay->sites->len ? replay->sites->pdata[id] : NULL;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
-#include "post/event_text.h"
+#include "post/report/event_text.h"
 
 #include <sys/mman.h>
 #include <sys/wait.h>

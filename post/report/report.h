@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* A report is one file that defines a struct report and names it in REPORT_REGISTER(). */
-#ifndef POST_REPORT_H
-#define POST_REPORT_H
+#ifndef POST_REPORT_REPORT_H
+#define POST_REPORT_REPORT_H
 
 #include "common/options.h"
 #include "common/registry.h"
 #include "post/io/output.h"
-#include "post/replay.h"
+#include "post/code/replay.h"
 
 enum report_status {
 	STATUS_DIFFERENT = 1,

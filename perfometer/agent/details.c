@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "swtrace/system/proc.h"
 #include "swtrace/system/process.h"
 
 #define CUT_NAME_LENGTH 15
@@ -26,13 +27,11 @@ static json_t *processor_name(const char *machine)
 /* The kernel cuts a process's name short; the file's is whole. */
 static json_t *process_name(pid_t pid, const char *executable)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/comm", pid);
 	g_autofree char *file = g_path_get_basename(executable ? executable : "");
-	g_autofree char *name = NULL;
+	g_autofree char *name = proc_thread_name(pid);
 
-	if (!g_file_get_contents(path, &name, NULL, NULL))
+	if (!name)
 		return json_string("");
-	g_strchomp(name);
 	return wire_string(strlen(name) == CUT_NAME_LENGTH && g_str_has_prefix(file, name) ? file
 											   : name,
 			   WIRE_MAX_NAME);
@@ -43,8 +42,7 @@ json_t *details_describe(pid_t pid, char **command, const struct mpi_job *job)
 	g_autofree char *line = command ? g_strjoinv(" ", command) : process_command_line(pid);
 	g_autofree char *started = command ? g_path_get_basename(command[0]) : NULL;
 	g_autofree char *id = g_uuid_string_random();
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
-	g_autofree char *executable = g_file_read_link(link, NULL);
+	g_autofree char *executable = proc_executable(pid);
 	g_autofree char *system = NULL;
 	struct utsname host;
 

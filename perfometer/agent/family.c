@@ -9,42 +9,7 @@
 #include <unistd.h>
 
 #include "swtrace/system/pids.h"
-
-/* Columns of /proc/PID/stat, as proc(5) numbers them. */
-enum {
-	STAT_STATE = 3,
-	STAT_MINOR_FAULTS = 10,
-	STAT_CHILD_MINOR_FAULTS,
-	STAT_MAJOR_FAULTS,
-	STAT_CHILD_MAJOR_FAULTS,
-	STAT_CHILD_USER_TICKS = 16,
-	STAT_CHILD_SYSTEM_TICKS,
-	STAT_THREADS = 20,
-	STAT_RESIDENT_PAGES = 24,
-};
-
-static char *read_proc_file(pid_t pid, const char *name)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
-	char *text;
-
-	return g_file_get_contents(path, &text, NULL, NULL) ? text : NULL;
-}
-
-static guint64 named_number(const char *text, const char *name, unsigned int base)
-{
-	g_autofree char *key = g_strconcat("\n", name, ":", NULL);
-	const char *found = g_str_has_prefix(text, key + 1) ? text : strstr(text, key);
-
-	return found ? g_ascii_strtoull(strchr(found, ':') + 1, NULL, base) : 0;
-}
-
-guint64 family_status_field(pid_t pid, const char *field, unsigned int base)
-{
-	g_autofree char *text = read_proc_file(pid, "status");
-
-	return text ? named_number(text, field, base) : 0;
-}
+#include "swtrace/system/proc.h"
 
 GArray *family_threads(const GArray *processes)
 {
@@ -65,7 +30,7 @@ static void append_children(GArray *processes, pid_t pid)
 	for (unsigned int i = 0; i < threads->len; i++) {
 		g_autofree char *name =
 			g_strdup_printf("task/%d/children", g_array_index(threads, pid_t, i));
-		g_autofree char *text = read_proc_file(pid, name);
+		g_autofree char *text = proc_text(pid, name, NULL);
 		char *rest = text;
 		pid_t child;
 
@@ -87,41 +52,32 @@ GArray *family_processes(pid_t root)
 
 static bool add_stat(pid_t pid, double *totals)
 {
-	g_autofree char *text = read_proc_file(pid, "stat");
-	char *rest = text ? strrchr(text, ')') : NULL;
-	double column[STAT_RESIDENT_PAGES + 1];
+	struct proc_stat stat;
 	struct timespec used;
 	clockid_t clock;
 
-	if (!rest || strlen(rest) < sizeof(") S"))
-		return false;
-	rest += strlen(") S");
-	for (int i = STAT_STATE + 1; i <= STAT_RESIDENT_PAGES; i++)
-		column[i] = strtoll(rest, &rest, 10);
-	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &used))
+	if (!proc_read_stat(pid, &stat) || clock_getcpuclockid(pid, &clock) ||
+	    clock_gettime(clock, &used))
 		return false;
 	totals[TOTAL_CPU_NANOSECONDS] +=
-		used.tv_sec * 1e9 + used.tv_nsec +
-		(column[STAT_CHILD_USER_TICKS] + column[STAT_CHILD_SYSTEM_TICKS]) * 1e9 /
-			sysconf(_SC_CLK_TCK);
-	totals[TOTAL_MAJOR_FAULTS] += column[STAT_MAJOR_FAULTS] + column[STAT_CHILD_MAJOR_FAULTS];
-	totals[TOTAL_FAULTS] += column[STAT_MINOR_FAULTS] + column[STAT_CHILD_MINOR_FAULTS] +
-				column[STAT_MAJOR_FAULTS] + column[STAT_CHILD_MAJOR_FAULTS];
-	totals[TOTAL_THREADS] += column[STAT_THREADS];
-	totals[TOTAL_RESIDENT_BYTES] += column[STAT_RESIDENT_PAGES] * getpagesize();
+		used.tv_sec * 1e9 + used.tv_nsec + stat.reaped_ticks * 1e9 / sysconf(_SC_CLK_TCK);
+	totals[TOTAL_MAJOR_FAULTS] += stat.major_faults;
+	totals[TOTAL_FAULTS] += stat.minor_faults + stat.major_faults;
+	totals[TOTAL_THREADS] += stat.threads;
+	totals[TOTAL_RESIDENT_BYTES] += stat.resident_pages * getpagesize();
 	return true;
 }
 
 static bool add_io(pid_t pid, double *totals)
 {
-	g_autofree char *text = read_proc_file(pid, "io");
+	g_autofree char *text = proc_text(pid, "io", NULL);
 
 	if (!text)
 		return false;
-	totals[TOTAL_READ] += named_number(text, "rchar", 10);
-	totals[TOTAL_WRITTEN] += named_number(text, "wchar", 10);
-	totals[TOTAL_DISK_READ] += named_number(text, "read_bytes", 10);
-	totals[TOTAL_DISK_WRITTEN] += named_number(text, "write_bytes", 10);
+	totals[TOTAL_READ] += proc_number(text, "rchar");
+	totals[TOTAL_WRITTEN] += proc_number(text, "wchar");
+	totals[TOTAL_DISK_READ] += proc_number(text, "read_bytes");
+	totals[TOTAL_DISK_WRITTEN] += proc_number(text, "write_bytes");
 	return true;
 }
 
@@ -131,11 +87,10 @@ static double count_switches(const GArray *processes)
 	double switches = 0;
 
 	for (unsigned int i = 0; i < threads->len; i++) {
-		g_autofree char *text = read_proc_file(g_array_index(threads, pid_t, i), "status");
+		struct proc_status status;
 
-		if (text)
-			switches += named_number(text, "voluntary_ctxt_switches", 10) +
-				    named_number(text, "nonvoluntary_ctxt_switches", 10);
+		if (proc_read_status(g_array_index(threads, pid_t, i), &status))
+			switches += status.context_switches;
 	}
 	return threads->len ? switches : NAN;
 }

@@ -28,7 +28,5 @@ GArray *family_threads(const GArray *processes);
 
 /* Sums over the processes. A total that cannot be read is NAN, as is one not in `wanted` (bits). */
 void family_read(const GArray *processes, unsigned int wanted, double totals[FAMILY_TOTALS]);
-/* A number in /proc/PID/status, or 0. */
-guint64 family_status_field(pid_t pid, const char *field, unsigned int base);
 
 #endif

@@ -8,6 +8,7 @@
 #include "perfometer/agent/event_counter.h"
 #include "perfometer/agent/family.h"
 #include "perfometer/agent/papi_presets.h"
+#include "swtrace/system/proc.h"
 
 #define FAMILY_SCAN_SECONDS 0.5
 #define MAX_PROBLEM_BYTES 300
@@ -321,6 +322,7 @@ static void check_access(bool can_inspect)
 static void read_totals(double seconds, double totals[FAMILY_TOTALS])
 {
 	unsigned int wanted = 1U << TOTAL_READ | 1U << TOTAL_RESIDENT_BYTES;
+	struct proc_status status;
 
 	family_age += seconds;
 	if (family_age >= FAMILY_SCAN_SECONDS) {
@@ -333,7 +335,7 @@ static void read_totals(double seconds, double totals[FAMILY_TOTALS])
 			wanted |= 1U << metric->total;
 	family_read(family, wanted, totals);
 	/* An ending process loses its memory first, and with it its owner in /proc. */
-	if (!isnan(totals[TOTAL_READ]) || family_status_field(root, "VmRSS", 10))
+	if (!isnan(totals[TOTAL_READ]) || (proc_read_status(root, &status) && status.resident_kib))
 		check_access(!isnan(totals[TOTAL_READ]));
 }
 

@@ -8,6 +8,7 @@
 
 #include "swtrace/tracer/arch.h"
 #include "perfometer/agent/family.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/system/process.h"
 #include "swtrace/system/pids.h"
 
@@ -148,11 +149,11 @@ struct nrm_error *pause_begin(pid_t pid, struct pause **ret)
 bool pause_blocks_a_signal(const struct pause *pause)
 {
 	static const int endings[] = { SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGTERM };
-	guint64 pending = family_status_field(pause->pid, "ShdPnd", 16) &
-			  ~family_status_field(pause->pid, "SigIgn", 16);
+	struct proc_status status;
 
+	proc_read_status(pause->pid, &status);
 	for (unsigned int i = 0; i < G_N_ELEMENTS(endings); i++)
-		if (pending >> (endings[i] - 1) & 1)
+		if ((status.shared_pending & ~status.ignored) >> (endings[i] - 1) & 1)
 			return true;
 	return false;
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/lines.h"
+#include "swtrace/system/proc.h"
 
 #define LARGEST_MAP (1L << 30)
 
@@ -25,33 +26,16 @@ static int by_address(const void *left, const void *right)
 	return (left > right) - (left < right);
 }
 
-/* Takes the owner, and the pid by which the process knows itself. */
-static void read_identity(struct jit_map *map, pid_t pid)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/status", pid), *status = NULL;
-	char *line;
-
-	map->owner = geteuid();
-	if (g_file_get_contents(path, &status, NULL, NULL)) {
-		line = strstr(status, "\nUid:");
-		if (line)
-			map->owner = strtoul(line + strlen("\nUid:"), NULL, 10);
-		line = strstr(status, "\nNSpid:");
-		if (line) {
-			*strchrnul(line + 1, '\n') = 0;
-			pid = strtol(strrchr(line, '\t') ?: "", NULL, 10);
-		}
-	}
-	map->name = g_strdup_printf("perf-%d.map", pid);
-}
-
 struct jit_map *jit_map_new(pid_t pid)
 {
 	struct jit_map *map = g_new0(struct jit_map, 1);
 	g_autofree char *folder = g_strdup_printf("/proc/%d/root/tmp", pid);
+	struct proc_status status;
+	bool lives = proc_read_status(pid, &status);
 
 	map->folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	read_identity(map, pid);
+	map->owner = lives ? status.owner : geteuid();
+	map->name = g_strdup_printf("perf-%d.map", lives ? status.inner_pid : pid);
 	map->wanted = g_tree_new(by_address);
 	map->stored = g_tree_new(by_address);
 	return map;

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "swtrace/tracer/mappings.h"
-#include "swtrace/tracer/proc.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/tracer/stops.h"
 #include "swtrace/tracer/tasks.h"
 #include "swtrace/tracer/yield.h"
@@ -157,7 +157,7 @@ void call_entered(struct thread *thread)
 
 static void follow_name(struct thread *thread)
 {
-	g_autofree char *name = proc_name(thread->tid);
+	g_autofree char *name = proc_thread_name(thread->tid);
 
 	if (!name)
 		return;

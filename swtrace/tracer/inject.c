@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "swtrace/tracer/proc.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/tracer/stops.h"
 #include "swtrace/tracer/tasks.h"
 
@@ -41,7 +41,7 @@ static uint64_t find_instruction(struct thread *thread)
 	if (!space_read(space, space->syscall_address, bytes, host_arch.syscall_length) ||
 	    memcmp(bytes, host_arch.syscall, host_arch.syscall_length) != 0)
 		space->syscall_address =
-			search_region(space, proc_auxiliary_value(thread->tid, AT_SYSINFO_EHDR));
+			search_region(space, proc_auxv(thread->tid, AT_SYSINFO_EHDR));
 	if (!space->syscall_address)
 		space->syscall_address = search_region(space, thread->cpu.pc);
 	return space->syscall_address;
@@ -50,7 +50,7 @@ static uint64_t find_instruction(struct thread *thread)
 /* Unused bytes at the end of the vdso, after the section headers that end its file; or 0. */
 static uint64_t find_spare_code(const struct thread *thread)
 {
-	uint64_t vdso = proc_auxiliary_value(thread->tid, AT_SYSINFO_EHDR), used, spare;
+	uint64_t vdso = proc_auxv(thread->tid, AT_SYSINFO_EHDR), used, spare;
 	uint8_t found[sizeof(blank)];
 	struct image_region region;
 	Elf64_Ehdr header;

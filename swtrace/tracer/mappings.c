@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "swtrace/tracer/proc.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/tracer/stops.h"
 
 #define STACK_ROOM (8 << 20)
@@ -181,6 +181,7 @@ static bool is_cramped(const struct thread *thread, int64_t result)
 		number == SYS_setrlimit || (number == SYS_prlimit64 && thread->call.made.args[2]);
 	bool refused = result == -ENOMEM &&
 		       (number == SYS_mmap || number == SYS_mremap || number == SYS_shmat);
+	struct proc_status status;
 	struct rlimit limit;
 
 	if (number == SYS_mlockall)
@@ -189,8 +190,8 @@ static bool is_cramped(const struct thread *thread, int64_t result)
 	    limit.rlim_cur == RLIM_INFINITY)
 		return false;
 	/* A stack that cannot grow gets no second try. */
-	return refused ||
-	       (proc_status(thread->tid, "VmSize", 10, 0) << 10) + STACK_ROOM > limit.rlim_cur;
+	return refused || (proc_read_status(thread->tid, &status) &&
+			   (status.size_kib << 10) + STACK_ROOM > limit.rlim_cur);
 }
 
 bool mappings_make_room(struct thread *thread, int64_t result)

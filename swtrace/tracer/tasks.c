@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "swtrace/system/pids.h"
-#include "swtrace/tracer/proc.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/tracer/stops.h"
 
 #define SEIZE_OPTIONS                                                                             \
@@ -43,7 +43,7 @@ bool thread_await(const struct thread *thread, int *status)
 			return found > 0;
 		if (polls < QUICK_POLLS)
 			sched_yield();
-		else if (proc_is_zombie(thread->tid))
+		else if (proc_thread_has_ended(thread->tid))
 			return false;
 		else
 			usleep(POLL_PAUSE_US);
@@ -111,6 +111,22 @@ static void thread_free(struct thread *thread)
 	g_free(thread);
 }
 
+static struct nrm_error *explain_refusal(pid_t pid, pid_t tracer, int code)
+{
+	g_autofree char *name = tracer ? proc_thread_name(tracer) : NULL;
+
+	if (code == ESRCH)
+		return nrm_error_coded(ESRCH, "no process %d is running; look its pid up with ps",
+				       pid);
+	if (tracer)
+		return nrm_error_coded(EBUSY,
+				       "process %d is already traced by %s (thread %d); detach "
+				       "that tracer first",
+				       pid, name ? name : "another program", tracer);
+	/* The collector adds which setting or capability is behind an EPERM. */
+	return nrm_error_os(code, "cannot trace process %d", pid);
+}
+
 /* Seizes the threads that are not yet traced. Returns how many, or -1 with *error set. */
 static int seize_threads(struct tracer *tracer, struct process *process, struct space **space,
 			 enum scope scope, struct nrm_error **error)
@@ -126,12 +142,13 @@ static int seize_threads(struct tracer *tracer, struct process *process, struct 
 			continue;
 		if (ptrace(PTRACE_SEIZE, tid, NULL, SEIZE_OPTIONS) < 0) {
 			int code = errno;
+			struct proc_status status;
 
 			/* It has just ended, or a thread that is already traced made it. */
-			if (proc_is_zombie(tid) ||
-			    (pid_t)proc_status(tid, "TracerPid", 10, 0) == gettid())
+			proc_read_status(tid, &status);
+			if (proc_state_is_dead(status.state) || status.tracer == gettid())
 				continue;
-			*error = proc_explain_refusal(process->pid, tid, code);
+			*error = explain_refusal(process->pid, status.tracer, code);
 			return -1;
 		}
 		if (!*space)
@@ -151,12 +168,13 @@ struct nrm_error *process_attach(struct tracer *tracer, pid_t pid, enum attach_m
 	struct nrm_error *error = NULL;
 	struct space *space = NULL;
 	struct process *process;
-	struct process model = {
-		.ignores_trap = proc_status(pid, "SigIgn", 16, 0) >> (SIGTRAP - 1) & 1,
-		.own_seccomp = proc_has_own_seccomp(pid),
-	};
+	struct proc_status status;
+	struct process model = { .own_seccomp = proc_has_own_seccomp(pid) };
 
-	pid = (pid_t)proc_status(pid, "Tgid", 10, pid);
+	if (!proc_read_status(pid, &status))
+		return explain_refusal(pid, 0, ESRCH);
+	model.ignores_trap = status.ignored >> (SIGTRAP - 1) & 1;
+	pid = status.pid;
 	if (g_hash_table_contains(tracer->processes, GINT_TO_POINTER(pid)))
 		return NULL;
 	process = process_new(tracer, &model, pid);
@@ -164,7 +182,7 @@ struct nrm_error *process_attach(struct tracer *tracer, pid_t pid, enum attach_m
 		continue;
 	if (!space) {
 		g_hash_table_remove(tracer->processes, GINT_TO_POINTER(pid));
-		return error ? error : proc_explain_refusal(pid, pid, ESRCH);
+		return error ? error : explain_refusal(pid, 0, ESRCH);
 	}
 	if (error) {
 		process_detach(tracer, pid);
@@ -249,8 +267,7 @@ void thread_cloned(struct thread *parent, int event)
 
 struct thread *thread_execed(struct tracer *tracer, pid_t pid)
 {
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
-	g_autofree char *path = g_file_read_link(link, NULL);
+	g_autofree char *path = proc_executable(pid);
 	struct thread *leader = thread_find(tracer, pid);
 	unsigned long former = pid;
 	struct process *process;
@@ -282,8 +299,8 @@ struct thread *thread_execed(struct tracer *tracer, pid_t pid)
 
 void thread_store_names(struct thread *thread)
 {
-	g_autofree char *process_name = proc_name(thread->process->pid);
-	g_autofree char *thread_name = proc_name(thread->tid);
+	g_autofree char *process_name = proc_thread_name(thread->process->pid);
+	g_autofree char *thread_name = proc_thread_name(thread->tid);
 
 	if (thread->outlet && process_name && thread_name)
 		track_name(outlet_track(thread->outlet), process_name, thread_name);

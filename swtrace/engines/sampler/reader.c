@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "swtrace/engines/sampler/proc.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/engines/sampler/watcher.h"
 
 /* Reading by the clock spares the target the cost of waking this thread. */

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "swtrace/engines/sampler/proc.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/engines/sampler/thinner.h"
 #include "swtrace/images/images.h"
 

@@ -3,7 +3,7 @@
 #ifndef SWTRACE_ENGINES_SAMPLER_TASKS_H
 #define SWTRACE_ENGINES_SAMPLER_TASKS_H
 
-#include "swtrace/engines/sampler/proc.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/engines/sampler/waits.h"
 
 struct process {

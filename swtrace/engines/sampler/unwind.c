@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "swtrace/engines/sampler/proc.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/engines/sampler/sites.h"
 
 #define MOST_KERNEL_FRAMES 256

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "swtrace/engines/sampler/arch.h"
-#include "swtrace/engines/sampler/proc.h"
+#include "swtrace/system/proc.h"
 
 #define STACK_COPY (32 << 10)
 #define UNKNOWN_DELAY UINT64_MAX

@@ -11,7 +11,7 @@
 
 #include "swtrace/tracer/inject.h"
 #include "swtrace/tracer/mappings.h"
-#include "swtrace/tracer/proc.h"
+#include "swtrace/system/proc.h"
 
 #define NAME "pitrace"
 #define PLACES_TRIED 8
@@ -31,7 +31,7 @@ static int64_t call(struct thread *thread, long number, uint64_t a, uint64_t b, 
  */
 static int64_t map_remote(struct thread *thread, int64_t fd)
 {
-	uint64_t program = proc_auxiliary_value(thread->tid, AT_PHDR);
+	uint64_t program = proc_auxv(thread->tid, AT_PHDR);
 	uint64_t place =
 		program >= PROGRAMS_START && program < PROGRAMS_END ? program : PROGRAMS_START;
 	struct system_call map = { SYS_mmap,

@@ -10,7 +10,7 @@
 
 #include "swtrace/engines/fast/arch/x86_64/listener.h"
 #include "swtrace/tracer/arch/x86_64/registers.h"
-#include "swtrace/tracer/proc.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/tracer/service.h"
 #include "swtrace/tracer/stops.h"
 
@@ -394,7 +394,7 @@ static void abandon(struct space *space)
 		call_out(thread);
 		while (thread->run == RUN_ACCELERATED &&
 		       ptrace(PTRACE_GETEVENTMSG, thread->tid, NULL, &message) < 0 &&
-		       !proc_is_zombie(thread->tid))
+		       !proc_thread_has_ended(thread->tid))
 			sched_yield();
 	}
 }

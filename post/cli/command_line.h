@@ -7,7 +7,6 @@
 
 struct chosen_report {
 	const struct report *report;
-	bool given;
 	const char *argument;
 };
 
@@ -19,14 +18,14 @@ struct command_line {
 	bool version;
 	bool no_profile;
 	GArray *reports; /* Of struct chosen_report. */
+	GPtrArray *options; /* Private: what was typed for the options of reports. */
 };
 
-/* Reads the common options and the names of the reports. `words` ends with NULL. */
+/* `words` ends with NULL. Clear *ret also after a failure. */
 NRM_MUST_CHECK struct nrm_error *command_line_parse(char **words, struct command_line *ret);
 void command_line_choose_default(struct command_line *line, const struct nrm_info *info);
 /* Sets the options of the chosen reports, and refuses those of others. */
-NRM_MUST_CHECK struct nrm_error *command_line_configure(char **words,
-							const struct command_line *line);
+NRM_MUST_CHECK struct nrm_error *command_line_configure(const struct command_line *line);
 void command_line_clear(struct command_line *line);
 void command_line_print_help(const struct command_line *line);
 

@@ -1,13 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/cli/command_line.h"
+#include "post/cli/selection.h"
 #include "post/io/text.h"
-
-static void notice_skipping_all(const struct replay *replay)
-{
-	if (replay->settings.skip && replay->settings.skip >= replay->info->instructions)
-		notice("-skip passes over all %" PRIu64 " instructions of %s",
-		       replay->info->instructions, replay->path);
-}
 
 static struct nrm_error *run_job(const struct report *report, struct report_job *job)
 {
@@ -15,7 +9,7 @@ static struct nrm_error *run_job(const struct report *report, struct report_job 
 	if (job->replay) {
 		NRM_TRY(replay_require(job->replay, report->needs, report->name));
 		NRM_TRY(replay_rewind(job->replay));
-		notice_skipping_all(job->replay);
+		NRM_TRY(selection_check(job->replay));
 	}
 	if (report->flags & REPORT_OPENS_OUTPUT)
 		return report->run(job);
@@ -71,7 +65,7 @@ static struct nrm_error *run(char **words, struct command_line *line, struct rep
 		NRM_TRY(replay_open(line->input, &line->settings, replay));
 		command_line_choose_default(line, (*replay)->info);
 	}
-	NRM_TRY(command_line_configure(words, line));
+	NRM_TRY(command_line_configure(line));
 	for (size_t i = 0; i < line->reports->len; i++)
 		NRM_TRY(run_report(line, &g_array_index(line->reports, struct chosen_report, i),
 				   replay, status));

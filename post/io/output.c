@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/links.h"
+#include "common/draft.h"
 #include "post/io/compress.h"
 #include "post/io/notice.h"
 #include "post/io/text.h"
@@ -25,6 +25,7 @@ struct output_file {
 	char *draft_path; /* NULL when it is written in place. */
 	struct compressor *compressor;
 	FILE *stream;
+	bool has_content;
 	_Alignas(uint64_t) char buffer[BUFFER_BYTES];
 };
 
@@ -91,6 +92,7 @@ static void drain(struct output_file *file, bool last)
 	size_t size = file->out.at - file->buffer;
 
 	file->out.at = file->buffer;
+	file->has_content |= size > 0;
 	if (file->out.error)
 		return;
 	if (!file->compressor)
@@ -102,32 +104,7 @@ static void drain(struct output_file *file, bool last)
 
 bool output_is_stream(const char *path)
 {
-	struct stat status;
-
-	return !strcmp(path, "-") || g_str_has_prefix(path, "/dev/std") ||
-	       g_str_has_prefix(path, "/dev/fd/") ||
-	       (!stat(path, &status) && !S_ISREG(status.st_mode));
-}
-
-static int open_draft(struct output_file *file, const char *path)
-{
-	struct stat old = { .st_mode = 0666 };
-
-	file->final_path = links_follow(path);
-	if (!file->final_path || (!stat(file->final_path, &old) && access(file->final_path, W_OK)))
-		return -1;
-
-	g_autofree char *folder = g_path_get_dirname(file->final_path);
-	char *draft = g_build_filename(folder, ".post-XXXXXX", NULL);
-	int fd = g_mkstemp_full(draft, O_RDWR | O_CLOEXEC, old.st_mode & 0777);
-
-	if (fd < 0) {
-		g_free(draft);
-		return -1;
-	}
-	file->draft_path = draft;
-	remove_at_fatal_signal(draft);
-	return fd;
+	return !strcmp(path, "-") || draft_is_stream(path);
 }
 
 struct nrm_error *output_open_as(const char *path, const char *suffix, struct output **ret)
@@ -137,12 +114,11 @@ struct nrm_error *output_open_as(const char *path, const char *suffix, struct ou
 
 	file->out = (struct output){ .at = file->buffer, .end = file->buffer + BUFFER_BYTES };
 	file->name = g_strdup(standard ? "standard output" : path);
-	if (standard)
-		file->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-	else if (output_is_stream(path)) /* fs.protected_fifos applies only with O_CREAT. */
-		file->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-	else
-		file->fd = open_draft(file, path);
+	file->fd =
+		standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+			 : draft_open(path, DRAFT_USUAL_MODE, &file->final_path, &file->draft_path);
+	if (file->draft_path)
+		remove_at_fatal_signal(file->draft_path);
 
 	struct nrm_error *error =
 		file->fd < 0 ? write_error(file, errno)
@@ -167,6 +143,7 @@ int output_private_fd(struct output *out)
 {
 	struct output_file *file = (struct output_file *)out;
 
+	file->has_content = true;
 	if (file->draft_path)
 		fchmod(file->fd, 0600);
 	return file->fd;
@@ -199,6 +176,10 @@ struct nrm_error *output_close(struct output *out)
 {
 	struct output_file *file = (struct output_file *)out;
 
+	if (!file->has_content && out->at == file->buffer && !out->error)
+		out->error = nrm_error_new(
+			"the selection gives nothing to write to %s; -stats says what the trace holds",
+			file->name);
 	drain(file, true);
 
 	struct nrm_error *error = g_steal_pointer(&out->error);

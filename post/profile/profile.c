@@ -128,7 +128,9 @@ struct nrm_error *profile_for_report(struct replay *replay, struct profile **ret
 			"no selected stack in %s holds '%s'; -functions lists the names",
 			replay->path, filter->focus);
 	if (!profile->total)
-		notice("nothing in %s matches the selection", replay->path);
+		return nrm_error_new(
+			"nothing in %s matches the selection; widen it, or see what the trace holds with -stats",
+			replay->path);
 	if (profile->lost_samples)
 		notice("%" PRIu64
 		       " samples were lost; record with a larger --buffer-size or a lower --rate",

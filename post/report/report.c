@@ -1,19 +1,11 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/report/report.h"
 
-#include <sys/stat.h>
-
-static bool is_same_file(const char *left, const char *right)
-{
-	struct stat a, b;
-
-	return right && !stat(left, &a) && !stat(right, &b) && S_ISREG(a.st_mode) &&
-	       a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
+#include "common/draft.h"
 
 struct nrm_error *report_spare_input(const char *input, const char *path)
 {
-	if (is_same_file(path, input))
+	if (input && draft_would_replace(path, input))
 		return nrm_error_new(
 			"%s is an input and would be overwritten; give the output another name",
 			path);

@@ -10,11 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/links.h"
-
-#define PRIVATE_MODE 0600
-/* Leaves room for our suffix in a file name. */
-#define MAX_STEM 200
+#include "common/draft.h"
 
 static const char *mpi_rank(void)
 {
@@ -63,80 +59,31 @@ static struct nrm_error *cannot_write(int code, const char *name)
 	return nrm_error_remedy(error, "choose a file in a directory that exists and is writable");
 }
 
-/* Follows symbolic links, so that a link to a trace stays one. NULL sets errno. */
+/* NULL sets errno. */
 static char *absolute_path(const char *name, const char *directory)
 {
 	char resolved[PATH_MAX] = "";
-	g_autofree char *joined = NULL;
 
 	if (!g_path_is_absolute(name) && !realpath(directory ? directory : ".", resolved))
 		return NULL;
-	joined = g_build_filename(resolved, name, NULL);
-	return links_follow(joined);
-}
-
-static bool is_special(const char *path)
-{
-	struct stat file;
-
-	return !stat(path, &file) && !S_ISREG(file.st_mode) && !S_ISDIR(file.st_mode);
-}
-
-/* The kernel's own rule, which holds only where fs.protected_fifos is set. */
-static bool is_planted(int fd, const char *folder)
-{
-	const mode_t shared = S_ISVTX | S_IWOTH;
-	struct stat file, parent;
-
-	return !fstat(fd, &file) && file.st_uid != geteuid() && !stat(folder, &parent) &&
-	       (parent.st_mode & shared) == shared && file.st_uid != parent.st_uid;
-}
-
-static int open_special(const char *path, const char *folder)
-{
-	/* O_CREAT has the kernel refuse a planted pipe before it waits for a reader. */
-	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, PRIVATE_MODE);
-
-	if (fd < 0 || !is_planted(fd, folder))
-		return fd;
-	close(fd);
-	errno = EACCES;
-	return -1;
-}
-
-static int open_destination(struct output *output)
-{
-	g_autofree char *folder = g_path_get_dirname(output->path);
-	g_autofree char *stem = g_path_get_basename(output->path);
-	struct stat existing;
-
-	if (!stat(output->path, &existing)) {
-		if (!S_ISREG(existing.st_mode))
-			return open_special(output->path, folder);
-		if (access(output->path, W_OK))
-			return -1;
-	} else if (errno != ENOENT) {
-		return -1;
-	}
-	output->partial = g_strdup_printf("%s/%.*s.XXXXXX.partial", folder, MAX_STEM, stem);
-	return g_mkstemp_full(output->partial, O_RDWR | O_CLOEXEC, PRIVATE_MODE);
+	return g_build_filename(resolved, name, NULL);
 }
 
 struct nrm_error *output_open(const char *name, const char *directory, struct output **ret)
 {
 	struct output *output = g_new0(struct output, 1);
+	g_autofree char *path = absolute_path(name, directory);
 
 	output->name = g_strdup(name);
-	output->path = absolute_path(name, directory);
 	/* Another process's /dev/stdout is not ours, and its pipe could hold us up for ever. */
-	if (directory && output->path && is_special(output->path)) {
+	if (directory && path && draft_is_stream(path)) {
 		output->fd = -1;
 		output_free(output);
 		return nrm_error_coded(
 			EINVAL, "the collector cannot write to %s, a pipe or a device; name a file",
 			name);
 	}
-	output->fd = output->path ? open_destination(output) : -1;
+	output->fd = path ? draft_open(path, DRAFT_PRIVATE, &output->path, &output->partial) : -1;
 	if (output->fd < 0) {
 		int code = errno;
 

@@ -108,7 +108,7 @@ def test_a_signal_leaves_nothing_behind():
     script = Script().insn(0x1000, "f3aa", ("w", 0x1000, 1 << 50))
     child = subprocess.Popen([POST, "-r", script.write(), "-din", "-o", "endless.gz"])
     try:
-        wait_for(lambda: any(path.stat().st_size for path in Path().glob(".post-*")), "output")
+        wait_for(lambda: any(path.stat().st_size for path in Path().glob("*.partial")), "output")
     finally:
         child.terminate()
     assert child.wait() == -signal.SIGTERM and os.listdir() == ["script.nrm2"]
@@ -156,5 +156,31 @@ def test_a_terminal_is_told_which_file_was_written(long_trace):
     assert "wrote" not in post(long_trace, "-bbv", "-o", "vectors").stderr
 
 
-def test_skipping_everything_is_said(long_trace):
-    assert "-skip passes over all" in post(long_trace, "-list", "-skip", "1G").stderr
+REPORTS = ("-annotate main,-arc,-bbv,-callers main,-callgrind,-champsim,-diff script.nrm2,-din,"
+           "-folded,-functions,-html,-leaf,-list,-perfetto,-pprof,-qt,-show,-stats,-tprof,-tree")
+
+
+@pytest.mark.parametrize("report", REPORTS.split(","))
+def test_selecting_nothing_keeps_the_old_file(report):
+    trace = system_call_script().write()
+    Path("old").write_text("precious")
+    for selection in f"-skip {stats(trace)['instructions']}", "-count 0", "-pp 1G 2G":
+        done = post(trace, *report.split(), *selection.split(), "-o", "old", status=2)
+        assert "no instructions" in done.stderr or "matches the selection" in done.stderr
+    assert sorted(os.listdir()) == ["old", trace.name] and Path("old").read_text() == "precious"
+
+
+@pytest.mark.parametrize("report", ["-folded", "-pprof", "-tree", "-callgrind", "-perfetto"])
+def test_a_filter_that_matches_nothing_keeps_the_old_file(report):
+    Path("old").write_text("precious")
+    post(system_call_script().write(), report, "-from", "1h", "-o", "old", status=2)
+    assert Path("old").read_text() == "precious"
+
+
+def test_help_follows_the_users_questions():
+    text = run(POST, "--help").stdout
+    places = [text.index(words) for words in (
+        "Why is it slow?", "  -tree ", "Why did it crash", "  -list ", "feed a simulator",
+        "  -champsim ", "Options of every report")]
+    assert places == sorted(places)
+    assert "simulator" not in run(POST, "-tree", "--help").stdout

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from harness import POST, SWTRACE, stats, subject
-from measure import cost, report
+from measure import chosen, cost, drmemtrace, report
 from real_programs import workloads
 
 # Times the native wall time.
@@ -19,10 +19,6 @@ TARGETS = {"with data": {"gzip": 8, "sqlite3": 13}, "--no-data": {"gzip": 3, "sq
 MODES = {"with data": (), "--no-data": ("--no-data",), "--skip": ("--skip", "1e15")}
 SMALL = 0.002
 STEPS = 100_000
-
-
-def chosen(variable, names):
-    return os.environ[variable].split(",") if os.environ.get(variable) else list(names)
 
 
 def programs(scale=1):
@@ -56,14 +52,9 @@ def recorded(name):
     return spent, stats(f"{name}.nrm2")["instructions"]
 
 
-def drmemtrace(command, repeat):
-    """Its cost, and the folder of the raw trace."""
-    def clean():
-        shutil.rmtree("dr", ignore_errors=True)
-        os.mkdir("dr")
-
-    spent = best([os.environ["DRRUN"], "-t", "drcachesim", "-offline", "-outdir", "dr", "--",
-                  *command], clean, repeat)
+def raw_trace(command, repeat):
+    """drmemtrace's cost, and the folder of its trace."""
+    spent = min(cost(*drmemtrace(), *command, repeat=1) for _ in range(repeat))
     return spent, next(Path("dr").iterdir())
 
 
@@ -82,7 +73,7 @@ def speed():
         report("  size", size / count, "bytes each")
         report("  memory", spent.megabytes, "MB", at_most=256)
         if os.environ.get("DRRUN"):
-            theirs, folder = drmemtrace(command, repeat=2)
+            theirs, folder = raw_trace(command, repeat=2)
             raw = sum(path.stat().st_size for path in folder.glob("raw/*.lz4"))
             report("  drmemtrace", theirs.wall / native(name).wall, "times native")
             report("    in CPU time", theirs.cpu / native(name).cpu, "times")
@@ -121,7 +112,7 @@ def converter_rate(command, count):
     converter = Path(os.environ["DRRUN"]).parent.parent / "clients/bin64/drraw2trace"
     if not converter.exists():
         converter = converter.parents[2] / "tools/bin64/drraw2trace"
-    return count / cost(converter, "-indir", drmemtrace(command, repeat=1)[1], repeat=1).wall
+    return count / cost(converter, "-indir", raw_trace(command, repeat=1)[1], repeat=1).wall
 
 
 def reading():

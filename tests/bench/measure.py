@@ -1,11 +1,25 @@
 # SPDX-License-Identifier: MIT
 """Timing and reporting for the benchmarks."""
 import os
+import shutil
 import subprocess
 import time
 from collections import namedtuple
 
 Cost = namedtuple("Cost", "wall cpu megabytes")
+
+
+def chosen(variable, names):
+    """Those that an environment variable lists with commas, or else all."""
+    return os.environ[variable].split(",") if os.environ.get(variable) else list(names)
+
+
+def drmemtrace():
+    """Empties the folder dr, and returns the words that have DynamoRIO trace a command into it."""
+    shutil.rmtree("dr", ignore_errors=True)
+    os.mkdir("dr")
+    return [os.environ["DRRUN"], "-t", "drcachesim", "-offline", "-outdir", os.path.abspath("dr"),
+            "--"]
 
 
 def cost(*command, repeat=3, stdin=os.devnull, stdout=os.devnull, status=0, **options):

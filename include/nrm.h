@@ -53,6 +53,7 @@ enum nrm_capability {
 	NRM_CAP_SAMPLES = 1 << 4,
 	NRM_CAP_WAITS = 1 << 5,
 	NRM_CAP_COUNTERS = 1 << 6,
+	NRM_CAP_PHYSICAL = 1 << 7, /* NRM_EVENT_PAGE */
 };
 
 enum nrm_arch_id {
@@ -139,6 +140,9 @@ enum nrm_operand_form {
 	/* One access for each active lane; the lanes' signed indexes are packed from value[index].
 	 */
 	NRM_OPERAND_GATHER = 3,
+	/* An address, as for a plain operand, that is only a hint to the caches. */
+	NRM_OPERAND_PREFETCH = 4,
+	NRM_OPERAND_FLUSH = 5,
 };
 
 enum nrm_operand_flag {
@@ -148,6 +152,8 @@ enum nrm_operand_flag {
 	 */
 	NRM_OPERAND_SIGN_MASK = 1 << 2,
 	NRM_OPERAND_INDEX32 = 1 << 3, /* Gather indexes have 32 bits, not 64. */
+	/* The displacement is an address in the block's module, and moves with the block. */
+	NRM_OPERAND_RELATIVE = 1 << 4,
 };
 
 /*
@@ -224,6 +230,10 @@ enum nrm_event_kind {
 	NRM_EVENT_MARK = 8, /* text: the label */
 	NRM_EVENT_GAP = 9, /* text: details, or empty */
 	NRM_EVENT_REGISTER = 10, /* text: its name. The instruction before the event wrote it. */
+	NRM_EVENT_RESULT = 11, /* A system call returns to the program. */
+	NRM_EVENT_WRITTEN = 12, /* Memory that the kernel wrote; follows its call's result. */
+	NRM_EVENT_OUTER_FRAME = 13, /* A call that was under way when recording began or resumed. */
+	NRM_EVENT_PAGE = 14, /* Precedes the task's first use of the page at that physical place. */
 };
 
 enum nrm_task_change {
@@ -284,6 +294,7 @@ enum nrm_stack_end {
 };
 
 #define NRM_EVENT_NUMBERS 9
+#define NRM_SYSCALL_ARGUMENTS 6
 
 struct nrm_event {
 	uint32_t kind; /* enum nrm_event_kind */
@@ -312,6 +323,39 @@ struct nrm_event {
 			uint64_t what; /* enum nrm_transition_kind */
 			uint64_t number, address;
 		} transition;
+		/* NRM_TRANSITION_SYSCALL. The arguments are 0 in a trace of format 1. */
+		struct {
+			uint64_t what, number, unused;
+			uint64_t arguments[NRM_SYSCALL_ARGUMENTS];
+		} syscall;
+		/* NRM_TRANSITION_SIGNAL. What follows `address` is 0 when it is not known. */
+		struct {
+			uint64_t what, number, address;
+			int64_t code; /* si_code */
+			uint64_t data_address; /* si_addr, of a fault */
+			/* Of a fault: the instruction at `address`, which did not complete. */
+			uint64_t mapping, length;
+			uint64_t bytes[2]; /* The first is the lowest byte of bytes[0]. */
+		} signal;
+		struct {
+			uint64_t number; /* The call. */
+			int64_t value; /* A failure is a negative errno value on every architecture.
+					*/
+		} result;
+		struct {
+			uint64_t address, size;
+		} written;
+		/* Outermost first. The one of depth 0 replaces the thread's whole stack. */
+		struct {
+			uint64_t depth;
+			uint64_t return_address;
+			uint64_t stack_pointer; /* Once the call has returned; 0 when unknown. */
+			uint64_t mapping; /* Of the return address. */
+			uint64_t flags; /* enum nrm_frame_flag */
+		} outer;
+		struct {
+			uint64_t address, physical, size;
+		} page;
 		struct {
 			uint64_t frame; /* The innermost, or 0. */
 			/* Nanoseconds, or events where the property "sample.unit" names another. */
@@ -395,6 +439,23 @@ struct nrm_access {
 NRM_API unsigned int nrm_insn_accesses(const struct nrm_block *block, const struct nrm_insn *insn,
 				       const uint64_t *values,
 				       struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
+
+/* The same for a block that ran `shift` bytes from its own addresses. */
+NRM_API unsigned int nrm_insn_accesses_at(const struct nrm_block *block,
+					  const struct nrm_insn *insn, const uint64_t *values,
+					  uint64_t shift,
+					  struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
+
+/* A prefetch or a flush. It is no access, and its address need not be mapped. */
+struct nrm_hint {
+	uint64_t address;
+	uint32_t form; /* NRM_OPERAND_PREFETCH or NRM_OPERAND_FLUSH; 0 for none */
+	bool write; /* A prefetch for writing. */
+};
+
+/* An instruction has at most one. */
+NRM_API struct nrm_hint nrm_insn_hint(const struct nrm_block *block, const struct nrm_insn *insn,
+				      const uint64_t *values, uint64_t shift);
 
 struct nrm_executed {
 	const struct nrm_task *task;

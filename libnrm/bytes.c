@@ -59,25 +59,25 @@ void nrm_bytes_free(struct nrm_bytes *bytes)
 	*bytes = (struct nrm_bytes){ 0 };
 }
 
-const uint8_t *nrm_cursor_take(struct nrm_cursor *cursor, size_t size)
+const uint8_t *nrm_input_take(struct nrm_input *input, size_t size)
 {
-	const uint8_t *taken = cursor->next;
+	const uint8_t *taken = input->next;
 
-	if (cursor->failed || (size_t)(cursor->end - taken) < size) {
-		cursor->failed = true;
+	if (input->failed || (size_t)(input->end - taken) < size) {
+		input->failed = true;
 		return NULL;
 	}
 	if (size)
-		cursor->next += size;
+		input->next += size;
 	return taken;
 }
 
-uint64_t nrm_cursor_number(struct nrm_cursor *cursor, uint64_t most)
+uint64_t nrm_input_number(struct nrm_input *input, uint64_t most)
 {
 	uint64_t value = 0;
 
-	for (unsigned int shift = 0; shift < 64 && nrm_cursor_more(cursor); shift += 7) {
-		uint8_t byte = *cursor->next++;
+	for (unsigned int shift = 0; shift < 64 && nrm_input_more(input); shift += 7) {
+		uint8_t byte = *input->next++;
 
 		value |= (uint64_t)(byte & 0x7f) << shift;
 		if (value > most)
@@ -85,18 +85,18 @@ uint64_t nrm_cursor_number(struct nrm_cursor *cursor, uint64_t most)
 		if (!(byte & 0x80))
 			return value;
 	}
-	cursor->failed = true;
+	input->failed = true;
 	return 0;
 }
 
-const char *nrm_cursor_text(struct nrm_cursor *cursor)
+const char *nrm_input_text(struct nrm_input *input)
 {
-	size_t left = cursor->end - cursor->next;
-	size_t length = left ? strnlen((const char *)cursor->next, left) : 0;
+	size_t left = input->end - input->next;
+	size_t length = left ? strnlen((const char *)input->next, left) : 0;
 
 	if (length > NRM_MAX_TEXT)
-		cursor->failed = true;
-	const char *text = (const char *)nrm_cursor_take(cursor, length + 1);
+		input->failed = true;
+	const char *text = (const char *)nrm_input_take(input, length + 1);
 
 	return text ? text : "";
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Growing buffers and bounded cursors. Both remember a failure, so callers check once. */
+/* Growing buffers and bounded readers of them. Both remember a failure, so callers check once. */
 #ifndef LIBNRM_BYTES_H
 #define LIBNRM_BYTES_H
 
@@ -28,26 +28,26 @@ void nrm_bytes_free(struct nrm_bytes *bytes);
 #define NRM_ITEMS(bytes, type) ((type *)(void *)(bytes).data)
 #define NRM_ITEM_COUNT(bytes, type) ((bytes).size / sizeof(type))
 
-struct nrm_cursor {
+struct nrm_input {
 	const uint8_t *next;
 	const uint8_t *end;
 	bool failed; /* It ran out, or a value was out of range. */
 };
 
-static inline struct nrm_cursor nrm_cursor_over(const void *data, size_t size)
+static inline struct nrm_input nrm_input_over(const void *data, size_t size)
 {
-	return (struct nrm_cursor){ data, size ? (const uint8_t *)data + size : data, false };
+	return (struct nrm_input){ data, size ? (const uint8_t *)data + size : data, false };
 }
 
-static inline bool nrm_cursor_more(const struct nrm_cursor *cursor)
+static inline bool nrm_input_more(const struct nrm_input *input)
 {
-	return !cursor->failed && cursor->next != cursor->end;
+	return !input->failed && input->next != input->end;
 }
 
 /* On failure these return NULL, 0 and "". */
-const uint8_t *nrm_cursor_take(struct nrm_cursor *cursor, size_t size);
-uint64_t nrm_cursor_number(struct nrm_cursor *cursor, uint64_t most);
-const char *nrm_cursor_text(struct nrm_cursor *cursor);
+const uint8_t *nrm_input_take(struct nrm_input *input, size_t size);
+uint64_t nrm_input_number(struct nrm_input *input, uint64_t most);
+const char *nrm_input_text(struct nrm_input *input);
 
 static inline uint64_t nrm_zigzag(uint64_t value)
 {

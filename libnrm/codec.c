@@ -58,8 +58,8 @@ static bool decode_flow(size_t summary_count, struct nrm_predictor *predictor,
 			const struct nrm_bytes sections[NRM_SECTION_COUNT], uint32_t *blocks)
 {
 	const struct nrm_bytes flow = sections[NRM_SECTION_FLOW];
-	struct nrm_cursor misses = nrm_cursor_over(sections[NRM_SECTION_MISSES].data,
-						   sections[NRM_SECTION_MISSES].size);
+	struct nrm_input misses = nrm_input_over(sections[NRM_SECTION_MISSES].data,
+						 sections[NRM_SECTION_MISSES].size);
 	uint32_t id = 0;
 
 	for (size_t i = 0; i < flow.size; i++) {
@@ -68,7 +68,7 @@ static bool decode_flow(size_t summary_count, struct nrm_predictor *predictor,
 		if (__builtin_expect(flow.data[i] < NRM_FLOW_MISS, 1)) {
 			id = predictor->successors[nrm_successor_slot(previous_id, flow.data[i])];
 		} else {
-			const uint8_t *miss = nrm_cursor_take(&misses, 4);
+			const uint8_t *miss = nrm_input_take(&misses, 4);
 
 			id = miss ? nrm_load32(miss) : 0;
 			if (id >= summary_count)
@@ -80,7 +80,7 @@ static bool decode_flow(size_t summary_count, struct nrm_predictor *predictor,
 			return false;
 		blocks[i] = id;
 	}
-	return !nrm_cursor_more(&misses);
+	return !nrm_input_more(&misses);
 }
 
 static bool expand_deltas(const struct nrm_bytes sections[NRM_SECTION_COUNT], uint64_t *values)

@@ -96,17 +96,17 @@ bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
 bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,
 		      struct nrm_bytes sections[NRM_SECTION_COUNT])
 {
-	struct nrm_cursor in = nrm_cursor_over(payload, chunk->payload_bytes);
+	struct nrm_input in = nrm_input_over(payload, chunk->payload_bytes);
 	size_t allowed = NRM_MAX_CHUNK_BYTES;
 
 	if (nrm_checksum(payload, chunk->payload_bytes) != chunk->checksum)
 		return false;
 	for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++) {
 		const uint8_t *header =
-			nrm_cursor_more(&in) ? nrm_cursor_take(&in, SECTION_HEADER_BYTES) : NULL;
+			nrm_input_more(&in) ? nrm_input_take(&in, SECTION_HEADER_BYTES) : NULL;
 		size_t size = header ? nrm_load32(header) : 0;
 		size_t stored = header ? nrm_load32(header + 4) : 0;
-		const uint8_t *frame = nrm_cursor_take(&in, stored);
+		const uint8_t *frame = nrm_input_take(&in, stored);
 
 		sections[i].size = 0;
 		if (in.failed || size > allowed)
@@ -142,17 +142,17 @@ void nrm_event_store(struct nrm_bytes *out, const struct nrm_event *event, uint6
 	nrm_bytes_text(out, event->text);
 }
 
-void nrm_event_load(struct nrm_cursor *in, uint64_t previous_time, struct nrm_event *ret)
+void nrm_event_load(struct nrm_input *in, uint64_t previous_time, struct nrm_event *ret)
 {
-	*ret = (struct nrm_event){ .kind = nrm_cursor_number(in, UINT32_MAX) };
-	ret->time = previous_time + nrm_cursor_number(in, UINT64_MAX - previous_time);
-	unsigned int count = nrm_cursor_number(in, UINT8_MAX);
+	*ret = (struct nrm_event){ .kind = nrm_input_number(in, UINT32_MAX) };
+	ret->time = previous_time + nrm_input_number(in, UINT64_MAX - previous_time);
+	unsigned int count = nrm_input_number(in, UINT8_MAX);
 
 	for (unsigned int i = 0; i < count; i++) {
-		uint64_t number = nrm_cursor_number(in, UINT64_MAX);
+		uint64_t number = nrm_input_number(in, UINT64_MAX);
 
 		if (i < NRM_EVENT_NUMBERS)
 			ret->numbers[i] = number;
 	}
-	ret->text = nrm_cursor_text(in);
+	ret->text = nrm_input_text(in);
 }

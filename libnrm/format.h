@@ -84,6 +84,6 @@ void nrm_sections_free(struct nrm_bytes sections[NRM_SECTION_COUNT]);
 
 /* Times are stored as the distance from `previous_time`, the event before in the chunk. */
 void nrm_event_store(struct nrm_bytes *out, const struct nrm_event *event, uint64_t previous_time);
-void nrm_event_load(struct nrm_cursor *in, uint64_t previous_time, struct nrm_event *ret);
+void nrm_event_load(struct nrm_input *in, uint64_t previous_time, struct nrm_event *ret);
 
 #endif

@@ -18,6 +18,10 @@ const char *nrm_event_kind_name(uint64_t kind)
 		[NRM_EVENT_MARK] = "mark",
 		[NRM_EVENT_GAP] = "gap",
 		[NRM_EVENT_REGISTER] = "register",
+		[NRM_EVENT_RESULT] = "result",
+		[NRM_EVENT_WRITTEN] = "written",
+		[NRM_EVENT_OUTER_FRAME] = "outer-frame",
+		[NRM_EVENT_PAGE] = "page",
 	};
 
 	return NAME_IN(names, kind);

@@ -24,7 +24,7 @@ static bool term_valid(unsigned int slot, unsigned int value_count)
 
 static bool operand_valid(const struct nrm_operand *operand, unsigned int value_count)
 {
-	if (!operand->size || operand->shift >= 64 || operand->form > NRM_OPERAND_GATHER ||
+	if (!operand->size || operand->shift >= 64 || operand->form > NRM_OPERAND_FLUSH ||
 	    !term_valid(operand->segment, value_count) || !term_valid(operand->base, value_count) ||
 	    !term_valid(operand->index, value_count))
 		return false;
@@ -138,8 +138,32 @@ static struct nrm_access *range_access(const struct nrm_operand *operand, const 
 	return out;
 }
 
-unsigned int nrm_insn_accesses(const struct nrm_block *block, const struct nrm_insn *insn,
-			       const uint64_t *values, struct nrm_access out[NRM_MAX_INSN_ACCESSES])
+static struct nrm_operand moved(struct nrm_operand operand, uint64_t shift)
+{
+	if (operand.flags & NRM_OPERAND_RELATIVE)
+		operand.displacement = (int64_t)(operand.displacement + shift);
+	return operand;
+}
+
+static inline uint64_t plain_address(const struct nrm_operand *operand, const uint64_t *values,
+				     uint64_t shift)
+{
+	return locate(operand, values,
+		      term(values, operand->base) +
+			      (operand->flags & NRM_OPERAND_RELATIVE ? shift : 0),
+		      term(values, operand->index));
+}
+
+static struct nrm_access *rare_accesses(struct nrm_operand operand, const uint64_t *values,
+					struct nrm_access *out, const struct nrm_access *end)
+{
+	if (operand.form == NRM_OPERAND_RANGE)
+		return range_access(&operand, values, out);
+	return has_lanes(&operand) ? lane_accesses(&operand, values, out, end) : out;
+}
+
+static inline unsigned int accesses(const struct nrm_block *block, const struct nrm_insn *insn,
+				    const uint64_t *values, uint64_t shift, struct nrm_access *out)
 {
 	struct nrm_access *next = out, *end = out + NRM_MAX_INSN_ACCESSES;
 
@@ -148,15 +172,39 @@ unsigned int nrm_insn_accesses(const struct nrm_block *block, const struct nrm_i
 
 		if (__builtin_expect(operand->form == NRM_OPERAND_PLAIN, 1))
 			*next++ = (struct nrm_access){
-				locate(operand, values, term(values, operand->base),
-				       term(values, operand->index)),
+				plain_address(operand, values, shift),
 				operand->size,
 				operand->flags & NRM_OPERAND_WRITE,
 			};
-		else if (operand->form == NRM_OPERAND_RANGE)
-			next = range_access(operand, values, next);
 		else
-			next = lane_accesses(operand, values, next, end);
+			next = rare_accesses(moved(*operand, shift), values, next, end);
 	}
 	return next - out;
+}
+
+unsigned int nrm_insn_accesses(const struct nrm_block *block, const struct nrm_insn *insn,
+			       const uint64_t *values, struct nrm_access out[NRM_MAX_INSN_ACCESSES])
+{
+	return accesses(block, insn, values, 0, out);
+}
+
+unsigned int nrm_insn_accesses_at(const struct nrm_block *block, const struct nrm_insn *insn,
+				  const uint64_t *values, uint64_t shift,
+				  struct nrm_access out[NRM_MAX_INSN_ACCESSES])
+{
+	return accesses(block, insn, values, shift, out);
+}
+
+struct nrm_hint nrm_insn_hint(const struct nrm_block *block, const struct nrm_insn *insn,
+			      const uint64_t *values, uint64_t shift)
+{
+	for (unsigned int i = 0; i < insn->operand_count; i++) {
+		const struct nrm_operand *operand = &block->operands[insn->first_operand + i];
+
+		if (operand->form == NRM_OPERAND_PREFETCH || operand->form == NRM_OPERAND_FLUSH)
+			return (struct nrm_hint){ plain_address(operand, values, shift),
+						  operand->form,
+						  operand->flags & NRM_OPERAND_WRITE };
+	}
+	return (struct nrm_hint){ 0 };
 }

@@ -44,13 +44,8 @@ uint32_t nrm_define_frame(struct nrm_writer *writer, const struct nrm_frame *fra
 void nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *symbol);
 void nrm_define_property(struct nrm_writer *writer, const char *key, const char *value);
 
-/*
- * Returns the block's token, or 0 after a failure. Each value is predicted from its last
- * occurrence; `sibling` (a token, or 0) names a block whose values mean the same, slot for slot,
- * so that the two share that history.
- */
-uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *block,
-			  uint32_t sibling);
+/* Returns the block's token, or 0 after a failure. */
+uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *block);
 /* A block of `count` instructions from the `first` of another. It takes the same values. */
 uint32_t nrm_define_block_part(struct nrm_writer *writer, uint32_t token, uint32_t first,
 			       uint32_t count);
@@ -101,6 +96,7 @@ struct nrm_step {
 	uint32_t flags; /* enum nrm_block_flag */
 	uint32_t access_count;
 	const struct nrm_access *accesses;
+	struct nrm_hint hint;
 };
 
 /* Defines a block for it when needed. Returns whether it did. */

@@ -55,7 +55,8 @@ enum x86_twist {
 
 /*
  * A struct nrm_operand with registers in place of values, all as they are BEFORE the instruction.
- * A rip-relative operand has its absolute address as the displacement. By form:
+ * A rip-relative operand has its absolute address as the displacement, and NRM_OPERAND_RELATIVE.
+ * By form:
  *   RANGE   from `base` before the instruction to `base` after it.
  *   MASKED  `extra` is a mask register; under NRM_OPERAND_SIGN_MASK a vector register whose lanes
  *           have `size` bytes. Bits past `lanes` do not count.
@@ -84,6 +85,7 @@ struct x86_memory {
 	bool resumable; /* That, or a gather: a step or a signal may leave it half done. */
 	bool needs_vectors; /* x86_accesses() will call read_register. */
 	struct x86_operand operands[X86_MAX_OPERANDS]; /* In the order of access. */
+	struct x86_operand hint; /* Of a prefetch or a flush; otherwise its form is 0. */
 };
 
 struct x86_decoded {
@@ -134,6 +136,9 @@ struct x86_state {
  */
 int x86_accesses(const struct x86_memory *memory, const struct x86_state *before,
 		 const uint64_t *after, struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
+
+/* The prefetch or flush of one execution. */
+struct nrm_hint x86_hint(const struct x86_memory *memory, const struct x86_state *before);
 
 /* Makes *ret the NRM_EVENT_REGISTER of a written register, all but its time. */
 bool x86_register_event(const struct x86_register *reg, const struct x86_state *after,

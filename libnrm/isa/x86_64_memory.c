@@ -88,8 +88,10 @@ static struct x86_operand address_of(const ZydisDecodedInstruction *insn,
 	operand.index = x86_general_register(source->mem.index);
 	operand.shift = source->mem.scale ? __builtin_ctz(source->mem.scale) : 0;
 	operand.displacement = source->mem.disp.value;
-	if (source->mem.base == ZYDIS_REGISTER_RIP || source->mem.base == ZYDIS_REGISTER_EIP)
+	if (source->mem.base == ZYDIS_REGISTER_RIP || source->mem.base == ZYDIS_REGISTER_EIP) {
 		operand.displacement = (uint64_t)operand.displacement + address + insn->length;
+		operand.flags |= NRM_OPERAND_RELATIVE;
+	}
 	if (insn->address_width == 32)
 		operand.flags |= NRM_OPERAND_ADDRESS32;
 	if (source->mem.segment == ZYDIS_REGISTER_FS)
@@ -332,9 +334,40 @@ static void add_operands(const struct x86_decoded *decoded, uint64_t address, bo
 	}
 }
 
+static enum nrm_operand_form hint_form(const ZydisDecodedInstruction *insn)
+{
+	switch (insn->meta.category) {
+	case ZYDIS_CATEGORY_PREFETCH:
+	case ZYDIS_CATEGORY_PREFETCHWT1:
+		return NRM_OPERAND_PREFETCH;
+	case ZYDIS_CATEGORY_CLDEMOTE:
+	case ZYDIS_CATEGORY_CLFLUSHOPT:
+	case ZYDIS_CATEGORY_CLWB:
+		return NRM_OPERAND_FLUSH;
+	default:
+		return insn->mnemonic == ZYDIS_MNEMONIC_CLFLUSH ? NRM_OPERAND_FLUSH : 0;
+	}
+}
+
+static void add_hint(const struct x86_decoded *decoded, uint64_t address, struct x86_memory *memory)
+{
+	const ZydisDecodedInstruction *insn = &decoded->insn;
+	enum nrm_operand_form form = hint_form(insn);
+
+	if (!form || decoded->operands[0].type != ZYDIS_OPERAND_TYPE_MEMORY)
+		return;
+	memory->hint = address_of(insn, decoded->operands, address);
+	memory->hint.form = form;
+	memory->hint.size = 1;
+	if (insn->mnemonic == ZYDIS_MNEMONIC_PREFETCHW ||
+	    insn->mnemonic == ZYDIS_MNEMONIC_PREFETCHWT1)
+		memory->hint.flags |= NRM_OPERAND_WRITE;
+}
+
 void x86_memory(const struct x86_decoded *decoded, uint64_t address, struct x86_memory *ret)
 {
 	memset(ret, 0, sizeof(*ret));
+	add_hint(decoded, address, ret);
 	if (add_special(decoded, address, ret))
 		return;
 	ret->repeats = repeats(&decoded->insn);

@@ -59,23 +59,22 @@ static bool summarise(struct nrm_dictionary *dictionary, uint32_t insns, uint32_
 }
 
 /* Returns its sibling. */
-static uint32_t take_head(const struct nrm_dictionary *dictionary, struct nrm_cursor *in,
+static uint32_t take_head(const struct nrm_dictionary *dictionary, struct nrm_input *in,
 			  struct nrm_block *block)
 {
-	block->mapping =
-		nrm_cursor_number(in, nrm_dictionary_count(dictionary, NRM_DEFINE_MAPPING));
-	block->generation = nrm_cursor_number(in, UINT32_MAX);
-	block->flags = nrm_cursor_number(in, UINT32_MAX);
-	block->value_count = nrm_cursor_number(in, NRM_MAX_BLOCK_VALUES);
-	uint32_t sibling = nrm_cursor_number(in, block->id - 1);
+	block->mapping = nrm_input_number(in, nrm_dictionary_count(dictionary, NRM_DEFINE_MAPPING));
+	block->generation = nrm_input_number(in, UINT32_MAX);
+	block->flags = nrm_input_number(in, UINT32_MAX);
+	block->value_count = nrm_input_number(in, NRM_MAX_BLOCK_VALUES);
+	uint32_t sibling = nrm_input_number(in, block->id - 1);
 
-	block->insn_count = nrm_cursor_number(in, NRM_MAX_BLOCK_INSNS);
+	block->insn_count = nrm_input_number(in, NRM_MAX_BLOCK_INSNS);
 	return sibling;
 }
 
-bool nrm_blocks_load(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+bool nrm_blocks_load(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
-	const struct nrm_cursor record = *in;
+	const struct nrm_input record = *in;
 	struct nrm_block block = { .id = next_id(dictionary) };
 	uint32_t sibling = take_head(dictionary, in, &block);
 	size_t size = record.end - record.next;
@@ -107,16 +106,16 @@ static bool add_part(struct nrm_dictionary *dictionary, uint32_t of, uint32_t fi
 	return stored;
 }
 
-bool nrm_blocks_load_part(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+bool nrm_blocks_load_part(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
-	uint32_t of = nrm_cursor_number(in, next_id(dictionary) - 1);
+	uint32_t of = nrm_input_number(in, next_id(dictionary) - 1);
 
 	if (!of)
 		return false;
 	struct nrm_block_summary other = *summary_of(dictionary, of);
-	uint32_t first = nrm_cursor_number(in, other.insns - 1);
-	uint32_t count = nrm_cursor_number(in, other.insns - first);
-	uint32_t value_count = nrm_cursor_number(in, NRM_TOKEN_VALUES(other.token));
+	uint32_t first = nrm_input_number(in, other.insns - 1);
+	uint32_t count = nrm_input_number(in, other.insns - first);
+	uint32_t value_count = nrm_input_number(in, NRM_TOKEN_VALUES(other.token));
 
 	return !in->failed && summarise(dictionary, count, value_count, of) &&
 	       add_part(dictionary, of, first, count, value_count);
@@ -134,9 +133,9 @@ const struct nrm_block *nrm_blocks_part(struct nrm_dictionary *dictionary,
 	return id ? nrm_blocks_get(dictionary, *id) : NULL;
 }
 
-static void take_operand(struct nrm_cursor *in, struct nrm_bytes *operands)
+static void take_operand(struct nrm_input *in, struct nrm_bytes *operands)
 {
-	const uint8_t *fields = nrm_cursor_take(in, 8);
+	const uint8_t *fields = nrm_input_take(in, 8);
 
 	if (!fields)
 		return;
@@ -149,29 +148,29 @@ static void take_operand(struct nrm_cursor *in, struct nrm_bytes *operands)
 		.shift = fields[5],
 		.extra = fields[6],
 		.lanes = fields[7],
-		.size = nrm_cursor_number(in, UINT32_MAX),
+		.size = nrm_input_number(in, UINT32_MAX),
 	};
 
-	operand.displacement = nrm_unzigzag(nrm_cursor_number(in, UINT64_MAX));
+	operand.displacement = nrm_unzigzag(nrm_input_number(in, UINT64_MAX));
 	nrm_bytes_append(operands, &operand, sizeof(operand));
 }
 
 static bool expand_whole(struct nrm_dictionary *dictionary, const struct stored_block *stored,
 			 struct nrm_block *block)
 {
-	struct nrm_cursor in = nrm_cursor_over(stored + 1, stored->record_size);
+	struct nrm_input in = nrm_input_over(stored + 1, stored->record_size);
 	struct nrm_insn insns[NRM_MAX_BLOCK_INSNS];
 	struct nrm_bytes operands = { 0 };
 	uint64_t next_address = 0;
 
 	take_head(dictionary, &in, block);
 	for (struct nrm_insn *insn = insns; insn < insns + block->insn_count; insn++) {
-		*insn = (struct nrm_insn){ .address = next_address + nrm_unzigzag(nrm_cursor_number(
+		*insn = (struct nrm_insn){ .address = next_address + nrm_unzigzag(nrm_input_number(
 									     &in, UINT64_MAX)) };
-		insn->length = nrm_cursor_number(&in, NRM_MAX_INSN_BYTES);
-		insn->operand_count = nrm_cursor_number(&in, NRM_MAX_INSN_ACCESSES);
+		insn->length = nrm_input_number(&in, NRM_MAX_INSN_BYTES);
+		insn->operand_count = nrm_input_number(&in, NRM_MAX_INSN_ACCESSES);
 		insn->first_operand = NRM_ITEM_COUNT(operands, struct nrm_operand);
-		const uint8_t *bytes = nrm_cursor_take(&in, insn->length);
+		const uint8_t *bytes = nrm_input_take(&in, insn->length);
 
 		if (bytes)
 			memcpy(insn->bytes, bytes, insn->length);

@@ -9,8 +9,8 @@
 #include "libnrm/read/dictionary.h"
 
 /* Each takes one definition record. */
-bool nrm_blocks_load(struct nrm_dictionary *dictionary, struct nrm_cursor *in);
-bool nrm_blocks_load_part(struct nrm_dictionary *dictionary, struct nrm_cursor *in);
+bool nrm_blocks_load(struct nrm_dictionary *dictionary, struct nrm_input *in);
+bool nrm_blocks_load_part(struct nrm_dictionary *dictionary, struct nrm_input *in);
 
 const struct nrm_block *nrm_blocks_expand(struct nrm_dictionary *dictionary, uint32_t id);
 

@@ -69,9 +69,29 @@ static bool check_run(const struct nrm_decoder *decoder, struct nrm_decoded *dec
 	return instructions == event->run.instructions;
 }
 
+static bool fields_in_range(const struct nrm_decoder *decoder, const struct nrm_event *event)
+{
+	uint32_t mappings = nrm_dictionary_count(decoder->dictionary, NRM_DEFINE_MAPPING);
+
+	switch (event->kind) {
+	case NRM_EVENT_SAMPLE:
+		return event->sample.frame <= decoder->frame_count;
+	case NRM_EVENT_REGISTER:
+		return event->reg.size <= sizeof(event->reg.value);
+	case NRM_EVENT_TRANSITION:
+		return event->transition.what != NRM_TRANSITION_SIGNAL ||
+		       (event->signal.mapping <= mappings &&
+			event->signal.length <= NRM_MAX_INSN_BYTES);
+	case NRM_EVENT_OUTER_FRAME:
+		return event->outer.mapping <= mappings;
+	default:
+		return true;
+	}
+}
+
 static bool check_events(const struct nrm_decoder *decoder, struct nrm_decoded *decoded)
 {
-	struct nrm_cursor in = nrm_cursor_over(decoded->events.data, decoded->events.size);
+	struct nrm_input in = nrm_input_over(decoded->events.data, decoded->events.size);
 	struct nrm_event event = { .time = decoded->chunk->first_time };
 	uint64_t instructions = 0;
 	size_t next_block = 0;
@@ -84,10 +104,9 @@ static bool check_events(const struct nrm_decoder *decoder, struct nrm_decoded *
 				return false;
 			instructions += event.run.instructions;
 		}
-		if ((event.kind == NRM_EVENT_SAMPLE && event.sample.frame > decoder->frame_count) ||
-		    (event.kind == NRM_EVENT_REGISTER && event.reg.size > sizeof(event.reg.value)))
+		if (!fields_in_range(decoder, &event))
 			return false;
-	} while (nrm_cursor_more(&in));
+	} while (nrm_input_more(&in));
 	return !in.failed && event.time == decoded->chunk->last_time &&
 	       instructions == decoded->chunk->instructions &&
 	       next_block == NRM_ITEM_COUNT(decoded->blocks, uint32_t);

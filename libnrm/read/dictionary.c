@@ -46,28 +46,28 @@ void *nrm_dictionary_keep(struct nrm_dictionary *dictionary, const void *data, s
 	return data ? memcpy(copy, data, size) : copy;
 }
 
-static const char *take_text(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static const char *take_text(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
-	const char *text = nrm_cursor_text(in);
+	const char *text = nrm_input_text(in);
 
 	return nrm_dictionary_keep(dictionary, text, strlen(text) + 1) ?: "";
 }
 
 /* The id of an earlier definition, or 0 for none. */
-static uint32_t take_id(const struct nrm_dictionary *dictionary, struct nrm_cursor *in,
+static uint32_t take_id(const struct nrm_dictionary *dictionary, struct nrm_input *in,
 			enum nrm_definition_kind kind)
 {
-	return nrm_cursor_number(in, nrm_dictionary_count(dictionary, kind));
+	return nrm_input_number(in, nrm_dictionary_count(dictionary, kind));
 }
 
-static uint32_t take_u32(struct nrm_cursor *in)
+static uint32_t take_u32(struct nrm_input *in)
 {
-	return nrm_cursor_number(in, UINT32_MAX);
+	return nrm_input_number(in, UINT32_MAX);
 }
 
-static uint64_t take_u64(struct nrm_cursor *in)
+static uint64_t take_u64(struct nrm_input *in)
 {
-	return nrm_cursor_number(in, UINT64_MAX);
+	return nrm_input_number(in, UINT64_MAX);
 }
 
 void *nrm_dictionary_add(struct nrm_dictionary *dictionary, enum nrm_definition_kind kind,
@@ -86,7 +86,7 @@ void *nrm_dictionary_add(struct nrm_dictionary *dictionary, enum nrm_definition_
 	((item).id = nrm_dictionary_count(dictionary, kind) + 1, \
 	 !(in)->failed && nrm_dictionary_add(dictionary, kind, &(item), sizeof(item)))
 
-static bool load_info(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static bool load_info(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
 	struct nrm_info *info = &dictionary->info;
 
@@ -104,7 +104,7 @@ static bool load_info(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 	return !in->failed;
 }
 
-static bool load_property(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static bool load_property(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
 	struct property property = { .key = take_text(dictionary, in) };
 
@@ -113,7 +113,7 @@ static bool load_property(struct nrm_dictionary *dictionary, struct nrm_cursor *
 	       nrm_dictionary_add(dictionary, NRM_DEFINE_PROPERTY, &property, sizeof(property));
 }
 
-static bool load_task(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static bool load_task(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
 	struct nrm_task task = { .pid = take_u32(in), .process_name = "", .thread_name = "" };
 
@@ -122,7 +122,7 @@ static bool load_task(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 	       ADD(dictionary, in, NRM_DEFINE_TASK, task);
 }
 
-static bool load_task_names(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static bool load_task_names(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
 	struct nrm_task *task = nrm_dictionary_find(dictionary, NRM_DEFINE_TASK, take_u32(in));
 
@@ -133,7 +133,7 @@ static bool load_task_names(struct nrm_dictionary *dictionary, struct nrm_cursor
 	return !in->failed;
 }
 
-static bool load_module(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static bool load_module(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
 	struct nrm_module module = { .kind = take_u32(in) };
 
@@ -142,7 +142,7 @@ static bool load_module(struct nrm_dictionary *dictionary, struct nrm_cursor *in
 	return ADD(dictionary, in, NRM_DEFINE_MODULE, module);
 }
 
-static bool load_mapping(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static bool load_mapping(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
 	struct nrm_mapping mapping = { .module = take_id(dictionary, in, NRM_DEFINE_MODULE) };
 
@@ -153,7 +153,7 @@ static bool load_mapping(struct nrm_dictionary *dictionary, struct nrm_cursor *i
 	return mapping.module && ADD(dictionary, in, NRM_DEFINE_MAPPING, mapping);
 }
 
-static bool load_symbols(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static bool load_symbols(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
 	struct nrm_symbol symbol = { 0 };
 
@@ -169,10 +169,10 @@ static bool load_symbols(struct nrm_dictionary *dictionary, struct nrm_cursor *i
 	return !in->failed;
 }
 
-static bool load_frame(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
+static bool load_frame(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
 	uint32_t previous = nrm_dictionary_count(dictionary, NRM_DEFINE_FRAME);
-	struct nrm_frame frame = { .caller = previous - nrm_cursor_number(in, previous) };
+	struct nrm_frame frame = { .caller = previous - nrm_input_number(in, previous) };
 
 	frame.mapping = take_id(dictionary, in, NRM_DEFINE_MAPPING);
 	frame.flags = take_u32(in);
@@ -182,7 +182,7 @@ static bool load_frame(struct nrm_dictionary *dictionary, struct nrm_cursor *in)
 
 static bool load_records(struct nrm_dictionary *dictionary, const struct nrm_bytes *sections)
 {
-	static bool (*const loaders[])(struct nrm_dictionary *, struct nrm_cursor *) = {
+	static bool (*const loaders[])(struct nrm_dictionary *, struct nrm_input *) = {
 		[NRM_DEFINE_INFO] = load_info,
 		[NRM_DEFINE_PROPERTY] = load_property,
 		[NRM_DEFINE_TASK] = load_task,
@@ -196,16 +196,16 @@ static bool load_records(struct nrm_dictionary *dictionary, const struct nrm_byt
 	};
 	const struct nrm_bytes *records = &sections[NRM_SECTION_MAIN];
 	const struct nrm_bytes *names = &sections[NRM_SECTION_NAMES];
-	struct nrm_cursor in = nrm_cursor_over(records->data, records->size);
+	struct nrm_input in = nrm_input_over(records->data, records->size);
 
-	dictionary->names = nrm_cursor_over(names->data, names->size);
-	while (nrm_cursor_more(&in) && !dictionary->out_of_memory) {
+	dictionary->names = nrm_input_over(names->data, names->size);
+	while (nrm_input_more(&in) && !dictionary->out_of_memory) {
 		uint64_t kind = take_u64(&in), size = take_u64(&in);
-		const uint8_t *data = nrm_cursor_take(&in, size);
+		const uint8_t *data = nrm_input_take(&in, size);
 
 		if (!data || !kind)
 			return false;
-		struct nrm_cursor record = nrm_cursor_over(data, size);
+		struct nrm_input record = nrm_input_over(data, size);
 
 		if (kind < sizeof(loaders) / sizeof(loaders[0]) &&
 		    !loaders[kind](dictionary, &record))

@@ -11,7 +11,7 @@
 
 struct nrm_dictionary {
 	struct nrm_info info;
-	struct nrm_cursor names; /* Of the chunk that is being loaded. */
+	struct nrm_input names; /* Of the chunk that is being loaded. */
 	bool has_info;
 	/* For each kind, pointers to its definitions; the one with id 1 comes first. */
 	struct nrm_bytes tables[NRM_DEFINE_BLOCK + 1];

@@ -7,7 +7,7 @@
 
 struct open_chunk {
 	struct nrm_decoded decoded;
-	struct nrm_cursor events;
+	struct nrm_input events;
 	size_t next_run, next_block, next_value;
 	struct nrm_event event;
 };
@@ -204,7 +204,7 @@ static void advance_top(struct nrm_merge *merge)
 {
 	struct open_chunk *top = heap_of(merge)[0];
 
-	if (nrm_cursor_more(&top->events)) {
+	if (nrm_input_more(&top->events)) {
 		load_event(top);
 	} else {
 		merge->heap.size -= sizeof(top);
@@ -251,8 +251,7 @@ static struct nrm_error *open_next_chunk(struct nrm_merge *merge)
 		.gap = { NRM_GAP_DAMAGED, chunk->instructions },
 	};
 	if (nrm_source_judge(merge->source, chunk, open->decoded.state)) {
-		open->events =
-			nrm_cursor_over(open->decoded.events.data, open->decoded.events.size);
+		open->events = nrm_input_over(open->decoded.events.data, open->decoded.events.size);
 		load_event(open);
 	}
 	nrm_bytes_append(&merge->heap, &open, sizeof(open));

@@ -180,12 +180,12 @@ static void put_operand(struct nrm_bytes *out, const struct nrm_operand *operand
 	put_numbers(out, NUMBERS(operand->size, nrm_zigzag(operand->displacement)));
 }
 
-static void put_block(struct nrm_bytes *out, const struct nrm_block *block, uint32_t sibling_id)
+static void put_block(struct nrm_bytes *out, const struct nrm_block *block)
 {
 	uint64_t next_address = 0;
 
 	put_numbers(out, NUMBERS(block->mapping, block->generation, block->flags,
-				 block->value_count, sibling_id, block->insn_count));
+				 block->value_count, 0, block->insn_count));
 	for (const struct nrm_insn *insn = block->insns; insn < block->insns + block->insn_count;
 	     insn++) {
 		put_numbers(out, NUMBERS(nrm_zigzag(insn->address - next_address), insn->length,
@@ -228,16 +228,14 @@ static uint32_t refuse_block(struct nrm_writer *writer)
 	return 0;
 }
 
-uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *block,
-			  uint32_t sibling)
+uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *block)
 {
 	NRM_LOCKED(&writer->definitions.lock);
 
-	if (!nrm_block_valid(block) || (sibling && !nrm_writer_block_insns(writer, sibling)))
+	if (!nrm_block_valid(block))
 		return refuse_block(writer);
-	put_block(&writer->definitions.record, block, NRM_TOKEN_ID(sibling));
-	return commit_block(writer, NRM_DEFINE_BLOCK, block->insn_count, block->value_count,
-			    NRM_TOKEN_ID(sibling));
+	put_block(&writer->definitions.record, block);
+	return commit_block(writer, NRM_DEFINE_BLOCK, block->insn_count, block->value_count, 0);
 }
 
 /* Where the token of the composed record is kept; NULL after a failure. */
@@ -260,7 +258,7 @@ uint32_t nrm_define_single(struct nrm_writer *writer, const struct nrm_block *bl
 	*is_new = false;
 	if (!nrm_block_valid(block))
 		return refuse_block(writer);
-	put_block(&writer->definitions.record, block, 0);
+	put_block(&writer->definitions.record, block);
 	uint32_t *token = find_composed(writer, &writer->definitions.steps);
 
 	*is_new = token && !*token;

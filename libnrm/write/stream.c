@@ -266,6 +266,13 @@ bool nrm_stream_step(struct nrm_stream *stream, uint64_t time, const struct nrm_
 		if (step->accesses[i].size)
 			operands[block.operand_count++] =
 				describe_access(&step->accesses[i], record + 1, &block.value_count);
+	if (step->hint.form && block.operand_count < NRM_MAX_INSN_ACCESSES) {
+		const struct nrm_access hinted = { step->hint.address, 1, step->hint.write };
+
+		operands[block.operand_count] =
+			describe_access(&hinted, record + 1, &block.value_count);
+		operands[block.operand_count++].form = step->hint.form;
+	}
 	insn.operand_count = block.operand_count;
 
 	uint32_t token = nrm_define_single(stream->writer, &block, &is_new);

@@ -105,7 +105,7 @@ static uint32_t define_block(struct import *import, const struct insn *insn)
 		.operands = operands,
 	};
 
-	return nrm_define_block(import->writer, &block, 0);
+	return nrm_define_block(import->writer, &block);
 }
 
 static void flush_records(struct import *import)

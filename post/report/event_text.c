@@ -44,6 +44,29 @@ static void print_change(struct output *out, const struct nrm_event *event)
 	}
 }
 
+/* Arguments that are 0 at the end are left out. */
+static void print_arguments(struct output *out, const struct nrm_event *event)
+{
+	unsigned int count = NRM_SYSCALL_ARGUMENTS;
+
+	while (count && !event->syscall.arguments[count - 1])
+		count--;
+	for (unsigned int i = 0; i < count; i++)
+		output_printf(out, "%s%" PRIx64,
+			      i ? "," : " arguments=", event->syscall.arguments[i]);
+}
+
+static void print_signal(struct output *out, const struct nrm_event *event)
+{
+	if (event->signal.code)
+		output_printf(out, " code=%" PRId64, event->signal.code);
+	if (event->signal.length || event->signal.data_address)
+		output_printf(out, " data=%" PRIx64, event->signal.data_address);
+	for (unsigned int i = 0; i < event->signal.length; i++)
+		output_printf(out, "%s%02x", i ? "" : " instruction=",
+			      (uint8_t)(event->signal.bytes[i / 8] >> i % 8 * 8));
+}
+
 static void print_transition(struct output *out, const struct nrm_event *event)
 {
 	output_text(out, nrm_transition_name(event->transition.what));
@@ -51,6 +74,10 @@ static void print_transition(struct output *out, const struct nrm_event *event)
 		output_printf(out, " %" PRIu64, event->transition.number);
 	if (event->transition.address)
 		output_printf(out, " address=%" PRIx64, event->transition.address);
+	if (event->transition.what == NRM_TRANSITION_SYSCALL)
+		print_arguments(out, event);
+	else if (event->transition.what == NRM_TRANSITION_SIGNAL)
+		print_signal(out, event);
 }
 
 static void print_sample(struct output *out, struct replay *replay, const struct nrm_event *event)
@@ -98,6 +125,22 @@ void event_print(struct output *out, struct replay *replay, const struct nrm_eve
 		output_printf(out, "gap %s", nrm_gap_reason_name(event->gap.reason));
 		if (event->gap.count)
 			output_printf(out, " count=%" PRIu64, event->gap.count);
+		break;
+	case NRM_EVENT_RESULT:
+		output_printf(out, "result %" PRId64, event->result.value);
+		break;
+	case NRM_EVENT_WRITTEN:
+		output_printf(out, "written %" PRIx64 ":%" PRIu64, event->written.address,
+			      event->written.size);
+		break;
+	case NRM_EVENT_OUTER_FRAME:
+		output_printf(out, "outer-frame %" PRIu64 " address=%" PRIx64 " stack=%" PRIx64,
+			      event->outer.depth, event->outer.return_address,
+			      event->outer.stack_pointer);
+		break;
+	case NRM_EVENT_PAGE:
+		output_printf(out, "page %" PRIx64 ":%" PRIu64 " physical=%" PRIx64,
+			      event->page.address, event->page.size, event->page.physical);
 		break;
 	case NRM_EVENT_REGISTER:
 		output_text(out, "register ");

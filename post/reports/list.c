@@ -47,6 +47,15 @@ static char *put_accesses(char *at, const struct nrm_block *block, const struct 
 		*at++ = ':';
 		at = put_decimal(at, accesses[i].size);
 	}
+	struct nrm_hint hint =
+		count ? (struct nrm_hint){ 0 } : nrm_insn_hint(block, insn, values, 0);
+
+	if (hint.form) {
+		*at++ = hint.form == NRM_OPERAND_FLUSH ? 'f' : 'p';
+		*at++ = ':';
+		at = put_hex(at, hint.address);
+		at = stpcpy(at, ":0");
+	}
 	return at;
 }
 

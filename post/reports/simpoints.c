@@ -43,7 +43,7 @@ static void copy_run(struct copy *copy, const struct nrm_event *event)
 		uint32_t *token = TABLE_AT(copy->tokens, uint32_t, block->id);
 
 		if (!*token)
-			*token = nrm_define_block(copy->writer, block, 0);
+			*token = nrm_define_block(copy->writer, block);
 		g_byte_array_append(copy->records, (const uint8_t *)token, sizeof(*token));
 		g_byte_array_append(copy->records, (const uint8_t *)values,
 				    block->value_count * sizeof(*values));

@@ -256,7 +256,7 @@ uint32_t recording_define_block(struct recording *recording, const struct nrm_bl
 {
 	for (uint32_t i = 0; block->mapping && i < block->insn_count; i++)
 		images_name(recording->images, block->mapping, block->insns[i].address);
-	return nrm_define_block(recording->writer, block, 0);
+	return nrm_define_block(recording->writer, block);
 }
 
 struct track *track_open(struct recording *recording, pid_t pid, pid_t tid)
@@ -338,8 +338,20 @@ void track_event(struct track *track, const struct nrm_event *event)
 	switch (event->kind) {
 	case NRM_EVENT_TRANSITION:
 	case NRM_EVENT_REGISTER:
+	case NRM_EVENT_RESULT:
+	case NRM_EVENT_WRITTEN:
 		if (track->outside)
 			return;
+		if (event->kind == NRM_EVENT_TRANSITION &&
+		    event->signal.what == NRM_TRANSITION_SIGNAL && event->signal.mapping)
+			images_name(track->recording->images, event->signal.mapping,
+				    event->signal.address);
+		break;
+	case NRM_EVENT_OUTER_FRAME:
+		state_skipped(track, event->time);
+		if (event->outer.mapping)
+			images_name(track->recording->images, event->outer.mapping,
+				    event->outer.return_address - 1);
 		break;
 	case NRM_EVENT_GAP:
 		if (track->outside && event->gap.reason != NRM_GAP_KILLED)
@@ -418,8 +430,10 @@ void track_step(struct track *track, uint64_t time, const struct nrm_step *step)
 	struct stretch stretch = stretch_at(recording->options, recording->position);
 	struct nrm_step stored = *step;
 
-	if (recording->options->no_data)
+	if (recording->options->no_data) {
 		stored.access_count = 0;
+		stored.hint.form = 0;
+	}
 	if (stretch.recorded) {
 		state_skipped(track, time);
 		if (nrm_stream_step(track->stream, time, &stored) && step->mapping)

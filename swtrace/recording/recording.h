@@ -10,6 +10,7 @@
 #include <sys/types.h>
 
 #include "libnrm/writer.h"
+#include "swtrace/recording/events.h"
 #include "swtrace/recording/options.h"
 
 struct recording;
@@ -67,7 +68,10 @@ struct track *track_open(struct recording *recording, pid_t pid, pid_t tid);
 void track_close(struct track *track);
 void track_name(struct track *track, const char *process_name, const char *thread_name);
 
-/* Times are as for nrm_stream_event(). Transitions and registers outside a window are dropped. */
+/*
+ * Times are as for nrm_stream_event(). What belongs to an instruction outside a window is dropped.
+ * events.h makes the events that have many fields.
+ */
 void track_event(struct track *track, const struct nrm_event *event);
 void track_change(struct track *track, uint64_t time, enum nrm_task_change what, uint64_t value,
 		  const char *text);

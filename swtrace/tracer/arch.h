@@ -85,7 +85,7 @@ struct insn {
 	uint8_t length; /* For INSN_UNKNOWN, the bytes that could be read. */
 	uint8_t kind; /* enum insn_kind */
 	uint8_t flow; /* enum nrm_flow */
-	uint64_t detail[16]; /* The architecture's own. */
+	uint64_t detail[20]; /* The architecture's own. */
 };
 
 void insn_decode(const uint8_t *bytes, size_t size, uint64_t address, struct insn *ret);

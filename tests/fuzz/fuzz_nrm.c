@@ -37,11 +37,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 /* Makes the header agree with the events, so that the change is not simply refused. */
 static void summarise_events(struct nrm_chunk *chunk, const struct nrm_bytes *events)
 {
-	struct nrm_cursor in = nrm_cursor_over(events->data, events->size);
+	struct nrm_input in = nrm_input_over(events->data, events->size);
 	struct nrm_event event = { .time = chunk->first_time };
 
 	chunk->instructions = 0;
-	while (nrm_cursor_more(&in)) {
+	while (nrm_input_more(&in)) {
 		nrm_event_load(&in, event.time, &event);
 		chunk->instructions += event.kind == NRM_EVENT_RUN ? event.run.instructions : 0;
 	}

@@ -8,7 +8,7 @@
 #define LONGEST 20
 
 /* Block N has 1 + N % LONGEST instructions, and every second one loads from value + 8. */
-static uint32_t define_block(struct nrm_writer *writer, unsigned int number, uint32_t sibling)
+static uint32_t define_block(struct nrm_writer *writer, unsigned int number)
 {
 	struct nrm_insn insns[LONGEST];
 	struct nrm_operand operands[LONGEST];
@@ -31,7 +31,7 @@ static uint32_t define_block(struct nrm_writer *writer, unsigned int number, uin
 				.index = NRM_NO_VALUE,
 			};
 	}
-	return nrm_define_block(writer, &block, sibling);
+	return nrm_define_block(writer, &block);
 }
 
 static void add_record(GRand *random, const uint32_t *tokens, int32_t tid, GByteArray *records,
@@ -76,7 +76,7 @@ struct model model_write(const struct model_shape *shape)
 
 	assert_ok(nrm_writer_open(model.fd, &info, &shape->retention, &writer));
 	for (unsigned int i = 0; i < BLOCKS; i++)
-		tokens[i] = define_block(writer, i, i % 7 == 1 ? tokens[i - 1] : 0);
+		tokens[i] = define_block(writer, i);
 	for (unsigned int i = 0; i < shape->threads; i++)
 		streams[i] = nrm_stream_open(writer, MODEL_FIRST_TID, MODEL_FIRST_TID + i);
 	for (unsigned int burst = 1; burst <= shape->bursts; burst++) {

@@ -122,7 +122,8 @@ START_TEST(definitions_events_and_steps_survive_a_snapshot)
 	uint32_t module = nrm_define_module(writer, &(struct nrm_module){ .path = "/é x" });
 	uint32_t mapping = nrm_define_mapping(
 		writer, &(struct nrm_mapping){ .module = module, .bias = 0x1000 });
-	struct nrm_step step = { 0x1020, (const uint8_t *)"\xf3\xa4", 2, mapping, 3, 0, 2, copied };
+	struct nrm_step step = { 0x1020, (const uint8_t *)"\xf3\xa4", 2, mapping, 3, 0, 2, copied,
+				 { 0 } };
 	struct nrm_stream *stream = nrm_stream_open(writer, 5, 6);
 
 	nrm_define_symbol(writer, &(struct nrm_symbol){ 0, module, 0x14, 4, "replaced" });
@@ -169,8 +170,7 @@ START_TEST(records_stop_at_what_is_no_block)
 
 	assert_ok(nrm_writer_open(file.fd, &(struct nrm_info){ 0 }, NULL, &writer));
 	uint32_t token = nrm_define_block(
-		writer, &(struct nrm_block){ .insn_count = 1, .insns = &insn, .value_count = 1 },
-		0);
+		writer, &(struct nrm_block){ .insn_count = 1, .insns = &insn, .value_count = 1 });
 	struct nrm_stream *stream = nrm_stream_open(writer, 1, 1);
 	const uint32_t bad[] = { 0, token + 1, token + 256, UINT32_MAX };
 
@@ -200,7 +200,7 @@ START_TEST(a_long_run_without_values_is_split)
 	struct nrm_stream *stream = nrm_stream_open(writer, 1, 1);
 
 	records[0] =
-		nrm_define_block(writer, &(struct nrm_block){ .insn_count = 1, .insns = &insn }, 0);
+		nrm_define_block(writer, &(struct nrm_block){ .insn_count = 1, .insns = &insn });
 	for (size_t i = 1; i < count; i++)
 		records[i] = records[0];
 	/* The first record puts the later batches out of step with the limit. */

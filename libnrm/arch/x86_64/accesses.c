@@ -77,6 +77,30 @@ static void untwist(const struct x86_operand *source, struct nrm_operand *operan
 	}
 }
 
+static struct nrm_operand over_registers(const struct x86_operand *source)
+{
+	return (struct nrm_operand){
+		.displacement = source->displacement,
+		.size = source->size,
+		.form = source->form,
+		.flags = source->flags,
+		.segment = source->segment,
+		.base = source->base,
+		.index = source->index,
+		.shift = source->shift,
+		.extra = NRM_NO_VALUE,
+		.lanes = source->lanes,
+	};
+}
+
+struct nrm_hint x86_hint(const struct x86_memory *memory, const struct x86_state *before)
+{
+	const struct nrm_operand operand = over_registers(&memory->hint);
+
+	return nrm_insn_hint(&(struct nrm_block){ .operands = &operand },
+			     &(struct nrm_insn){ .operand_count = 1 }, before->regs, 0);
+}
+
 int x86_accesses(const struct x86_memory *memory, const struct x86_state *before,
 		 const uint64_t *after, struct nrm_access out[NRM_MAX_INSN_ACCESSES])
 {
@@ -99,18 +123,7 @@ int x86_accesses(const struct x86_memory *memory, const struct x86_state *before
 
 		if (source->twist == X86_TWIST_UNKNOWN)
 			return -1;
-		operands[i] = (struct nrm_operand){
-			.displacement = source->displacement,
-			.size = source->size,
-			.form = source->form,
-			.flags = source->flags,
-			.segment = source->segment,
-			.base = source->base,
-			.index = source->index,
-			.shift = source->shift,
-			.extra = NRM_NO_VALUE,
-			.lanes = source->lanes,
-		};
+		operands[i] = over_registers(source);
 		if (source->form == NRM_OPERAND_RANGE) {
 			operands[i].extra = VALUE_EXTRA + i;
 			values[VALUE_EXTRA + i] = after[source->base];

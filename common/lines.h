@@ -9,7 +9,7 @@
 
 #define SHORT_TEXT_BYTES (4 << 20)
 
-/* Windows starts a text file with one, and $(cat FILE) passes it on. */
+/* Windows starts a text file with one. */
 const char *skip_byte_order_mark(const char *text);
 /* Without a byte order mark. `limit` is a whole number of MiB. Free with g_free(). */
 NRM_MUST_CHECK struct nrm_error *read_text(const char *path, size_t limit, char **ret);

@@ -42,9 +42,24 @@ static struct nrm_error *store_value(const struct option_spec *spec, const char 
 	}
 }
 
+/* `earlier` maps each place that has been filled to the text that it was filled from. */
+static struct nrm_error *refuse_second_value(GHashTable *earlier, const struct option_spec *spec,
+					     const char *option, unsigned int position,
+					     const char *text)
+{
+	void *place = (uint64_t *)spec->value + position;
+	const char *first = g_hash_table_lookup(earlier, place);
+
+	if (first && spec->type != OPTION_TEXTS && strcmp(first, text) != 0)
+		return nrm_error_new("%s is given twice, as '%s' and as '%s'; give it once", option,
+				     first, text);
+	g_hash_table_insert(earlier, place, (char *)text);
+	return NULL;
+}
+
 /* Moves *next past the option and its values. */
 static struct nrm_error *parse_option(const char *command, const struct option_spec *const *tables,
-				      char ***next)
+				      GHashTable *earlier, char ***next)
 {
 	const char *word = *(*next)++;
 	const char *name = word + (word[1] == '-' ? 2 : 1);
@@ -65,6 +80,8 @@ static struct nrm_error *parse_option(const char *command, const struct option_s
 		*(bool *)spec->value = true;
 		return NULL;
 	}
+	if (spec->type == OPTION_OPTIONAL_TEXT && !attached && (!**next || ***next == '-'))
+		return NULL;
 	for (unsigned int i = 0; i < (spec->type == OPTION_COUNT_PAIR ? 2U : 1U); i++) {
 		const char *text = i == 0 && attached ? attached : **next;
 
@@ -73,6 +90,7 @@ static struct nrm_error *parse_option(const char *command, const struct option_s
 					     spec->argument);
 		if (text != attached)
 			(*next)++;
+		NRM_TRY(refuse_second_value(earlier, spec, option, i, text));
 		NRM_TRY(store_value(spec, option, i, text));
 	}
 	return NULL;
@@ -81,6 +99,7 @@ static struct nrm_error *parse_option(const char *command, const struct option_s
 struct nrm_error *options_parse(const char *command, const struct option_spec *const *tables,
 				enum option_order order, char **words)
 {
+	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
 	char **kept = words;
 
 	while (*words) {
@@ -89,7 +108,7 @@ struct nrm_error *options_parse(const char *command, const struct option_spec *c
 			break;
 		}
 		if ((*words)[0] == '-' && (*words)[1])
-			NRM_TRY(parse_option(command, tables, &words));
+			NRM_TRY(parse_option(command, tables, earlier, &words));
 		else if (order == OPTIONS_FIRST)
 			break;
 		else

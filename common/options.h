@@ -10,6 +10,8 @@
 enum option_type {
 	OPTION_FLAG, /* bool */
 	OPTION_TEXT, /* const char * */
+	OPTION_OPTIONAL_TEXT, /* The same, left alone if no word follows or the next starts with '-'
+			       */
 	OPTION_TEXTS, /* GPtrArray * of const char *, made on first use; may be repeated */
 	OPTION_COUNT, /* uint64_t; see parse_count() */
 	OPTION_BYTES, /* uint64_t; see parse_bytes() */
@@ -36,6 +38,7 @@ enum option_order {
 /*
  * `words` ends with NULL and lacks the program's name; so does `tables`. On return `words` holds
  * only the words that are not options. `command` is for messages, such as "swtrace run".
+ * A second, different value is refused, but for OPTION_TEXTS.
  */
 NRM_MUST_CHECK struct nrm_error *options_parse(const char *command,
 					       const struct option_spec *const *tables,

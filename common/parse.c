@@ -5,8 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "common/lines.h"
-
 struct unit {
 	const char *suffix;
 	long double factor;
@@ -39,7 +37,7 @@ static const struct unit plain_units[] = { { "", 1 }, { "%", 1 }, { 0 } };
 
 static bool parse_with_unit(const char *text, const struct unit *units, long double *ret)
 {
-	g_autoptr(GString) digits = g_string_new(skip_byte_order_mark(text));
+	g_autoptr(GString) digits = g_string_new(text);
 	char *suffix;
 
 	g_string_replace(digits, "_", "", 0);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "swtrace/collector/client.h"
 
+#include <stdio.h>
+
 #include "swtrace/collector/directory.h"
-#include "swtrace/commands/command.h"
+#include "swtrace/system/say.h"
 
 bool client_reaches(const char *directory)
 {

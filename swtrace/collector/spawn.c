@@ -6,8 +6,8 @@
 
 #include "swtrace/collector/collector.h"
 #include "swtrace/collector/directory.h"
-#include "swtrace/commands/command.h"
 #include "swtrace/collector/engine_choice.h"
+#include "swtrace/system/say.h"
 
 static void redirect(int stream, const char *path, int flags)
 {

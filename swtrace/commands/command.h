@@ -5,6 +5,7 @@
 
 #include "common/options.h"
 #include "common/registry.h"
+#include "swtrace/system/say.h"
 
 /* Headings of `swtrace --help`, in order. */
 enum command_group {
@@ -34,8 +35,5 @@ struct command {
 };
 
 #define COMMAND_REGISTER(object) REGISTRY_ADD(swtrace_commands, struct command, object)
-
-/* Prints each line of the text on standard error, after "swtrace: ". */
-void command_say(const char *format, ...) NRM_PRINTF(1, 2);
 
 #endif

@@ -14,21 +14,6 @@
 
 REGISTRY_DECLARE(swtrace_commands, struct command);
 
-void command_say(const char *format, ...)
-{
-	g_autofree char *text = NULL;
-	g_auto(GStrv) lines = NULL;
-	va_list arguments;
-
-	va_start(arguments, format);
-	text = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-	lines = g_strsplit(text, "\n", -1);
-	for (char **line = lines; *line; line++)
-		if (**line)
-			fprintf(stderr, "swtrace: %s\n", *line);
-}
-
 static struct nrm_error *find_command(const char *name, const struct command **ret)
 {
 	REGISTRY_FOR_EACH(swtrace_commands, entry) {

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/lines.h"
 #include "swtrace/system/proc.h"
 
 struct nrm_error *process_find(pid_t pid, struct process *ret)
@@ -47,7 +46,7 @@ bool process_descends_from(pid_t pid, pid_t ancestor)
 
 struct nrm_error *process_parse_pids(const char *text, GArray *pids)
 {
-	g_auto(GStrv) words = g_strsplit_set(skip_byte_order_mark(text), ", \t\r\n", -1);
+	g_auto(GStrv) words = g_strsplit_set(text, ", \t\r\n", -1);
 
 	for (char **word = words; *word; word++) {
 		guint64 number;

@@ -59,7 +59,7 @@ def test_on_off_mark_get_and_info(engine):
     with endless() as target, collector("--engine", engine):
         assert "choose some" in refusal("swtrace", "on")
         assert "nothing has been recorded" in refusal("swtrace", "get")
-        run("swtrace", "itracepids", f"\ufeff{target.pid}, {target.pid}\r\n")
+        run("swtrace", "itracepids", f"{target.pid}, {target.pid}\r\n")
         assert info().items() >= {"engine": engine, "tracing": "on", "attached": "1",
                                   "pids": str(target.pid)}.items()
         await_instructions(1000)

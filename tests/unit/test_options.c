@@ -25,7 +25,7 @@ static const struct {
 	{ parse_count, "1.250k", 1250, NULL },
 	{ parse_count, "1e-9", 0, "not a whole number" },
 	{ parse_bytes, "0.4", 0, "not a whole number" },
-	{ parse_count, "\ufeff10M\r\n", 10000000, NULL },
+	{ parse_count, "10M\r\n", 10000000, NULL },
 	{ parse_count, "-1", 0, "0 or more" },
 	{ parse_count, "", 0, "write it as" },
 	{ parse_bytes, "10M", 10485760, NULL },
@@ -56,6 +56,12 @@ static const struct {
 	{ "- -- -on", OPTIONS_ANYWHERE, "0 0 0 - -on" },
 	{ "-o", OPTIONS_ANYWHERE, "unknown option -o; 'x --help' lists the options" },
 	{ "--count", OPTIONS_ANYWHERE, "--count lacks its value; write --count N" },
+	{ "-on -count 3 --on --count=3", OPTIONS_ANYWHERE, "1 3 0 " },
+	{ "-count 3 -count 4", OPTIONS_ANYWHERE,
+	  "-count is given twice, as '3' and as '4'; give it once" },
+	{ "-count 3 -c 4", OPTIONS_ANYWHERE, "-c is given twice, as '3' and as '4'; give it once" },
+	{ "-name a b", OPTIONS_ANYWHERE, "0 0 0 b" },
+	{ "-name -on b -name", OPTIONS_ANYWHERE, "1 0 0 b" },
 	{ "--on=no", OPTIONS_ANYWHERE, "--on takes no value; leave out '=no'" },
 };
 
@@ -64,9 +70,12 @@ START_TEST(options_fill_their_table)
 	bool on = false;
 	uint64_t count = 0;
 	double wait = 0;
+	const char *name = NULL;
 	const struct option_spec table[] = {
 		{ "on", NULL, "", OPTION_FLAG, &on, NULL },
 		{ "count", "N", "", OPTION_COUNT, &count, NULL },
+		{ "c", "N", "", OPTION_COUNT, &count, NULL },
+		{ "name", "[NAME]", "", OPTION_OPTIONAL_TEXT, &name, NULL },
 		{ "wait", "S", "", OPTION_SECONDS, &wait, NULL },
 		{ 0 },
 	};

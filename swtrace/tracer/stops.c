@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+#include "swtrace/system/first_frame.h"
 #include "swtrace/tracer/stops.h"
 
 #include <sys/wait.h>
@@ -254,6 +255,10 @@ void tracer_handle(struct tracer *tracer, pid_t tid, int status)
 		exit_stop(thread);
 		break;
 	case PTRACE_EVENT_EXEC:
+		if (cpu_is_native(&thread->cpu)) {
+			thread->cpu.sp = first_frame_align(tid, thread->cpu.sp);
+			thread->cpu_changed = true;
+		}
 		thread_settle(thread);
 		break;
 	default:

@@ -232,7 +232,7 @@ def restartable_sequence(trace):
     counters = symbols(build("retries"))["counters"]
     stores = [access for insn in trace.within("add_on_cpu") for access in insn.accesses
               if access.kind == "w" and counters <= access.address < counters + 8192]
-    assert len(stores) == 400 or (len(stores) < 400 and trace.events("gap", "unsteppable"))
+    assert len(stores) == 400
 
 
 @alike("retries clock")
@@ -387,12 +387,14 @@ def own_addresses_and_no_stack(trace):
     assert mnemonics(trace.within("redirect_return")) == "call lea mov ret mov ret"
 
 
-@alike("intrusive descriptors", name="all_descriptors_closed")
 @alike("intrusive debug")
 def program_that_uses_ptrace(trace):
-    assert len(trace.within("count_down")) == 202 or trace.events("gap", "unsupported")
+    assert len(trace.within("count_down")) == 202
+    # The driver needs no ptrace. The others give way when the program asks for it.
+    assert len(trace.events("gap", "unsupported")) == (trace.stats["engine"] != "driver")
 
 
+@alike("intrusive descriptors", name="all_descriptors_closed")
 @alike("intrusive sandbox", name="seccomp_filter")
 def carried_on(trace):
     assert len(trace.within("count_down")) == 202
@@ -406,7 +408,12 @@ def foreign_mappings_are_taken_over(trace):
 @alike("intrusive antique")
 def int80_far_returns_and_segment_loads(trace):
     assert mnemonics(trace.within("old_system_call")) == "mov int ret"
-    assert len(trace.within("far_return")) == 21 or trace.events("gap", "unsteppable")
+    # No trap follows a load of ss, so the nop behind it may be a gap. Nothing else may.
+    steps = mnemonics(trace.within("far_return"))
+    assert re.fullmatch("mov push lea push lret. mov mov push push pushf.? mov push lea push iretq "
+                        "mov mov( nop)? xor mov ret", steps), steps
+    if trace.stats["engine"] != "driver":
+        assert len(trace.events("gap")) == ("nop" not in steps)
 
 
 @alike("intrusive confine", name="privileges_are_given_up")

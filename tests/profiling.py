@@ -54,35 +54,45 @@ class Profile:
     def assert_split(self, truth, tolerance=0.07):
         total = sum(self.weight(name, {"running"}) for name in truth)
         # Time that a hypervisor takes away counts on one clock and not on the other.
-        assert 0.5 < total / sum(truth.values()) < 2, (total, truth)
+        assert_likely(0.5 < total / sum(truth.values()) < 2, (total, truth))
         for name, time in truth.items():
             share = self.weight(name, {"running"}) / total
-            assert abs(share - time / sum(truth.values())) < tolerance, (name, share, truth)
+            assert_likely(abs(share - time / sum(truth.values())) < tolerance, (name, share, truth))
 
     def assert_whole(self, *chain):
         """99% of the stacks under chain[0] are whole, and run through the chain in order."""
         samples = self.under(chain[0])
-        assert len(samples) >= 20, self.samples[:20]
+        assert_likely(len(samples) >= 20, self.samples[:20])
         good = [sample for sample in samples
                 if sample.stack == "whole" and follows(sample.frames, chain)]
-        assert len(good) >= 0.99 * len(samples), [s for s in samples if s not in good][:3]
+        assert_likely(len(good) >= 0.99 * len(samples), [s for s in samples if s not in good][:3])
 
     def assert_whole_or_stated(self, *chain):
         """No stack is wrong, and the summary says how many are cut."""
         samples = self.under(chain[0])
-        assert len(samples) >= 20
+        assert_likely(len(samples) >= 20)
         assert all(follows(s.frames, chain) for s in samples if s.stack == "whole")
         cut = 100 * sum(s.weight for s in self.samples if s.stack != "whole") / self.weight()
         stated = sum(map(float, re.findall(r"([\d.]+)% of the stacks are cut", self.stderr)))
         assert abs(cut - stated) < 1, self.stderr
 
 
+class UnluckyDraw(AssertionError):
+    pass
+
+
+def assert_likely(holds, detail=""):
+    """A bound that a correct profile misses now and then, by chance or on a loaded machine."""
+    if not holds:
+        raise UnluckyDraw(detail)
+
+
 def within_sampling_error(test):
-    """Sampling is random and load disturbs it, so a test gets three draws; a fault fails all."""
+    """Gives a test three draws to meet its assert_likely() bounds. Any other failure is final."""
     @functools.wraps(test)
     def drawn(*arguments, **fixtures):
         for _ in range(2):
-            with contextlib.suppress(AssertionError):
+            with contextlib.suppress(UnluckyDraw):
                 return test(*arguments, **fixtures)
         return test(*arguments, **fixtures)
     return drawn
@@ -147,7 +157,8 @@ def when_ready(command, then):
 def split(profile):
     profile.assert_split(profile.truth())
     profile.assert_whole("hot", "main")
-    assert sum(sample.stack == "whole" for sample in profile.samples) >= 0.99 * len(profile.samples)
+    whole = sum(sample.stack == "whole" for sample in profile.samples)
+    assert_likely(whole >= 0.99 * len(profile.samples))
 
 
 @case("profile -- sh -c 'busy family 200; true'")
@@ -161,7 +172,7 @@ def threads_and_children(profile):
     names = {entry["tid"]: entry["name"] for entry in profile.stats["thread_list"]}
     assert (names[first.tid], names[thread.tid]) == ("busy", "worker")
     # A thread that was sampled twice over would weigh double.
-    assert 0.6 < profile.weight("sixty") / profile.weight("ten") < 1.6
+    assert_likely(0.6 < profile.weight("sixty") / profile.weight("ten") < 1.6)
 
 
 @case("profile -- busy frame 200 16")
@@ -179,7 +190,7 @@ def frame_of_100_kib(profile):
     if profile.engine == "driver":
         profile.assert_whole("hot", "big_frame", "main")
     profile.assert_whole_or_stated("hot", "big_frame", "frame", "main")
-    assert profile.under("main") and profile.weight("main") > profile.weight("hot") / 20
+    assert_likely(profile.under("main") and profile.weight("main") > profile.weight("hot") / 20)
 
 
 @case("profile -- busy deep 200 5000")
@@ -197,7 +208,7 @@ def signal_frame(profile):
 @case("profile -- busy altstack 200")
 def alternate_stack(profile):
     profile.assert_whole_or_stated("hot", "handler", "interrupted", "main")
-    assert set(profile.under("hot")) & set(profile.under("main"))
+    assert_likely(set(profile.under("hot")) & set(profile.under("main")))
 
 
 @case("profile -- busy coroutine 200")
@@ -222,7 +233,7 @@ def kernel(profile):
         assert not in_kernel and profile.weight("call_kernel") > 150000
     else:
         assert not in_kernel and "perf_event_paranoid" in profile.stderr
-        assert profile.stated_share("of the CPU time is not in the profile") > 5
+        assert_likely(profile.stated_share("of the CPU time is not in the profile") > 5)
 
 
 @case('profile -- busy jit 200 >map && rm "$(cat map)"')
@@ -234,7 +245,7 @@ def generated_code(profile):
 @case('profile -- busy jit 200 frameless >map && rm "$(cat map)"')
 def code_without_unwind_tables(profile):
     profile.assert_whole_or_stated("JS:*a <b>;c", "generated", "main")
-    assert profile.stated_share("of the stacks are cut at code without unwind tables") > 50
+    assert_likely(profile.stated_share("of the stacks are cut at code without unwind tables") > 50)
 
 
 @case('profile -- busy libraries 150 "$PROGRAMS/first.so" "$PROGRAMS/other.so"')
@@ -263,20 +274,21 @@ def waits(profile):
                                ("want_lock", "lock", "contend"),
                                ("read_pipe", "io", "contend"),
                                ("sleep_before_writing", "sleep", "main")):
-        assert abs(profile.weight(name, OFF_CPU) - truth[name]) < 0.1 * truth[name] + 50000, name
-        assert profile.weight(name, {state}) > 0.5 * truth[name], name
+        assert_likely(abs(profile.weight(name, OFF_CPU) - truth[name]) < 0.1 * truth[name] + 50000,
+                      name)
+        assert_likely(profile.weight(name, {state}) > 0.5 * truth[name], name)
         assert all(s.stack == "whole" and start in s.frames for s in profile.under(name, {state}))
     # Short waits may slip past, but their time is never lost or made up.
     stackless = sum(sample.weight for sample in profile.samples if sample.stack != "whole")
     naps = profile.weight("nap_often", OFF_CPU)
-    assert naps < 1.5 * truth["nap_often"] and naps + stackless > 0.7 * truth["nap_often"]
+    assert_likely(naps < 1.5 * truth["nap_often"] and naps + stackless > 0.7 * truth["nap_often"])
 
 
 @case("profile --thread-time -- waiting queue")
 def waiting_for_a_cpu(profile):
     truth = profile.truth()["share_cpu"]
-    assert 0.7 < profile.weight("share_cpu", {"runnable"}) / truth < 1.15
-    assert profile.weight("share_cpu", OFF_CPU - {"runnable"}) < 0.1 * truth
+    assert_likely(0.7 < profile.weight("share_cpu", {"runnable"}) / truth < 1.15)
+    assert_likely(profile.weight("share_cpu", OFF_CPU - {"runnable"}) < 0.1 * truth)
 
 
 @case("""waiting asleep &
@@ -284,7 +296,7 @@ def waiting_for_a_cpu(profile):
       until grep -q '(waiting) S' /proc/$!/stat; do sleep 0.05; done
       profile --thread-time --duration 0.5 --pid $!""")
 def blocked_before_the_start(profile):
-    assert profile.weight(states={"sleep"}) > 0.9 * profile.weight() > 400000
+    assert_likely(profile.weight(states={"sleep"}) > 0.9 * profile.weight() > 400000)
     assert all(sample.frames for sample in profile.samples)
 
 
@@ -295,5 +307,5 @@ def size_limit(profile):
     profile.assert_split(profile.truth(), 0.1)
     # Thinning leaves one quantum or at most two; a sample that began heavier keeps its weight.
     weights = sorted(sample.weight for sample in profile.under("hot"))
-    assert weights[len(weights) * 95 // 100] <= 2 * weights[0], Counter(weights)
-    assert 0.65 < len(profile.under("early")) / len(profile.under("late")) < 1.5
+    assert_likely(weights[len(weights) * 95 // 100] <= 2 * weights[0], Counter(weights))
+    assert_likely(0.65 < len(profile.under("early")) / len(profile.under("late")) < 1.5)

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The engines against Valgrind, against each other and against untraced runs."""
+from pathlib import Path
+
 import pytest
 
 import differential
@@ -7,6 +9,8 @@ import lackey
 from collecting import started
 from harness import run, stats
 from tracing import ENGINES, Trace, assert_same_steps, record
+
+VISITS = 10
 
 
 def seeds(quick, total):
@@ -63,9 +67,22 @@ def test_signals_at_any_instruction_change_nothing(seed, tmp_path):
 def test_attach_and_detach_at_any_instruction_change_nothing(engine, seed, tmp_path):
     program = differential.build(tmp_path, seed, pieces=100, rounds=600000)
     state = run(program, text=False).stdout
-    with started(program, text=False) as target:
-        visits = [run("swtrace", "run", "--engine", engine, "--duration", f"{1 + visit}ms", "-o",
-                      "/dev/null", "--pid", target.pid, status=None) for visit in range(10)]
-        assert target.communicate(timeout=120)[0] == state and target.returncode == 0
-    if all(visit.returncode for visit in visits):
-        pytest.skip(f"the program ended before the first attach: {visits[0].stderr}")
+    recorded = []
+
+    def visit(target):
+        """Only the program's end excuses a failure."""
+        done = run("swtrace", "run", "--engine", engine, "--duration", f"{1 + len(recorded)}ms",
+                   "--pid", target.pid, status=None)
+        if done.returncode:
+            assert target.poll() is not None, done.stderr
+        else:
+            recorded.append(stats("swtrace.nrm2")["instructions"])
+
+    for _ in range(VISITS):
+        with open("state", "wb") as output, started(program, text=False, stdout=output) as target:
+            while len(recorded) < VISITS and target.poll() is None:
+                visit(target)
+            assert target.wait(timeout=120) == 0 and Path("state").read_bytes() == state
+        if len(recorded) == VISITS:
+            break
+    assert len(recorded) == VISITS and any(recorded), recorded

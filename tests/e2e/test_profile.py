@@ -12,8 +12,8 @@ import pytest
 
 from collecting import PERFUTIL, collector, info, refusal, started
 from harness import POST, SWTRACE, listing, run, subject
-from profiling import (CASES, IS_ROOT, PARANOIA, Profile, check_case, needs_perf_events, programs,
-                       script_of, within_sampling_error)
+from profiling import (CASES, IS_ROOT, PARANOIA, Profile, assert_likely, check_case,
+                       needs_perf_events, programs, script_of, within_sampling_error)
 
 NOBODY = 65534
 
@@ -91,21 +91,21 @@ def test_event_with_a_period(busy):
     result = profile("--event", "page-faults", "--period", "100", "--", busy, "faults", "10000")
     lost = result.stats["gap_reasons"].get("lost-samples", {}).get("missing", 0)
     # Each CPU counts toward its own next sample.
-    assert abs(len(result.under("touch")) + lost - 100) <= os.cpu_count()
+    assert_likely(abs(len(result.under("touch")) + lost - 100) <= os.cpu_count())
     assert {sample.weight * 1000 for sample in result.samples} == {100}
 
 
 @within_sampling_error
 def test_event_at_a_rate(busy):
     result = profile("--event", "faults", "--", busy, "faults", "50000")
-    assert result.weight("touch") > 0.8 * result.weight()
+    assert_likely(result.weight("touch") > 0.8 * result.weight())
 
 
 @within_sampling_error
 def test_hardware_event_or_the_timer(busy):
     result = profile("--event", "cycles", "--", busy, "split", "200")
     assert ("the timer was sampled instead" in result.stderr) != is_available("cycles")
-    assert result.weight("hot") > 0.8 * result.weight()
+    assert_likely(result.weight("hot") > 0.8 * result.weight())
 
 
 def test_user_only(busy):
@@ -138,7 +138,7 @@ def test_lost_samples_are_counted(busy):
 def test_duration_leaves_the_command_running(busy):
     result = profile("--duration", "100ms", "--", busy, "phases", "1600")
     assert set(result.truth()) == {"early", "late"}
-    assert result.under("early") and not result.under("late")
+    assert_likely(result.under("early") and not result.under("late"))
 
 
 def test_killed_target_keeps_its_samples(busy):
@@ -159,7 +159,7 @@ def test_many_short_processes_fit_the_size_limit():
 @within_sampling_error
 def test_program_starts_stops_and_marks(limit):
     result = profile("--start-off", *limit, "--", subject("profile/windows.c", PERFUTIL))
-    assert min(result.weight("first_window"), result.weight("second_window")) > 50000
+    assert_likely(min(result.weight("first_window"), result.weight("second_window")) > 50000)
     assert not result.under("before") + result.under("between") + result.under("after")
     assert any("half way" in line for line in listing("swtrace.nrm2"))
 
@@ -220,7 +220,7 @@ def test_ai_sees_a_busy_cpu(busy):
     assert rows[0] == ["INTERVAL", "CPU", "IDLE", "BUSY", "INTR", "STEAL"]
     assert [row[0] for row in rows if row[1] == "all"] == ["1", "2", "total"]
     assert all(abs(sum(map(float, row[2:])) - 100) < 0.1 for row in rows[1:])
-    assert [float(row[2]) < 30 for row in rows if row[:2] == ["total", str(cpu)]] == [True]
+    assert_likely([float(row[2]) < 30 for row in rows if row[:2] == ["total", str(cpu)]] == [True])
     assert Path("log").read_text() == text
 
 

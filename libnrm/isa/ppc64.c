@@ -351,11 +351,40 @@ unsigned int ppc64_written_registers(const struct ppc64_insn *insn, uint8_t out[
 	return use.writes.count;
 }
 
+/* The extended opcodes, under primary opcode 31. */
+enum {
+	DCBST = 54,
+	DCBF = 86,
+	DCBTST = 246,
+	DCBT = 278,
+};
+
+static struct nrm_hint hint_kind(const struct ppc64_insn *insn)
+{
+	uint32_t extended = insn->word >> 26 == 31 && !insn->prefix ? insn->word >> 1 & 0x3ff : 0;
+
+	if (extended == DCBT || extended == DCBTST)
+		return (struct nrm_hint){ .form = NRM_OPERAND_PREFETCH,
+					  .write = extended == DCBTST };
+	return (struct nrm_hint){ .form = extended == DCBST || extended == DCBF ? NRM_OPERAND_FLUSH
+										: 0 };
+}
+
+struct nrm_hint ppc64_hint(const struct ppc64_insn *insn, const uint64_t gprs[32])
+{
+	struct nrm_hint hint = hint_kind(insn);
+
+	if (hint.form)
+		hint.address = (FIELD(insn->word, 1) ? gprs[FIELD(insn->word, 1)] : 0) +
+			       gprs[FIELD(insn->word, 2)];
+	return hint;
+}
+
 uint32_t ppc64_address_gprs(const struct ppc64_insn *insn)
 {
 	uint32_t base = FIELD(insn->word, 1) ? 1U << FIELD(insn->word, 1) : 0;
 
-	if (!insn->opcode->flags)
+	if (!insn->opcode->flags && !hint_kind(insn).form)
 		return 0;
 	return base | (insn->opcode->registers[2] == 'r' ? 1U << FIELD(insn->word, 2) : 0);
 }

@@ -55,6 +55,9 @@ unsigned int ppc64_register_events(const struct ppc64_insn *insn, const struct p
 bool ppc64_access(const struct ppc64_insn *insn, uint64_t address, const uint64_t gprs[32],
 		  uint64_t xer, struct nrm_access *ret);
 
+/* The same for a prefetch or a flush. Its form is 0 for any other instruction. */
+struct nrm_hint ppc64_hint(const struct ppc64_insn *insn, const uint64_t gprs[32]);
+
 /* larx takes a reservation, which any interrupt, and so any step, drops before the stcx. */
 bool ppc64_reserves(const struct ppc64_insn *insn);
 bool ppc64_stores_conditionally(const struct ppc64_insn *insn);

@@ -39,23 +39,10 @@ static void find_arguments(struct cursor *cursor)
 		cursor->arguments[i] = g_ascii_strtoull(rest, &rest, 10);
 }
 
-static void remember_blocks(struct cursor *cursor)
-{
-	const size_t count = MIN(cursor->blocks - cursor->first_block, CURSOR_MEMORY);
-	uint32_t *earlier = cursor->earlier_blocks;
-
-	if (!count)
-		return;
-	memmove(earlier, earlier + count, (CURSOR_MEMORY - count) * sizeof(*earlier));
-	memcpy(earlier + CURSOR_MEMORY - count, cursor->blocks - count, count * sizeof(*earlier));
-	cursor->first_block = cursor->blocks;
-}
-
 static void read_event(struct cursor *cursor)
 {
 	const struct nrm_event *event = NULL;
 
-	remember_blocks(cursor);
 	cursor->error = replay_next(cursor->replay, &event);
 	if (cursor->error || !event) {
 		cursor->ended = true;
@@ -71,13 +58,12 @@ static void read_event(struct cursor *cursor)
 		nrm_regions_apply(cursor->regions, event);
 
 	if (event->kind == NRM_EVENT_RUN) {
-		cursor->blocks = cursor->first_block = event->run.blocks;
+		cursor->blocks = event->run.blocks;
 		cursor->values = event->run.values;
 		cursor->blocks_left = event->run.block_count;
 	} else if (event->kind == NRM_EVENT_GAP) {
 		cursor->gaps += is_loss(cursor, event->gap.reason);
 		cursor->restarts += event->gap.reason == NRM_GAP_OFF;
-		cursor->has_windows |= event->gap.reason == NRM_GAP_OFF;
 	} else if (event->kind == NRM_EVENT_TASK && event->change.what == NRM_TASK_STACK) {
 		cursor->stack_pointer = event->change.value;
 		cursor->restarts++;
@@ -126,30 +112,9 @@ unsigned int cursor_accesses(const struct cursor *cursor, const struct nrm_code 
 	return insn->operand_count ? nrm_insn_accesses(block->raw, insn, cursor->values, out) : 0;
 }
 
-bool cursor_is_on_stack(struct cursor *cursor, uint64_t address)
+struct nrm_hint cursor_hint(const struct cursor *cursor, const struct nrm_code *block)
 {
-	const struct nrm_region *region = nrm_regions_find(cursor->regions, address);
-
-	return region && region->kind == NRM_REGION_STACK;
-}
-
-GPtrArray *cursor_look_back(const struct cursor *cursor)
-{
-	const ptrdiff_t passed = cursor->blocks - cursor->first_block;
-	GPtrArray *sites = g_ptr_array_new();
-
-	for (ptrdiff_t back = cursor->index ? 0 : 1; back <= CURSOR_MEMORY; back++) {
-		const uint32_t id =
-			back <= passed ? cursor->blocks[-back]
-				       : cursor->earlier_blocks[CURSOR_MEMORY - (back - passed)];
-		const struct nrm_code *block = id ? replay_block(cursor->replay, id) : NULL;
-
-		if (!block || (block->raw->flags & NRM_BLOCK_KERNEL))
-			continue;
-		for (uint32_t i = back ? block->insn_count : cursor->index; i--;)
-			g_ptr_array_add(sites, (void *)block->sites[i]);
-	}
-	return sites;
+	return nrm_insn_hint(block->raw, &block->raw->insns[cursor->index], cursor->values, 0);
 }
 
 /* A conditional call or return counts only when the next instruction shows that it was taken. */
@@ -168,7 +133,7 @@ static int depth_change(const struct nrm_site *site, const struct nrm_site *next
 	}
 }
 
-uint64_t cursor_leave_function(struct cursor *cursor, cursor_visit_fn *visit, void *context)
+uint64_t cursor_leave_function(struct cursor *cursor)
 {
 	const struct nrm_code *block;
 	const struct nrm_site *last = NULL;
@@ -184,8 +149,6 @@ uint64_t cursor_leave_function(struct cursor *cursor, cursor_visit_fn *visit, vo
 		if (depth < 0)
 			break;
 		last = site;
-		if (visit)
-			visit(context, cursor, block);
 		cursor_step(cursor, block);
 		passed++;
 	}

@@ -7,8 +7,6 @@
 
 #include "post/regions.h"
 
-#define CURSOR_MEMORY 64
-
 struct cursor {
 	struct replay *replay;
 	struct nrm_region_history *history; /* NULL when the thread's own events tell all. */
@@ -19,8 +17,6 @@ struct cursor {
 	const uint64_t *values;
 	uint64_t blocks_left;
 	uint32_t index;
-	const uint32_t *first_block;
-	uint32_t earlier_blocks[CURSOR_MEMORY]; /* The last ones of earlier runs; 0 for none. */
 	uint64_t position; /* Selected instructions of the thread before the cursor. */
 
 	struct nrm_regions *regions; /* The history's, or own_regions. */
@@ -31,7 +27,6 @@ struct cursor {
 	uint64_t restarts; /* Of recording. */
 	uint64_t gaps; /* Without those that the user asked for. */
 	uint64_t kernel_passed; /* Instructions. */
-	bool has_windows; /* Tracing was off at some point, as it is outside --function. */
 	bool ended;
 	struct nrm_error *error;
 };
@@ -47,16 +42,12 @@ const struct nrm_code *cursor_block(struct cursor *cursor);
 void cursor_step(struct cursor *cursor, const struct nrm_code *block);
 unsigned int cursor_accesses(const struct cursor *cursor, const struct nrm_code *block,
 			     struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
-bool cursor_is_on_stack(struct cursor *cursor, uint64_t address);
-/* The sites of the last few blocks before the cursor, the nearest first. The caller frees it. */
-GPtrArray *cursor_look_back(const struct cursor *cursor);
-
-typedef void cursor_visit_fn(void *context, struct cursor *cursor, const struct nrm_code *block);
+struct nrm_hint cursor_hint(const struct cursor *cursor, const struct nrm_code *block);
 /*
  * Runs until the current function has returned, or recording has restarted. Returns how many
- * instructions that took. `visit` may be NULL.
+ * instructions that took.
  */
-uint64_t cursor_leave_function(struct cursor *cursor, cursor_visit_fn *visit, void *context);
+uint64_t cursor_leave_function(struct cursor *cursor);
 
 static inline bool site_uses_stack_pointer(const struct nrm_site *site)
 {

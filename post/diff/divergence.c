@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "post/diff/alignment.h"
+#include "post/code/disasm.h"
 #include "post/diff/layouts.h"
 #include "post/diff/stretches.h"
 
@@ -90,92 +90,128 @@ static void set_last(struct comparison *comparison, const struct nrm_site *site,
 	}
 }
 
+static bool mnemonic_starts_with(const struct comparison *comparison, const char *const *prefixes)
+{
+	const char *text = disasm_site(comparison->result->replays[0], comparison->last);
+
+	for (; *prefixes; prefixes++)
+		if (g_str_has_prefix(text, *prefixes))
+			return true;
+	return false;
+}
+
 /*
- * Notes a difference, unless it is only a string function's answer to the alignment of the stack.
- * To learn that, both runs may have to leave the function. Returns whether they did.
+ * AVX-512 compares a whole vector in memory, and the mask picks the results. String functions make
+ * that mask from bytes past a string's end too, which may be random parts of old pointers.
  */
-static bool judge(struct comparison *comparison, struct difference *found, bool may_be_alignment)
+static bool compares_under_mask(const struct comparison *comparison)
 {
-	struct detour detour = { .touches_stack = found->kind == DIFFERENCE_ADDRESS };
-	uint64_t passed[2];
-	struct origins origins;
+	static const char *const names[] = { "vpcmp", "vptest", NULL };
 
-	if (!may_be_alignment || !comparison->result->data_compared ||
-	    comparison->layouts.stack_shift % PAGE_BYTES == 0 ||
-	    !alignment_decides(&comparison->sides[0], comparison->last, &origins)) {
-		note_difference(comparison, found);
-		return false;
-	}
-	for (int side = 0; side < 2; side++)
-		passed[side] = alignment_follow(&comparison->sides[side], origins, &detour);
-	/* A check of one function must not pass over a branch that may depend on a secret. */
-	if (detour.touches_stack && !detour.calls &&
-	    !(detour.branches_on_data && comparison->sides[0].has_windows)) {
-		comparison->result->aligned_calls++;
-		return true;
-	}
-	note_difference(comparison, found);
-	for (int side = 0; side < 2 && comparison->result->options.all; side++)
-		comparison->result->passed[side] += passed[side];
-	comparison->adrift = true;
-	return true;
+	return mnemonic_starts_with(comparison, names);
 }
 
-/* A string function masks a load by bytes past the string's end, where old pointers may lie. */
-static bool is_masked_by_litter(const struct comparison *comparison, const struct nrm_code *block)
+/* Where the operand starts. An engine that steps records only its active lanes. */
+static unsigned int whole_vector(const struct cursor *cursor, const struct nrm_code *block,
+				 struct nrm_access *out)
 {
-	const struct cursor *cursor = &comparison->sides[0];
 	const struct nrm_insn *insn = &block->raw->insns[cursor->index];
+	struct nrm_operand operand;
 
-	return comparison->layouts.stack_shift && !cursor->has_windows &&
-	       insn->operand_count == 1 &&
-	       block->raw->operands[insn->first_operand].form == NRM_OPERAND_MASKED &&
-	       !(comparison->last->facts.flags & NRM_FACT_STORE) &&
-	       is_string_function(comparison->last->function);
+	if (!insn->operand_count)
+		return 0;
+	operand = block->raw->operands[insn->first_operand];
+	operand.form = NRM_OPERAND_PLAIN;
+	operand.size = 1;
+	return nrm_insn_accesses(&(struct nrm_block){ .operands = &operand },
+				 &(struct nrm_insn){ .operand_count = 1 }, cursor->values, out);
 }
 
-enum outcome {
-	SAME,
-	DIFFERENT,
-	LEFT_FUNCTION,
-};
+static unsigned int count_matching(struct comparison *comparison, const unsigned int counts[2],
+				   struct nrm_access accesses[2][NRM_MAX_INSN_ACCESSES])
+{
+	unsigned int same;
 
-static enum outcome compare_accesses(struct comparison *comparison,
-				     const struct nrm_code *blocks[2])
+	for (same = 0; same < MIN(counts[0], counts[1]); same++) {
+		const struct nrm_access *a = &accesses[0][same], *b = &accesses[1][same];
+
+		if (a->size != b->size || a->write != b->write ||
+		    !layouts_match(&comparison->layouts, comparison->last,
+				   (uint64_t[]){ a->address, b->address }))
+			break;
+	}
+	return same;
+}
+
+static bool is_known(const struct comparison *comparison, enum difference_kind kind)
+{
+	return g_hash_table_contains(comparison->result->by_site, key_of(comparison, kind));
+}
+
+static bool compare_accesses(struct comparison *comparison, const struct nrm_code *blocks[2])
 {
 	struct nrm_access accesses[2][NRM_MAX_INSN_ACCESSES];
-	unsigned int counts[2], same;
 	struct difference found = { .kind = DIFFERENCE_ADDRESS };
-	bool on_stack = true, left;
+	unsigned int counts[2], same;
 
-	/* Where the kernel's own objects lie differs from call to call. */
-	if (blocks[0]->raw->flags & NRM_BLOCK_KERNEL)
-		return SAME;
 	for (int side = 0; side < 2; side++)
 		counts[side] =
 			cursor_accesses(&comparison->sides[side], blocks[side], accesses[side]);
-	same = layouts_match_accesses(&comparison->layouts, comparison->last,
-				      (const struct nrm_access *[]){ accesses[0], accesses[1] },
-				      MIN(counts[0], counts[1]));
-	if (same == MAX(counts[0], counts[1]) || is_masked_by_litter(comparison, blocks[0]))
-		return SAME;
-	for (int side = 0; side < 2; side++) {
-		struct cursor *cursor = &comparison->sides[side];
-
-		on_stack &= same < counts[side] &&
-			    cursor_is_on_stack(cursor, accesses[side][same].address);
-		if (g_hash_table_contains(comparison->result->by_site,
-					  key_of(comparison, found.kind)))
-			continue;
+	same = count_matching(comparison, counts, accesses);
+	if (same < MAX(counts[0], counts[1]) && compares_under_mask(comparison)) {
+		for (int side = 0; side < 2; side++)
+			counts[side] = whole_vector(&comparison->sides[side], blocks[side],
+						    accesses[side]);
+		same = count_matching(comparison, counts, accesses);
+	}
+	if (same == MAX(counts[0], counts[1]))
+		return true;
+	for (int side = 0; side < 2 && !is_known(comparison, found.kind); side++)
 		found.accesses[side] =
 			same < counts[side]
-				? describe_access(cursor, &accesses[side][same])
+				? describe_access(&comparison->sides[side], &accesses[side][same])
 				: g_strdup(same ? "touches nothing more" : "touches nothing");
+	note_difference(comparison, &found);
+	return false;
+}
+
+static bool compare_hints(struct comparison *comparison, const struct nrm_code *blocks[2])
+{
+	static const char *const names[] = { "prefetch", "clflush", "clwb",  "prf",
+					     "dcbt",	 "dcbf",    "dcbst", NULL };
+	const struct nrm_hint hints[2] = { cursor_hint(&comparison->sides[0], blocks[0]),
+					   cursor_hint(&comparison->sides[1], blocks[1]) };
+	struct difference found = { .kind = DIFFERENCE_ADDRESS };
+
+	if (!hints[0].form || !hints[1].form) {
+		comparison->result->lacks_hints |= mnemonic_starts_with(comparison, names);
+		return true;
 	}
-	left = judge(comparison, &found, on_stack);
-	g_free(found.accesses[0]);
-	g_free(found.accesses[1]);
-	return left ? LEFT_FUNCTION : DIFFERENT;
+	if (layouts_match(&comparison->layouts, comparison->last,
+			  (uint64_t[]){ hints[0].address, hints[1].address }))
+		return true;
+	for (int side = 0; side < 2 && !is_known(comparison, found.kind); side++) {
+		g_autofree char *place =
+			cursor_describe_address(&comparison->sides[side], hints[side].address);
+
+		found.accesses[side] = g_strconcat(
+			hints[side].form == NRM_OPERAND_FLUSH ? "flushes " : "prefetches ", place,
+			NULL);
+	}
+	note_difference(comparison, &found);
+	return false;
+}
+
+static bool compare_data(struct comparison *comparison, const struct nrm_code *blocks[2])
+{
+	const uint8_t category = comparison->last->facts.category;
+
+	/* Where the kernel's own objects lie differs from call to call. */
+	if (!comparison->result->data_compared || (blocks[0]->raw->flags & NRM_BLOCK_KERNEL))
+		return true;
+	return compare_accesses(comparison, blocks) &&
+	       ((category != NRM_CATEGORY_NOP && category != NRM_CATEGORY_SYSTEM) ||
+		compare_hints(comparison, blocks));
 }
 
 /* Returns whether anything was known to be equal. */
@@ -207,17 +243,14 @@ static bool compare_blocks(struct comparison *comparison, const struct nrm_code 
 
 	do {
 		const struct nrm_site *site = blocks[0]->sites[a->index];
-		enum outcome outcome = SAME;
+		bool same;
 
 		if (!sites_match(site, blocks[1]->sites[b->index]))
 			return false;
 		set_last(comparison, site, 0);
-		if (comparison->result->data_compared)
-			outcome = compare_accesses(comparison, blocks);
-		if (outcome == LEFT_FUNCTION)
-			return true;
-		comparison->result->equal += outcome == SAME;
-		whole &= outcome == SAME;
+		same = compare_data(comparison, blocks);
+		comparison->result->equal += same;
+		whole &= same;
 		cursor_step(a, blocks[0]);
 		cursor_step(b, blocks[1]);
 	} while (a->index && b->index && !must_stop(comparison->result));
@@ -226,13 +259,12 @@ static bool compare_blocks(struct comparison *comparison, const struct nrm_code 
 	return true;
 }
 
-/* Returns whether both runs have left the function in which they parted. */
-static bool note_parting(struct comparison *comparison, const struct nrm_code *blocks[2])
+static void note_parting(struct comparison *comparison, const struct nrm_code *blocks[2])
 {
 	struct difference found = { .kind = DIFFERENCE_BRANCH };
 
 	if (comparison->adrift)
-		return false;
+		return;
 	for (int side = 0; side < 2; side++)
 		if (blocks[side])
 			found.next[side] = blocks[side]->sites[comparison->sides[side].index];
@@ -244,7 +276,7 @@ static bool note_parting(struct comparison *comparison, const struct nrm_code *b
 	} else if (comparison->last->facts.flow == NRM_FLOW_NONE) {
 		found.kind = DIFFERENCE_CODE;
 	}
-	return judge(comparison, &found, found.kind == DIFFERENCE_BRANCH);
+	note_difference(comparison, &found);
 }
 
 /* Takes both runs out of the function in which they parted. */
@@ -260,8 +292,7 @@ static void resynchronise(struct comparison *comparison)
 
 		/* A run that is already at its next traced call waits there for the other. */
 		if (!restarted[side] || restarted[!side])
-			comparison->result->passed[side] +=
-				cursor_leave_function(cursor, NULL, NULL);
+			comparison->result->passed[side] += cursor_leave_function(cursor);
 		comparison->last_restarts[side] = cursor->restarts;
 	}
 	comparison->adrift = true;
@@ -272,7 +303,7 @@ static void pass_rest(struct comparison *comparison, int side)
 	struct cursor *cursor = &comparison->sides[side];
 
 	while (cursor_block(cursor))
-		comparison->result->passed[side] += cursor_leave_function(cursor, NULL, NULL);
+		comparison->result->passed[side] += cursor_leave_function(cursor);
 }
 
 static void compare_sides(struct comparison *comparison)
@@ -289,8 +320,9 @@ static void compare_sides(struct comparison *comparison)
 			if (pass_known(comparison) || compare_blocks(comparison, blocks))
 				continue;
 		}
-		if (note_parting(comparison, blocks) || must_stop(comparison->result))
-			continue;
+		note_parting(comparison, blocks);
+		if (must_stop(comparison->result))
+			return;
 		if (blocks[0] && blocks[1])
 			resynchronise(comparison);
 		else
@@ -326,6 +358,10 @@ static struct nrm_error *compare_thread(struct divergence *result, const struct 
 	compare_sides(&comparison);
 
 	result->stack_pages_differ |= comparison.layouts.stack_shift % PAGE_BYTES != 0;
+	result->argument_pages_differ |=
+		(comparison.sides[1].arguments[0] - comparison.sides[0].arguments[0]) %
+			PAGE_BYTES !=
+		0;
 	result->guessed_areas += comparison.layouts.guessed;
 	stretches_free(comparison.stretches);
 	layouts_clear(&comparison.layouts);

@@ -45,10 +45,10 @@ struct divergence {
 	unsigned int threads[2];
 	bool data_compared;
 	bool stack_pages_differ; /* The stacks start at different offsets in their pages. */
+	bool argument_pages_differ; /* So do the strings of argv. */
 	uint64_t equal; /* Instructions. */
 	uint64_t passed[2]; /* Instructions between a difference and the next common return. */
-	uint64_t aligned_calls; /* Of string functions, in which only alignment made the runs part.
-				 */
+	bool lacks_hints; /* A prefetch or a flush ran, and a trace lacks its address. */
 	uint64_t kernel_passed;
 	uint64_t gaps;
 	uint64_t guessed_areas;

@@ -4,11 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "post/diff/alignment.h"
-
-#define ABI_STACK_ALIGNMENT 16
 /* Outside any known mapping, addresses this close are taken to move together. */
 #define GRANULE_BITS 20
+/* A string function rounds an address down to a multiple of this, at most. */
+#define WIDEST_LOAD 256
 #define UNMAPPED (1ULL << 63)
 
 struct pair {
@@ -57,32 +56,6 @@ bool sites_match(const struct nrm_site *a, const struct nrm_site *b)
 	       ((a->function->flags | b->function->flags) & NRM_FUNCTION_UNNAMED);
 }
 
-uint64_t site_alignment(const struct replay *replay, const struct nrm_site *site)
-{
-	const uint8_t *bytes = site->bytes;
-	const unsigned int length = site->facts.length;
-	int32_t mask = 0;
-	uint64_t alignment;
-
-	if (replay->info->arch != NRM_ARCH_X86_64 || length < 3)
-		return 0;
-	/* For 256, gcc writes `mov $0, %spl` or `xor %spl, %spl`. */
-	if (!memcmp(bytes, "\x40\xb4\x00", 3) || !memcmp(bytes, "\x40\x30\xe4", 3))
-		return 256;
-	/* The rest are forms of `and $MASK, %reg64`. */
-	if ((bytes[0] & 0xfe) != 0x48)
-		return 0;
-	if (length == 4 && bytes[1] == 0x83 && (bytes[2] & 0xf8) == 0xe0)
-		mask = bytes[3] - 0x100;
-	else if ((length == 7 && bytes[1] == 0x81 && (bytes[2] & 0xf8) == 0xe0) ||
-		 (length == 6 && bytes[1] == 0x25))
-		memcpy(&mask, bytes + length - sizeof(mask), sizeof(mask));
-	alignment = -(int64_t)GINT32_FROM_LE(mask);
-	if (alignment <= ABI_STACK_ALIGNMENT || alignment > PAGE_BYTES)
-		return 0;
-	return (alignment & (alignment - 1)) || is_string_function(site->function) ? 0 : alignment;
-}
-
 void layouts_follow_stack(struct layouts *layouts)
 {
 	const uint64_t a = layouts->sides[0].stack_pointer, b = layouts->sides[1].stack_pointer;
@@ -97,67 +70,32 @@ void layouts_follow_stack(struct layouts *layouts)
 	layouts->stack_shift_known = true;
 }
 
-static bool is_within(uint64_t a, uint64_t b, uint64_t distance)
-{
-	return a - b < distance || b - a < distance;
-}
-
-/* Whether a shift in force is less than `distance` from this one. */
-static bool is_near_stack_shift(const struct layouts *layouts, uint64_t shift, uint64_t distance)
-{
-	for (unsigned int i = 0; i < layouts->realignment_count; i++)
-		if (is_within(shift, layouts->realignments[i].shift, distance))
-			return true;
-	return is_within(shift, layouts->stack_shift, distance);
-}
-
-/* Rounding moves the two stacks by less than the alignment, and leaves both aligned. */
-static bool take_realignment(struct layouts *layouts, uint64_t shift, uint64_t address)
-{
-	const uint64_t alignment = layouts->pending_alignment;
-
-	if (!alignment || shift % alignment || !is_near_stack_shift(layouts, shift, alignment) ||
-	    layouts->realignment_count == LAYOUTS_MAX_REALIGNMENTS)
-		return false;
-	layouts->realignments[layouts->realignment_count++] =
-		(struct realignment){ shift, address };
-	layouts->pending_alignment = 0;
-	return true;
-}
-
-static void end_realignments(struct layouts *layouts, uint64_t return_slot)
-{
-	layouts->pending_alignment = 0;
-	while (layouts->realignment_count &&
-	       return_slot > layouts->realignments[layouts->realignment_count - 1].frame) {
-		layouts->realignment_count--;
-		layouts->epoch++;
-	}
-}
-
 static bool is_argument(const struct cursor *cursor, uint64_t address)
 {
 	return address >= cursor->arguments[0] && address < cursor->arguments[1];
 }
 
+/* The strings of argv, and above them those of environ, lie at a random distance from the frames.
+ */
 static bool stack_addresses_match(struct layouts *layouts, const struct nrm_site *site,
 				  const struct nrm_region *regions[2], const uint64_t addresses[2])
 {
+	const uint64_t *a = layouts->sides[0].arguments, *b = layouts->sides[1].arguments;
 	const uint64_t shift = addresses[1] - addresses[0];
+	const bool below_top = shift == regions[1]->origin - regions[0]->origin;
+	/* A trace knows only the arguments of a process's last program. */
+	const bool has_arguments = a[0] >= regions[0]->start && a[0] < regions[0]->end;
 
-	if (is_argument(&layouts->sides[0], addresses[0]) &&
-	    shift == layouts->sides[1].arguments[0] - layouts->sides[0].arguments[0])
+	if (has_arguments && addresses[0] + WIDEST_LOAD >= a[0] &&
+	    (shift == b[0] - a[0] ||
+	     (addresses[0] + WIDEST_LOAD >= a[1] && (below_top || shift == b[1] - a[1]))))
 		return true;
 	if (!layouts->stack_shift_known && site_uses_stack_pointer(site)) {
 		layouts->stack_shift = shift;
 		layouts->stack_shift_known = true;
 	}
-	if (is_near_stack_shift(layouts, shift, 1) ||
-	    take_realignment(layouts, shift, addresses[0]))
-		return true;
-	/* The strings of argv and environ lie at a random distance above the frames. */
-	return addresses[0] > layouts->stack_pointers[0] &&
-	       shift == regions[1]->origin - regions[0]->origin;
+	return shift == layouts->stack_shift ||
+	       (!has_arguments && below_top && addresses[0] > layouts->stack_pointers[0]);
 }
 
 struct census {
@@ -188,7 +126,7 @@ static struct census take_census(const struct cursor *side, const struct nrm_reg
 }
 
 /* Sets the pair from what is mapped. False when that cannot tell. */
-static bool pair_regions(const struct layouts *layouts, const struct nrm_region *regions[2],
+static bool pair_regions(struct layouts *layouts, const struct nrm_region *regions[2],
 			 struct pair *pair)
 {
 	const struct nrm_region *a = regions[0], *b = regions[1];
@@ -208,12 +146,18 @@ static bool pair_regions(const struct layouts *layouts, const struct nrm_region 
 		return true;
 	}
 	pair->shift = b->start - a->start;
-	pair->same = a->end - a->start == b->end - b->start && left.rank == right.rank;
-	return left.shape == right.shape && !layouts->threaded;
+	pair->same = a->end - a->start == b->end - b->start;
+	if (left.shape == right.shape && !layouts->threaded) {
+		pair->same &= left.rank == right.rank;
+		return true;
+	}
+	/* The order says nothing, but in areas of one size the offsets must agree. */
+	layouts->guessed += pair->same;
+	return pair->same;
 }
 
-static bool addresses_match(struct layouts *layouts, const struct nrm_site *site,
-			    const uint64_t addresses[2])
+bool layouts_match(struct layouts *layouts, const struct nrm_site *site,
+		   const uint64_t addresses[2])
 {
 	const struct nrm_region *regions[2] = {
 		nrm_regions_find(layouts->sides[0].regions, addresses[0]),
@@ -244,26 +188,6 @@ static bool addresses_match(struct layouts *layouts, const struct nrm_site *site
 		pair = &key;
 	}
 	return pair->same && pair->shift == shift;
-}
-
-unsigned int layouts_match_accesses(struct layouts *layouts, const struct nrm_site *site,
-				    const struct nrm_access *accesses[2], unsigned int count)
-{
-	const uint64_t alignment = site_alignment(layouts->sides[0].replay, site);
-	unsigned int same;
-
-	if (alignment && layouts->stack_shift % alignment)
-		layouts->pending_alignment = alignment;
-	for (same = 0; same < count; same++) {
-		const struct nrm_access *a = &accesses[0][same], *b = &accesses[1][same];
-
-		if (a->size != b->size || a->write != b->write ||
-		    !addresses_match(layouts, site, (uint64_t[]){ a->address, b->address }))
-			break;
-	}
-	if (site->facts.flow == NRM_FLOW_RETURN && count)
-		end_realignments(layouts, accesses[0][0].address);
-	return same;
 }
 
 char *cursor_describe_address(struct cursor *cursor, uint64_t address)

@@ -2,7 +2,6 @@
 /* The differences between two runs, for people and as JSON. */
 #include <inttypes.h>
 
-#include "post/diff/alignment.h"
 #include "post/diff/divergence.h"
 #include "post/code/disasm.h"
 #include "post/io/json.h"
@@ -164,17 +163,6 @@ static void print_difference(struct output *out, const struct divergence *diverg
 	output_char(out, '\n');
 }
 
-static bool differs_in_string_function(const struct divergence *divergence)
-{
-	for (guint i = 0; i < divergence->differences->len; i++) {
-		const struct difference *difference = divergence->differences->pdata[i];
-
-		if (difference->site && is_string_function(difference->site->function))
-			return true;
-	}
-	return false;
-}
-
 /* What the verdict does not cover. */
 static GPtrArray *collect_notes(const struct divergence *divergence)
 {
@@ -201,19 +189,21 @@ static GPtrArray *collect_notes(const struct divergence *divergence)
 						"paired by their mappings, and were paired by "
 						"their first use",
 						divergence->guessed_areas));
-	if (divergence->aligned_calls)
+	if (divergence->lacks_hints)
 		g_ptr_array_add(
 			notes,
-			g_strdup_printf(
-				"ASLR aligned the two stacks differently, which changed the path of %" PRIu64
-				" call%s of string functions; to compare those too, record under setarch -R",
-				divergence->aligned_calls,
-				divergence->aligned_calls == 1 ? "" : "s"));
-	if (divergence->stack_pages_differ && differs_in_string_function(divergence))
-		g_ptr_array_add(notes,
-				g_strdup("ASLR aligned the two stacks differently, and the C "
-					 "library's string functions branch on alignment; to "
-					 "rule that out, record under setarch -R"));
+			g_strdup(
+				"prefetches and flushes were not compared, as a trace lacks their addresses"));
+	if (divergence->differences->len && divergence->stack_pages_differ)
+		g_ptr_array_add(
+			notes,
+			g_strdup(
+				"the stacks lie at different offsets in their pages, which alone can change a path; start both programs with 'swtrace run'"));
+	else if (divergence->differences->len && divergence->argument_pages_differ)
+		g_ptr_array_add(
+			notes,
+			g_strdup(
+				"the arguments or environments differ in length, which alone can change the path of code that reads them"));
 	return notes;
 }
 

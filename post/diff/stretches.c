@@ -22,7 +22,6 @@ struct stretch {
 	uint32_t check_count;
 	uint32_t next_index[2]; /* 0 where the block ends. */
 	uint8_t passed_values[2];
-	bool returns;
 	struct check checks[];
 };
 
@@ -123,7 +122,8 @@ static bool is_checkable(const struct nrm_operand *operand, const uint64_t *valu
 {
 	if (operand->shift >= 8 || (operand->flags & NRM_OPERAND_ADDRESS32))
 		return false;
-	return operand->form == NRM_OPERAND_PLAIN ||
+	return operand->form == NRM_OPERAND_PLAIN || operand->form == NRM_OPERAND_PREFETCH ||
+	       operand->form == NRM_OPERAND_FLUSH ||
 	       (operand->form == NRM_OPERAND_RANGE && operand->base != NRM_NO_VALUE &&
 		operand->extra != NRM_NO_VALUE && values[operand->base] != values[operand->extra]);
 }
@@ -160,21 +160,14 @@ static bool add_insn_checks(GArray *checks, const struct stretch_start starts[2]
 static bool describe(struct stretches *stretches, const struct stretch_start starts[2],
 		     struct stretch *stretch)
 {
-	const struct layouts *layouts = stretches->layouts;
 	const struct nrm_code *block = starts[0].block;
 	const bool with_data = stretches->with_data && !(block->raw->flags & NRM_BLOCK_KERNEL);
 
 	g_array_set_size(stretches->checks, 0);
-	for (uint32_t i = 0; i < stretch->insn_count; i++) {
-		const struct nrm_site *site = block->sites[starts[0].index + i];
-		const uint64_t alignment = site_alignment(layouts->sides[0].replay, site);
-
-		if ((alignment && layouts->stack_shift % alignment) ||
-		    (with_data && !add_insn_checks(stretches->checks, starts, i)))
+	for (uint32_t i = 0; with_data && i < stretch->insn_count; i++)
+		if (!add_insn_checks(stretches->checks, starts, i))
 			return false;
-		stretch->returns |= site->facts.flow == NRM_FLOW_RETURN;
-		stretch->last = site;
-	}
+	stretch->last = block->sites[starts[0].index + stretch->insn_count - 1];
 	stretch->check_count = stretches->checks->len;
 	return true;
 }
@@ -249,7 +242,6 @@ const struct nrm_site *stretches_pass(struct stretches *stretches)
 {
 	struct cursor *sides = stretches->layouts->sides;
 	struct walker a = walker_of(&sides[0]), b = walker_of(&sides[1]);
-	const bool follow_returns = layouts_follow_returns(stretches->layouts);
 	const uint32_t epoch = stretches->layouts->epoch;
 	const struct nrm_site *last = NULL;
 	uint64_t insns = 0;
@@ -258,8 +250,7 @@ const struct nrm_site *stretches_pass(struct stretches *stretches)
 		const struct stretch *stretch = *slot_of(stretches, start_key(*a.block, a.index),
 							 start_key(*b.block, b.index));
 
-		if (!stretch || stretch->epoch != epoch || (follow_returns && stretch->returns) ||
-		    !holds(stretch, a.values, b.values))
+		if (!stretch || stretch->epoch != epoch || !holds(stretch, a.values, b.values))
 			break;
 		walk(&a, stretch, 0);
 		walk(&b, stretch, 1);

@@ -96,6 +96,7 @@ struct execution {
 	struct cpu before;
 	int access_count; /* -1 when they cannot be known. */
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
+	struct nrm_hint hint;
 };
 
 /* Together these fill in the accesses. The thread is stopped before and after the instruction. */

@@ -69,6 +69,7 @@ void step_record(struct thread *thread, const struct execution *execution)
 		.generation = thread->space->generation,
 		.access_count = MAX(execution->access_count, 0),
 		.accesses = execution->accesses,
+		.hint = execution->hint,
 	};
 
 	outlet_step(thread->outlet, &step);

@@ -59,6 +59,8 @@ def own_line(site):
     ("mapped_pages", "address", "[anonymous]+0x63000"),
     ("twin_mappings", "address", "[anonymous]+0x0"),
     ("stack_table", "address", "[stack]-"),
+    ("prefetch", "address", "prefetches secret+"),
+    pytest.param("flush", "address", "flushes secret+", marks=needs_x86),
     pytest.param("copy_length", "address", "reads 99 bytes", marks=needs_x86),
     pytest.param("avx512_gather", "address", "secret+", marks=needs_avx512),
 ])
@@ -91,7 +93,52 @@ def test_equal_runs_are_equal_wherever_the_stack_starts(function):
         assert "Same: " in diff(status=0).stdout
 
 
-def test_the_c_library_s_early_exit_is_not_taken_for_alignment():
+@pytest.mark.parametrize("whole", [False, True], ids=["function", "whole"])
+@pytest.mark.parametrize("function", ["long_memcmp", "long_strcmp", "table", "prefetch"])
+@pytest.mark.parametrize("pairs", [2, pytest.param(25, marks=pytest.mark.slow)])
+def test_no_verdict_is_wrong(pairs, function, whole):
+    """In all, the slow runs compare 200 equal pairs and 200 leaking ones, each under new ASLR."""
+    options = ("--engine", ENGINES[-1]) + (() if whole else ("--function", function))
+    for _ in range(pairs):
+        record("a", function, RIGHT, *options)
+        record("b", function, RIGHT, *options)
+        assert verdict(status=0)["equal_instructions"] == stats("a")["instructions"]
+        record("b", function, WRONG, *options)
+        [difference] = verdict(status=1)["differences"]
+        assert function in (site["function"]
+                            for site in (difference["site"], *difference["callers"]))
+
+
+def test_bytes_past_the_end_of_a_string_make_no_difference():
+    for _ in range(5):
+        record_both("short_strcmp")
+        diff(status=0)
+
+
+@pytest.mark.parametrize("code, other, status", [
+    ("62f17d2a740e", (0x8000, 9), 0), ("62f17d2a740e", (0x8020, 4), 1),
+    ("62e17f2a6f16", (0x8000, 9), 1)], ids=["compare", "compare elsewhere", "load"])
+def test_only_the_mask_of_a_comparison_may_differ(code, other, status):
+    for path, access in ("a", (0x8000, 4)), ("b", other):
+        Script().module("/opt/x", 0x1000, {0x1000: "f"}).insn(0x1000, code, ("r", *access)).write(
+            path)
+    diff(status=status)
+
+
+def test_a_page_of_a_mapping_is_compared_with_several_threads_too():
+    for path, secret in zip("ab", (RIGHT, WRONG)):
+        record(path, "threaded", secret, "--function", "in_thread")
+    assert [found["site"]["function"] for found in verdict("-all", status=1)["differences"]] == [
+        "table", "mapped_pages"]
+
+
+def test_a_prefetch_is_no_load():
+    record("a", "prefetch", RIGHT)
+    assert [access.kind for insn in instructions("a") for access in insn.accesses
+            if access.kind != "r"] == ["p"]
+
+
+def test_the_c_library_s_early_exit_is_found():
     record_both("library_compare")
     [difference] = verdict(status=1)["differences"]
     assert "libc" in difference["site"]["module"]
@@ -172,7 +219,7 @@ def test_a_whole_program_equals_itself_from_the_loader_on():
     run(SWTRACE, "run", "-o", "a", "--", phases(), 2)
     for _ in range(5):
         run(SWTRACE, "run", "-o", "b", "--", phases(), 2)
-        assert verdict(status=0)["equal_instructions"] > 0.99 * stats("a")["instructions"]
+        assert verdict(status=0)["equal_instructions"] == stats("a")["instructions"]
 
 
 def test_skip_and_count_apply_to_both():
@@ -198,7 +245,7 @@ def test_what_was_not_compared_is_said():
 
 
 @pytest.mark.parametrize("options, words", [
-    (["-skip", "1M"], "no instruction was left"),
+    (["-skip", "1M"], "no instructions are left"),
     (["-all", "-fail-above", "1"], "run post once for each"),
     (["-fail-above", "much"], "much"),
     (["-focus", "absent"], "absent"),

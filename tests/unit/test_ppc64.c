@@ -58,6 +58,19 @@ START_TEST(accesses_follow_from_registers)
 	}
 }
 
+START_TEST(prefetches_and_flushes_have_addresses)
+{
+	const struct ppc64_insn dcbt = { .word = 0x7c042a2c }, dcbtst = { .word = 0x7c0029ec },
+				dcbf = { .word = 0x7c0428ac }, add = { .word = 0x7c642a14 };
+
+	ck_assert_uint_eq(ppc64_hint(&dcbt, gprs).address, gprs[4] + gprs[5]);
+	ck_assert(ppc64_hint(&dcbt, gprs).form == NRM_OPERAND_PREFETCH &&
+		  !ppc64_hint(&dcbt, gprs).write);
+	ck_assert(ppc64_hint(&dcbtst, gprs).address == gprs[5] && ppc64_hint(&dcbtst, gprs).write);
+	ck_assert_uint_eq(ppc64_hint(&dcbf, gprs).form, NRM_OPERAND_FLUSH);
+	ck_assert_uint_eq(ppc64_hint(&add, gprs).form, 0);
+}
+
 START_TEST(written_registers_have_names_and_values)
 {
 	const uint32_t code[] = { GUINT32_TO_LE(0x7c642c15) /* addco. r3,r4,r5 */ };
@@ -77,5 +90,6 @@ START_TEST(written_registers_have_names_and_values)
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, written_registers_have_names_and_values);
+	tcase_add_test(tests, prefetches_and_flushes_have_addresses);
 	add_table_test(tests, accesses_follow_from_registers, cases);
 }

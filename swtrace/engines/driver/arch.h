@@ -37,6 +37,7 @@ struct driver_insn *driver_arch_decode(uint64_t address, const uint8_t *code, si
 /* Returns -1 when they cannot be known. `after` is read only if insn->repeats. */
 int driver_arch_accesses(const struct driver_insn *insn, const struct driver_state *before,
 			 const uint64_t *after, struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
+struct nrm_hint driver_arch_hint(const struct driver_insn *insn, const struct driver_state *before);
 /* Stores an NRM_EVENT_REGISTER for each register that the instruction wrote. */
 void driver_arch_store_registers(const struct driver_insn *insn, const struct driver_state *after,
 				 struct track *track, uint64_t time);

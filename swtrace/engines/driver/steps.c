@@ -18,6 +18,7 @@ struct execution {
 	int access_count; /* -1 when unknown. */
 	uint64_t registers[DRIVER_MAX_REGISTERS];
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
+	struct nrm_hint hint;
 };
 
 struct steps {
@@ -130,6 +131,7 @@ static void store(struct steps *steps, const struct execution *execution)
 		.flags = execution->kernel ? NRM_BLOCK_KERNEL : 0,
 		.access_count = MAX(execution->access_count, 0),
 		.accesses = execution->accesses,
+		.hint = execution->hint,
 	};
 
 	g_clear_pointer(&steps->awaiting_result, g_rc_box_release);
@@ -181,6 +183,7 @@ static void hold_back(struct steps *steps, const struct execution *execution)
 	slot = held(steps, steps->held_count++);
 	slot->insn = g_rc_box_acquire(execution->insn);
 	slot->kernel = true;
+	slot->hint = execution->hint;
 	slot->access_count = execution->access_count;
 	memcpy(slot->accesses, execution->accesses,
 	       MAX(execution->access_count, 0) * sizeof(slot->accesses[0]));
@@ -221,6 +224,7 @@ static void decode(struct steps *steps, struct execution *execution, uint64_t ad
 	drop(execution);
 	execution->insn =
 		look_up(steps, execution->kernel, address, execution->code, execution->code_bytes);
+	execution->hint = driver_arch_hint(execution->insn, &before);
 	if (!execution->insn->repeats)
 		execution->access_count =
 			driver_arch_accesses(execution->insn, &before, NULL, execution->accesses);

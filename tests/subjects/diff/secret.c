@@ -12,6 +12,7 @@
 #endif
 
 #define LENGTH 16
+#define LONG_LENGTH 1024
 #define PAGE 4096
 #define TRACED __attribute__((noinline, noclone))
 
@@ -146,6 +147,59 @@ TRACED static int library_compare(const uint8_t *secret)
 	return memcmp(local, password, length);
 }
 
+/* Secrets that differ in their first character match the guess for 300 or for 600 bytes. */
+static void fill(char *guess, char *truth, const uint8_t *secret)
+{
+	for (int i = 0; i < LONG_LENGTH; i++) {
+		((volatile char *)guess)[i] = 'a';
+		((volatile char *)truth)[i] = 'a' + (i == 300 + 300 * (secret[0] & 1));
+	}
+	guess[LONG_LENGTH - 1] = truth[LONG_LENGTH - 1] = 0;
+}
+
+TRACED static int long_memcmp(const uint8_t *secret)
+{
+	static volatile size_t length = LONG_LENGTH;
+	char guess[LONG_LENGTH], truth[LONG_LENGTH];
+
+	fill(guess, truth, secret);
+	return memcmp(guess, truth, length);
+}
+
+TRACED static int long_strcmp(const uint8_t *secret)
+{
+	char guess[LONG_LENGTH], truth[LONG_LENGTH];
+
+	fill(guess, truth, secret);
+	return strcmp(guess, truth);
+}
+
+/* Past the end of each string lie pointers, whose bytes are random. */
+TRACED static int short_strcmp(const uint8_t *secret)
+{
+	const void *volatile guess[8], *volatile truth[8];
+
+	for (int i = 0; i < 8; i++)
+		guess[i] = truth[i] = (const void *)((uintptr_t)guess & 0x0101010101010101);
+	memcpy((void *)guess, "abc", 4);
+	memcpy((void *)truth, "abc", 4);
+	return strcmp((const char *)guess, (const char *)truth) + secret[0];
+}
+
+TRACED static int prefetch(const uint8_t *secret)
+{
+	__builtin_prefetch((const void *)&zeros[secret[0] * 64]); /* leak: prefetch */
+	return 0;
+}
+
+TRACED static int flush(const uint8_t *secret)
+{
+#ifdef __x86_64__
+	_mm_clflush((const void *)&zeros[secret[0] * 64]); /* leak: flush */
+#endif
+	return 0;
+}
+
 TRACED static int sodium(const uint8_t *secret)
 {
 	return sodium_memcmp(secret, password, LENGTH) + crypto_verify_16(secret, password);
@@ -174,6 +228,7 @@ AVX512 static int avx512_gather(const uint8_t *secret)
 static void *in_thread(void *secret)
 {
 	sink = constant(secret) + table(secret);
+	sink = mapped_pages(secret);
 	return NULL;
 }
 
@@ -205,10 +260,12 @@ int main(int argc, char **argv)
 		const char *name;
 		int (*run)(const uint8_t *secret);
 	} cases[] = {
-		CASE(early_exit),     CASE(table),	     CASE(bss_pages),	CASE(heap_table),
-		CASE(mapped_pages),   CASE(twin_mappings),   CASE(stack_table), CASE(copy_length),
-		CASE(every_leak),     CASE(constant),	     CASE(realigned),	CASE(sodium),
-		CASE(library_copies), CASE(library_compare), CASE(threaded),	CASE(late_round),
+		CASE(early_exit),     CASE(table),	     CASE(bss_pages),	 CASE(heap_table),
+		CASE(mapped_pages),   CASE(twin_mappings),   CASE(stack_table),	 CASE(copy_length),
+		CASE(every_leak),     CASE(constant),	     CASE(realigned),	 CASE(sodium),
+		CASE(library_copies), CASE(library_compare), CASE(threaded),	 CASE(late_round),
+		CASE(long_memcmp),    CASE(long_strcmp),     CASE(short_strcmp), CASE(prefetch),
+		CASE(flush),
 #ifdef __x86_64__
 		CASE(avx512),	      CASE(avx512_gather),
 #endif

@@ -51,6 +51,7 @@ void execution_begin(struct execution *execution, pid_t tid G_GNUC_UNUSED)
 	struct ppc64_insn decoded = decoded_of(&execution->insn);
 	const uint64_t *registers = execution->before.raw;
 
+	execution->hint = ppc64_hint(&decoded, registers);
 	execution->access_count =
 		!decoded.opcode ? -1
 				: ppc64_access(&decoded, execution->insn.address, registers,

@@ -58,6 +58,9 @@ static void find_registers(const struct x86_decoded *decoded, struct insn *insn)
 		insn->address_registers |= register_bit(operand->base);
 		insn->address_registers |= register_bit(operand->index);
 	}
+	if (memory->hint.form)
+		insn->address_registers |=
+			register_bit(memory->hint.base) | register_bit(memory->hint.index);
 }
 
 void insn_decode(const uint8_t *bytes, size_t size, uint64_t address, struct insn *ret)
@@ -138,9 +141,12 @@ void execution_begin(struct execution *execution, pid_t tid)
 	struct vectors vectors;
 
 	execution->access_count = execution->insn.kind == INSN_UNKNOWN ? -1 : 0;
-	if (!memory->count || memory->repeats)
+	execution->hint.form = 0;
+	if ((!memory->count && !memory->hint.form) || memory->repeats)
 		return;
 	load_state(&execution->before, &state);
+	if (memory->hint.form)
+		execution->hint = x86_hint(memory, &state);
 	offer_vectors(&state, &vectors, tid);
 	execution->access_count = x86_accesses(memory, &state, NULL, execution->accesses);
 }

@@ -37,6 +37,11 @@ int driver_arch_accesses(const struct driver_insn *insn, const struct driver_sta
 			    before->registers[PITRACE_POWER_XER], out);
 }
 
+struct nrm_hint driver_arch_hint(const struct driver_insn *insn, const struct driver_state *before)
+{
+	return ppc64_hint(&((const struct power_insn *)insn)->decoded, before->registers);
+}
+
 void driver_arch_store_registers(const struct driver_insn *insn, const struct driver_state *after,
 				 struct track *track, uint64_t time)
 {

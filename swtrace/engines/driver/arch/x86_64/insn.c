@@ -78,6 +78,17 @@ int driver_arch_accesses(const struct driver_insn *insn, const struct driver_sta
 	return x86_accesses(memory, &state, after, out);
 }
 
+struct nrm_hint driver_arch_hint(const struct driver_insn *insn, const struct driver_state *before)
+{
+	const struct x86_memory *memory = &((const struct x86_insn *)insn)->memory;
+	struct x86_state state;
+
+	if (!memory->hint.form)
+		return (struct nrm_hint){ 0 };
+	convert(before, &state);
+	return x86_hint(memory, &state);
+}
+
 void driver_arch_store_registers(const struct driver_insn *insn, const struct driver_state *after,
 				 struct track *track, uint64_t time)
 {

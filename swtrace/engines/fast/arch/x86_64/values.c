@@ -77,7 +77,7 @@ static struct nrm_operand convert(struct plan *plan, const struct x86_operand *s
 		operand.extra = capture_general(plan, source->base, true).slot;
 	else if (source->flags & NRM_OPERAND_SIGN_MASK)
 		operand.extra = capture_vector(plan, source->extra, source->lanes * source->size);
-	else if (source->form != NRM_OPERAND_PLAIN)
+	else if (gather || source->form == NRM_OPERAND_MASKED)
 		operand.extra = capture(plan, X86_FILE_MASK, source->extra, 1, false);
 	return operand;
 }
@@ -208,7 +208,8 @@ bool values_assign(struct plan *plan, const struct x86_memory *memory)
 {
 	struct x86_operand operands[X86_MAX_OPERANDS];
 
-	if (memory->count && plan->value_count + MAX_INSN_VALUES > MAX_FRAGMENT_VALUES)
+	if ((memory->count || memory->hint.form) &&
+	    plan->value_count + MAX_INSN_VALUES > MAX_FRAGMENT_VALUES)
 		return false;
 	memcpy(operands, memory->operands, sizeof(operands));
 	for (unsigned int i = 0; i < memory->count; i++)
@@ -216,7 +217,9 @@ bool values_assign(struct plan *plan, const struct x86_memory *memory)
 			return false;
 	for (unsigned int i = 0; i < memory->count; i++)
 		plan->operands[plan->operand_count++] = convert(plan, &operands[i]);
-	plan->insns[plan->count].operand_count = memory->count;
+	if (memory->hint.form)
+		plan->operands[plan->operand_count++] = convert(plan, &memory->hint);
+	plan->insns[plan->count].operand_count = memory->count + !!memory->hint.form;
 	follow_writes(plan);
 	return true;
 }

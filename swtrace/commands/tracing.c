@@ -3,9 +3,11 @@
 
 #include <glib.h>
 
+#include "common/intervals.h"
+#include "common/lines.h"
 #include "swtrace/system/program.h"
 
-static const char *engine_name;
+static const char *engine_name, *intervals_path;
 static struct trace_options parsed;
 static bool count_given, every_given, last_given;
 
@@ -21,6 +23,8 @@ const struct option_spec tracing_option_table[] = {
 	  &parsed.count, &count_given },
 	{ "every", "M", "with --count: start a window every M instructions", OPTION_COUNT,
 	  &parsed.every, &every_given },
+	{ "intervals", "FILE", "record only the intervals that post -phases chose", OPTION_TEXT,
+	  &intervals_path, NULL },
 	{ "last", "N", "keep only the newest N or more instructions", OPTION_COUNT, &parsed.last,
 	  &last_given },
 	{ "no-data", NULL, "leave out data addresses", OPTION_FLAG, &parsed.no_data, NULL },
@@ -49,9 +53,25 @@ static struct nrm_error *check_window(void)
 	return NULL;
 }
 
+static struct nrm_error *read_intervals(void)
+{
+	g_auto(GStrv) lines = NULL;
+	GArray *intervals;
+
+	if (parsed.skip || count_given || last_given)
+		return nrm_error_new(
+			"--intervals says what to record; leave out --skip, --count and --last");
+	NRM_TRY(read_short_text(intervals_path, &lines));
+	NRM_TRY(intervals_parse(intervals_path, lines, &intervals));
+	parsed.intervals = intervals;
+	return NULL;
+}
+
 struct nrm_error *tracing_options(const char **engine, struct trace_options *ret)
 {
 	NRM_TRY(check_window());
+	if (intervals_path)
+		NRM_TRY(read_intervals());
 	if ((parsed.function && !*parsed.function) ||
 	    (parsed.kernel_function && !*parsed.kernel_function))
 		return nrm_error_new("the function's name is empty; give a symbol, such as main");

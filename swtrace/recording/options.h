@@ -2,6 +2,7 @@
 #ifndef SWTRACE_RECORDING_OPTIONS_H
 #define SWTRACE_RECORDING_OPTIONS_H
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -24,6 +25,7 @@ struct trace_options {
 	uint64_t skip;
 	uint64_t count;
 	uint64_t every;
+	const GArray *intervals; /* Of struct interval; instead of the last three. */
 	uint64_t last;
 	bool no_data;
 	bool registers;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "swtrace/images/images.h"
+#include "swtrace/system/caches.h"
 #include "swtrace/system/process.h"
 #include "swtrace/recording/window.h"
 
@@ -69,6 +70,22 @@ static void track_free(void *argument)
 	g_free(track);
 }
 
+/* What post needs to place the trace in its run, and to model the machine. */
+static void store_setting(struct nrm_writer *writer, const struct trace_options *options)
+{
+	g_autofree char *caches = caches_describe();
+	g_autofree char *window =
+		g_strdup_printf("%" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT,
+				options->skip, options->count, options->every);
+	g_autofree char *intervals =
+		options->intervals ? intervals_format(options->intervals) : NULL;
+
+	nrm_define_property(writer, "caches", caches);
+	nrm_define_property(writer, "window", window);
+	if (intervals)
+		nrm_define_property(writer, INTERVALS_PROPERTY, intervals);
+}
+
 struct nrm_error *recording_open(int fd, const struct nrm_info *info,
 				 const struct trace_options *options, struct recording **ret)
 {
@@ -84,7 +101,9 @@ struct nrm_error *recording_open(int fd, const struct nrm_info *info,
 	recording->options = options;
 	recording->writer = writer;
 	recording->images = images_new(writer);
-	recording->windowed = options->skip || options->count;
+	recording->windowed = options->skip || options->count || options->intervals;
+	if (info->capabilities & NRM_CAP_INSTRUCTIONS)
+		store_setting(writer, options);
 	recording->tracks = g_hash_table_new(NULL, NULL);
 	recording->annotations = g_hash_table_new(NULL, NULL);
 	recording->notices = g_ptr_array_new_with_free_func(g_free);

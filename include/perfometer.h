@@ -14,7 +14,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /*
- * Starts monitoring, announces a port on standard error and waits for a monitor, unless
+ * Starts monitoring, announces a port on standard error and waits for a server, unless
  * PERFOMETER_WAIT=0 or PERFOMETER_SERVER=HOST:PORT is set. After a failure it says why and
  * returns. In libmpiperfometer every rank calls it, after MPI_Init().
  */

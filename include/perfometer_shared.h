@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The memory that a program shares with the `swtrace monitor` beside it. It is all that joins the
+ * The memory that a program shares with its agent, a `swtrace monitor`. It is all that joins the
  * two, so the program has no descriptor, thread or signal to look after. Not a public header.
  */
 #ifndef PERFOMETER_SHARED_H
@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define PERFOMETER_SHARED_VERSION 1
-/* What swtrace inherits: the memory, and a pipe on which it lets perfometer() return. */
+/* What the agent inherits: the memory, and a pipe on which it lets perfometer() return. */
 #define PERFOMETER_MEMORY_FD 3
 #define PERFOMETER_READY_FD 4
 

@@ -1,6 +1,4 @@
 # SPDX-License-Identifier: MIT
-SWTRACE_LIBS += -llzma -lz
-
 $(BUILD)/tests/unit/test_sampling: $(call objects, \
 	$(addprefix swtrace/images/,jit_map.c kernel.c regions.c symbols.c) \
 	$(addprefix swtrace/engines/sampler/,events.c record.c thinner.c watcher.c) swtrace/system/proc.c \

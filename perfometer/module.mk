@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: MIT
-# perf_server, the library for MPI programs, and what the perfometer parts elsewhere need.
+# perf_server and the library for MPI programs. swtrace links AGENT_OBJECTS and AGENT_LIBS.
 
 WIRE_LIBS := $(call package_libs,libsodium jansson)
 WIRE_OBJECTS := $(call objects,$(wildcard perfometer/wire/*.c))
 AGENT_OBJECTS := $(call objects,$(call sources,perfometer/agent)) $(WIRE_OBJECTS)
-SWTRACE_LIBS += $(WIRE_LIBS)
+AGENT_LIBS = $(WIRE_LIBS) $(if $(PAPI),-lpapi)
 
 ALL += $(BUILD)/bin/perf_server
 $(BUILD)/generated/perfometer_page_files.c: \
@@ -23,7 +23,6 @@ ifeq ($(origin PAPI),undefined)
 PAPI := $(call links_with,-include papi.h -lpapi)
 endif
 ifneq ($(PAPI),)
-SWTRACE_LIBS += -lpapi
 $(BUILD)/obj/perfometer/agent/papi_presets.o: PROJECT_CPPFLAGS += -DHAVE_PAPI
 TIDY_FLAGS += -DHAVE_PAPI
 endif
@@ -50,6 +49,6 @@ NO_TIDY += perfometer/mpi/% tests/subjects/perfometer_mpi.c
 endif
 
 $(BUILD)/tests/unit/test_perfometer: UNIT_LIBS += $(WIRE_LIBS)
-$(BUILD)/bin/fuzz_monitor: $(WIRE_OBJECTS)
+$(BUILD)/bin/fuzz_perfometer: $(WIRE_OBJECTS)
 $(BUILD)/tests/unit/test_perfometer: $(WIRE_OBJECTS) \
 	$(call objects,perfometer/server/history.c perfometer/server/alarm.c perfometer/agent/event_counter.c)

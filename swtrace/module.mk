@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: MIT
-# Files in mk/ may add to SWTRACE_LIBS. Sources that are not part of the program itself, such as
-# a plugin's, go in a folder named standalone/.
+# Sources that are not part of the program itself, such as a plugin's, go
+# in a folder named standalone/.
 SWTRACE_SOURCES := $(foreach file,$(call sources,swtrace),\
 	$(if $(findstring /standalone/,$(file)),,$(file)))
 SWTRACE_OBJECTS := $(call objects,$(SWTRACE_SOURCES))
-SWTRACE_LIBS += -ldw -lelf
+SWTRACE_LIBS := -ldw -lelf -llzma -lz $(AGENT_LIBS)
 ALL += $(BUILD)/bin/swtrace
 
 $(BUILD)/bin/swtrace: $(SWTRACE_OBJECTS) $(AGENT_OBJECTS) $(COMMON_ARCHIVES)

@@ -61,8 +61,8 @@ class Process:
     def port(self):
         return int(self.said(r"(?:listening|accepting programs) on port (\d+)\n")[1])
 
-    def monitors(self):
-        """The pids of the swtrace processes that perfometer() started for it."""
+    def agents(self):
+        """The pids of the agents that perfometer() started for it."""
         found = []
         for command in Path("/proc").glob("[0-9]*/cmdline"):
             with contextlib.suppress(OSError):
@@ -183,7 +183,7 @@ class Lab(contextlib.ExitStack):
     def server(self, *arguments, **settings):
         return self.keep(Server(*arguments, **settings))
 
-    def monitor(self, *arguments, **settings):
+    def agent(self, *arguments, **settings):
         return self.process(SWTRACE, "monitor", *arguments, **settings)
 
     def watched(self, *arguments, **settings):

@@ -6,8 +6,8 @@
 
 #include "libperfutil/perfometer/monitoring.h"
 
-/* One system call for each sample that swtrace takes, however often the program asks. */
-void perfometer_wake_monitor(struct perfometer_shared *shared)
+/* One system call for each sample that the agent takes, however often the program asks. */
+void perfometer_wake_agent(struct perfometer_shared *shared)
 {
 	int saved_errno = errno;
 
@@ -21,7 +21,7 @@ void perfometer_update(void)
 	struct perfometer_shared *shared = perfometer_memory;
 
 	if (shared)
-		perfometer_wake_monitor(shared);
+		perfometer_wake_agent(shared);
 }
 
 /* The bytes of `text` that fit in `size` with a terminator, in whole UTF-8 characters. */
@@ -60,7 +60,7 @@ void mark_perfometer(int color, const char *label)
 	mark->color = color;
 	copy_text(mark->label, sizeof(mark->label), label ? label : "");
 	atomic_store_explicit(&mark->sequence, number + 1, memory_order_release);
-	perfometer_wake_monitor(shared);
+	perfometer_wake_agent(shared);
 }
 
 static struct perfometer_counter *find_counter(const char *name, uint32_t kind)

@@ -30,7 +30,7 @@ static int map_region(int fd)
 	return 0;
 }
 
-static void forget_monitor(void)
+static void forget_agent(void)
 {
 	perfometer_memory = NULL;
 	if (region)
@@ -43,7 +43,7 @@ static void after_fork_in_child(void)
 	int saved_errno = errno;
 
 	pthread_mutex_init(&lock, NULL);
-	forget_monitor();
+	forget_agent();
 	errno = saved_errno;
 }
 
@@ -72,7 +72,7 @@ static int share_memory(int fd, const struct perfometer_job *job)
 	return 0;
 }
 
-/* Moves a descriptor out of the way of the standard streams and those that swtrace expects. */
+/* Moves a descriptor out of the way of the standard streams and those that the agent expects. */
 static int move_up(int fd)
 {
 	int moved;
@@ -86,7 +86,7 @@ static int move_up(int fd)
 	return moved;
 }
 
-static int run_monitor_until_ready(int memory_fd)
+static int run_agent_until_ready(int memory_fd)
 {
 	int ready[2], result;
 	char byte;
@@ -95,7 +95,7 @@ static int run_monitor_until_ready(int memory_fd)
 		return -errno;
 	result = ready[1] = move_up(ready[1]);
 	if (result >= 0) {
-		result = perfometer_spawn_monitor(memory_fd, ready[1]);
+		result = perfometer_spawn_agent(memory_fd, ready[1]);
 		close(ready[1]);
 	}
 	if (result > 0) {
@@ -115,7 +115,7 @@ static void start(const struct perfometer_job *job)
 	struct perfometer_shared *shared = region;
 
 	if (!result)
-		result = run_monitor_until_ready(fd);
+		result = run_agent_until_ready(fd);
 	if (fd >= 0)
 		close(fd);
 	if (!result && shared->state == PERFOMETER_RUNNING) {
@@ -128,7 +128,7 @@ static void start(const struct perfometer_job *job)
 	else if (result)
 		dprintf(STDERR_FILENO, "perfometer: cannot start swtrace: %s\n", strerror(-result));
 	dprintf(STDERR_FILENO, "perfometer: the program runs on unmonitored\n");
-	forget_monitor();
+	forget_agent();
 }
 
 struct caller_state {
@@ -161,7 +161,7 @@ uint32_t perfometer_begin(const struct perfometer_job *job)
 
 	pthread_once(&once, watch_forks);
 	if (!shared || shared->state != PERFOMETER_RUNNING) {
-		forget_monitor();
+		forget_agent();
 		start(job);
 		shared = perfometer_memory;
 	}
@@ -172,7 +172,7 @@ uint32_t perfometer_begin(const struct perfometer_job *job)
 
 void stop_perfometer(void)
 {
-	/* Long enough for swtrace to free its port, and bounded in case it has been killed. */
+	/* Long enough for the agent to free its port, and bounded in case it has been killed. */
 	static const struct timespec step = { .tv_nsec = 50000000 };
 	struct caller_state caller = enter();
 	struct perfometer_shared *shared = perfometer_memory;
@@ -180,10 +180,10 @@ void stop_perfometer(void)
 
 	if (shared &&
 	    atomic_compare_exchange_strong(&shared->state, &running, PERFOMETER_STOP_ASKED)) {
-		perfometer_wake_monitor(shared);
+		perfometer_wake_agent(shared);
 		for (int i = 0; i < 20 && shared->state == PERFOMETER_STOP_ASKED; i++)
 			perfometer_futex_wait(&shared->state, PERFOMETER_STOP_ASKED, &step);
 	}
-	forget_monitor();
+	forget_agent();
 	leave(caller);
 }

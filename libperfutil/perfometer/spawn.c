@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Starts swtrace through a go-between that ends at once and without a signal. The program gets no
+ * Starts the agent through a go-between that ends at once and without a signal. The program gets no
  * SIGCHLD, its wait() finds no stranger, and its fork handlers do not run.
  */
 #include <errno.h>
@@ -60,7 +60,7 @@ static int run_go_between(struct spawning *spawning)
 	return spawning->error ? -spawning->error : spawning->pid;
 }
 
-/* A preloaded library that calls perfometer() would start monitors without end. */
+/* A preloaded library that calls perfometer() would start agents without end. */
 static char **environment_without_preloads(void)
 {
 	static const char preload[] = "LD_PRELOAD=";
@@ -76,7 +76,7 @@ static char **environment_without_preloads(void)
 	return copy;
 }
 
-int perfometer_spawn_monitor(int memory_fd, int ready_fd)
+int perfometer_spawn_agent(int memory_fd, int ready_fd)
 {
 	char pid[16];
 	char *words[] = { "swtrace", "monitor", "--from-library", "--pid", pid, NULL };

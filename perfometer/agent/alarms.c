@@ -74,10 +74,10 @@ void alarms_prepare(const json_t *alarms)
 	if (!fired)
 		fired = g_hash_table_new(NULL, NULL);
 	for (size_t i = 0; i < json_array_size(alarms); i++)
-		monitor_select(wire_text(json_array_get(alarms, i), "metric"), true);
+		agent_select(wire_text(json_array_get(alarms, i), "metric"), true);
 }
 
-static void fire(const json_t *alarm, double value, struct watcher *owner)
+static void fire(const json_t *alarm, double value, struct server_link *owner)
 {
 	const char *metric = wire_text(alarm, "metric"), *action = wire_text(alarm, "action");
 	struct capture_request request = capture_request_from(alarm, action);
@@ -91,14 +91,14 @@ static void fire(const json_t *alarm, double value, struct watcher *owner)
 		journal_note("alarm", "%s", cause);
 	} else if (!strcmp(action, "pause")) {
 		journal_note("alarm", "%s: pausing", cause);
-		monitor_pause(owner, cause);
+		agent_pause(owner, cause);
 	} else {
 		journal_note("alarm", "%s: taking a %s", cause, action);
-		monitor_capture(owner, &request);
+		agent_capture(owner, &request);
 	}
 }
 
-static void check(const json_t *alarm, double value, struct watcher *owner)
+static void check(const json_t *alarm, double value, struct server_link *owner)
 {
 	const char *action = wire_text(alarm, "action");
 	double threshold = wire_number(alarm, "threshold");
@@ -112,7 +112,7 @@ static void check(const json_t *alarm, double value, struct watcher *owner)
 		fire(alarm, value, owner);
 }
 
-void alarms_check(const json_t *alarms, const json_t *values, struct watcher *owner)
+void alarms_check(const json_t *alarms, const json_t *values, struct server_link *owner)
 {
 	for (size_t i = 0; i < json_array_size(alarms); i++) {
 		const json_t *alarm = json_array_get(alarms, i);

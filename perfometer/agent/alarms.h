@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Alarms are checked beside the program, so that they act at once however far the monitor is. */
+/* Alarms are checked beside the program, so that they act at once however far the server is. */
 #ifndef PERFOMETER_AGENT_ALARMS_H
 #define PERFOMETER_AGENT_ALARMS_H
 
 #include "perfometer/wire/message.h"
-#include "perfometer/agent/monitor.h"
+#include "perfometer/agent/agent.h"
 
 void alarms_observe(const json_t *values, double seconds);
 /*
@@ -17,7 +17,7 @@ json_t *alarms_take_values(void);
 
 /* Switches on the metrics that they need. */
 void alarms_prepare(const json_t *alarms);
-void alarms_check(const json_t *alarms, const json_t *values, struct watcher *owner);
+void alarms_check(const json_t *alarms, const json_t *values, struct server_link *owner);
 
 /* From an alarm or a "capture" message. Borrows `kind`. */
 struct capture_request capture_request_from(const json_t *limits, const char *kind);

@@ -6,7 +6,7 @@
 
 #include "common/parse.h"
 #include "swtrace/commands/command.h"
-#include "perfometer/agent/monitor.h"
+#include "perfometer/agent/agent.h"
 #include "swtrace/system/process.h"
 
 #define DEFAULT_RATE 10
@@ -27,13 +27,13 @@ static const struct option_spec options[] = {
 	  .value = &given.listen },
 	{ "server", "HOST:PORT", "connect to `perf_server -accept` instead of listening",
 	  OPTION_TEXT, .value = &given.server },
-	{ "wait", NULL, "start the command only once a monitor is there", OPTION_FLAG,
+	{ "wait", NULL, "start the command only once a server is there", OPTION_FLAG,
 	  .value = &given.wait },
 	{ "rate", "HZ", "samples a second (default: 10)", OPTION_TEXT, .value = &given.rate },
 	{ "metrics", "NAME,...", "measure these at first, such as cpu,memory,PAPI_FP_OPS",
 	  OPTION_TEXT, .value = &given.metrics },
-	{ "backlog", "BYTES", "keep this much for a monitor that is away (default: 4M)",
-	  OPTION_TEXT, .value = &given.backlog },
+	{ "backlog", "BYTES", "keep this much for a server that is away (default: 4M)", OPTION_TEXT,
+	  .value = &given.backlog },
 	{ "from-library", NULL, "how perfometer() starts this command", OPTION_FLAG,
 	  .value = &given.from_library },
 	{ 0 },
@@ -54,7 +54,7 @@ static struct setting setting(const char *option, const char *text, const char *
 				 value && value[strspn(value, " \t\r\n")] ? value : NULL };
 }
 
-static struct nrm_error *plan_address(struct monitor_plan *plan)
+static struct nrm_error *plan_address(struct agent_plan *plan)
 {
 	struct setting server = setting("--server", given.server, "PERFOMETER_SERVER");
 	struct setting listen = setting("--listen", given.listen, "PERFOMETER_LISTEN");
@@ -71,7 +71,7 @@ static struct nrm_error *plan_address(struct monitor_plan *plan)
 	return port.text ? wire_port_parse(port.name, port.text, &plan->address.port) : NULL;
 }
 
-static struct nrm_error *plan_wait(struct monitor_plan *plan)
+static struct nrm_error *plan_wait(struct agent_plan *plan)
 {
 	static const char *const yes[] = { "1", "yes", "true", "on", NULL };
 	static const char *const no[] = { "0", "no", "false", "off", NULL };
@@ -84,7 +84,7 @@ static struct nrm_error *plan_wait(struct monitor_plan *plan)
 	return NULL;
 }
 
-static struct nrm_error *plan_sampling(struct monitor_plan *plan)
+static struct nrm_error *plan_sampling(struct agent_plan *plan)
 {
 	struct setting rate = setting("--rate", given.rate, "PERFOMETER_RATE");
 	struct setting backlog = setting("--backlog", given.backlog, "PERFOMETER_BACKLOG");
@@ -98,7 +98,7 @@ static struct nrm_error *plan_sampling(struct monitor_plan *plan)
 	return backlog.text ? parse_bytes(backlog.name, backlog.text, &plan->backlog_bytes) : NULL;
 }
 
-static struct nrm_error *monitor_command(char **words, struct monitor_plan plan, int *status)
+static struct nrm_error *monitor_command(char **words, struct agent_plan plan, int *status)
 {
 	struct launch launch;
 	struct nrm_error *error;
@@ -109,7 +109,7 @@ static struct nrm_error *monitor_command(char **words, struct monitor_plan plan,
 	plan.command = words;
 	plan.launch = &launch;
 	plan.pid = launch.pid;
-	error = monitor_run(&plan, status);
+	error = agent_run(&plan, status);
 	if (error)
 		launch_cancel(&launch);
 	return error;
@@ -118,7 +118,7 @@ static struct nrm_error *monitor_command(char **words, struct monitor_plan plan,
 static struct nrm_error *find_target(pid_t *ret)
 {
 	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(pid_t));
-	struct process process;
+	struct process_id process;
 
 	NRM_TRY(process_parse_pids(given.pid, pids));
 	if (pids->len != 1)
@@ -130,9 +130,9 @@ static struct nrm_error *find_target(pid_t *ret)
 
 static struct nrm_error *run(char **words, int *status)
 {
-	struct monitor_plan plan = { .from_library = given.from_library,
-				     .rate = DEFAULT_RATE,
-				     .backlog_bytes = DEFAULT_BACKLOG_BYTES };
+	struct agent_plan plan = { .from_library = given.from_library,
+				   .rate = DEFAULT_RATE,
+				   .backlog_bytes = DEFAULT_BACKLOG_BYTES };
 
 	if (!words[0] == !given.pid)
 		return nrm_error_new(
@@ -143,7 +143,7 @@ static struct nrm_error *run(char **words, int *status)
 	if (words[0])
 		return monitor_command(words, plan, status);
 	NRM_TRY(find_target(&plan.pid));
-	return monitor_run(&plan, status);
+	return agent_run(&plan, status);
 }
 
 static const struct command monitor_command_entry = {

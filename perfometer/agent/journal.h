@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The newest samples, marks and notes, numbered from 1, so that a monitor that comes late or comes
+ * The newest samples, marks and notes, numbered from 1, so that a server that comes late or comes
  * back misses nothing. Times are seconds since journal_start_clock().
  */
 #ifndef PERFOMETER_AGENT_JOURNAL_H

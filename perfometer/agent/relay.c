@@ -7,7 +7,7 @@
 #define AWAIT_RANKS_SECONDS 10
 
 struct relay {
-	struct wire_link *monitor;
+	struct wire_link *server;
 	struct wire_link *link;
 	uint32_t rank;
 	bool opened;
@@ -84,16 +84,16 @@ static struct nrm_error *received(void *data, enum wire_type type G_GNUC_UNUSED,
 {
 	struct relay *relay = data;
 
-	wire_link_send(relay->monitor, json_incref(message));
+	wire_link_send(relay->server, json_incref(message));
 	return NULL;
 }
 
 /* Consumes the error. */
-static void refuse(struct wire_link *monitor, struct nrm_error *error, bool final)
+static void refuse(struct wire_link *server, struct nrm_error *error, bool final)
 {
-	wire_link_send(monitor, wire_message(WIRE_REFUSED, "{so sb}", "text",
-					     wire_string(nrm_error_message(error), WIRE_MAX_TEXT),
-					     "final", final));
+	wire_link_send(server, wire_message(WIRE_REFUSED, "{so sb}", "text",
+					    wire_string(nrm_error_message(error), WIRE_MAX_TEXT),
+					    "final", final));
 	nrm_error_free(error);
 }
 
@@ -104,7 +104,7 @@ static void closed(void *data, const struct nrm_error *error)
 	bool is_hidden = loopback_only && strcmp(peer(relay.rank)->host, WIRE_LOOPBACK) != 0;
 
 	if (!relay.opened) {
-		refuse(relay.monitor,
+		refuse(relay.server,
 		       nrm_error_new("rank 0 cannot reach rank %u: %s%s", relay.rank,
 				     nrm_error_message(error),
 				     is_hidden ? "; set PERFOMETER_LISTEN=0.0.0.0 for a job on "
@@ -118,7 +118,7 @@ static void closed(void *data, const struct nrm_error *error)
 	relay.ended(relay.data);
 }
 
-struct nrm_error *relay_open(struct wire_link *monitor, uint64_t rank, void (*ended)(void *data),
+struct nrm_error *relay_open(struct wire_link *server, uint64_t rank, void (*ended)(void *data),
 			     void *data, struct relay **ret)
 {
 	static const struct wire_handler handler = { opened, received, closed };
@@ -126,7 +126,7 @@ struct nrm_error *relay_open(struct wire_link *monitor, uint64_t rank, void (*en
 	struct relay *relay;
 
 	if (!is_peer || !peer(rank)->port) {
-		refuse(monitor,
+		refuse(server,
 		       nrm_error_new("rank %u is not being monitored; see the job's standard error",
 				     (unsigned int)rank),
 		       true);
@@ -135,7 +135,7 @@ struct nrm_error *relay_open(struct wire_link *monitor, uint64_t rank, void (*en
 		return wire_message_unexpected(WIRE_WATCH);
 	}
 	relay = g_new(struct relay, 1);
-	*relay = (struct relay){ .monitor = monitor, .rank = rank, .ended = ended, .data = data };
+	*relay = (struct relay){ .server = server, .rank = rank, .ended = ended, .data = data };
 	relay->link = wire_link_dial(peer(rank), user_key, &handler, relay);
 	open_count++;
 	*ret = relay;

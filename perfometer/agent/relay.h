@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Rank 0 passes messages between a monitor and another rank, so that one port, and one tunnel,
+ * Rank 0 passes messages between a server and another rank, so that one port, and one tunnel,
  * reaches a whole MPI job. The two ends' own acknowledgements bound what is on its way.
  */
 #ifndef PERFOMETER_AGENT_RELAY_H
@@ -17,11 +17,11 @@ void relays_await_all(void (*ready)(void));
 bool relays_open(void);
 
 /* `ended` is called when the rank's end closes; the relay is then gone. */
-NRM_MUST_CHECK struct nrm_error *relay_open(struct wire_link *monitor, uint64_t rank,
+NRM_MUST_CHECK struct nrm_error *relay_open(struct wire_link *server, uint64_t rank,
 					    void (*ended)(void *data), void *data,
 					    struct relay **ret);
 void relay_forward(struct relay *relay, enum wire_type type, json_t *message);
-/* Accepts NULL. After a cut the rank keeps its end for the monitor, should that come back. */
+/* Accepts NULL. After a cut the rank keeps its end for the server, should that come back. */
 void relay_close(struct relay *relay, bool was_cut);
 
 #endif

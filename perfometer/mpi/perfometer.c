@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* perfometer() for MPI. Rank 0 announces its port, and leads a monitor on to the other ranks. */
+/* perfometer() for MPI. Rank 0 announces its port, and leads a server on to the other ranks. */
 #include <errno.h>
 #include <mpi.h>
 #include <perfometer.h>

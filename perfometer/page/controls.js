@@ -72,7 +72,7 @@ const trace = button("trace", "Trace", "Take an instruction trace on its host, a
 const stopButton = button(
   "stop",
   "Stop monitoring",
-  "Remove the monitor; the program runs on",
+  "End its agent; the program runs on",
   stop,
 );
 const retry = button("retry", "Try again", "Connect to it again", () =>

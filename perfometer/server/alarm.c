@@ -83,7 +83,7 @@ struct nrm_error *alarms_add(json_t *alarm, unsigned int program, json_t *limits
 	if (json_array_size(alarms_all()) == WIRE_MAX_ALARMS)
 		return nrm_error_new("there are %d alarms already; remove one", WIRE_MAX_ALARMS);
 	json_object_update(alarm, limits);
-	/* A program tells apart the alarms of all its monitors by this. */
+	/* An agent tells apart the alarms of all its servers by this. */
 	json_object_set_new(alarm, "id", json_integer(g_random_int()));
 	json_object_set_new(alarm, "program", json_integer(program));
 	json_array_append(alarms_all(), alarm);

@@ -72,7 +72,7 @@ static gboolean retry(void *data)
 	    now - program->refused_since >= MIN(REFUSED_SECONDS, patience_seconds))
 		why = g_strdup_printf("%s; %s", program->remark,
 				      program->details
-					      ? "the program or its swtrace was killed"
+					      ? "the program or its agent was killed"
 					      : "check the port that the program announced");
 	else if (now - program->failing_since >= patience_seconds)
 		why = g_strdup_printf("%s; gave up after %g s (see -timeout)", program->remark,
@@ -196,7 +196,7 @@ static struct nrm_error *greet(struct connection *connection, json_t *hello)
 	json_object_foreach(selection, metric, on)
 		send_selection(program, metric, json_is_true(on));
 	send_alarms(program);
-	/* Last, since a program that waits for a monitor starts on this. */
+	/* Last, since a program that waits for a server starts on this. */
 	connection_send(program, wire_message(WIRE_FROM, "{sI}", "seq",
 					      (json_int_t)program->journal_cursor));
 	return NULL;

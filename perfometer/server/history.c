@@ -131,12 +131,12 @@ void history_add_mark(struct history *history, double time, uint32_t color, cons
 	g_array_append_val(history->marks, mark);
 }
 
-static double cell_of(const struct window *window)
+static double cell_of(const struct graph_window *window)
 {
 	return MAX((window->to - window->from) / window->points, 1e-6);
 }
 
-static bool is_crowded(const struct history *history, const struct window *window)
+static bool is_crowded(const struct history *history, const struct graph_window *window)
 {
 	return first_after(history->marks, window->to) - first_after(history->marks, window->from) >
 	       window->points;
@@ -157,7 +157,7 @@ static unsigned int end_of_phase(const struct history *history, GArray *points, 
 }
 
 json_t *history_values(const struct history *history, const char *metric,
-		       const struct window *window)
+		       const struct graph_window *window)
 {
 	GArray *points = g_hash_table_lookup(history->series, metric);
 	bool keeps_phases_apart = !is_crowded(history, window);
@@ -186,7 +186,7 @@ json_t *history_values(const struct history *history, const char *metric,
 	return values;
 }
 
-json_t *history_phases(const struct history *history, const struct window *window)
+json_t *history_phases(const struct history *history, const struct graph_window *window)
 {
 	unsigned int first = first_after(history->marks, window->from);
 	unsigned int limit = first_after(history->marks, window->to);

@@ -10,7 +10,7 @@
 
 struct history;
 
-struct window {
+struct graph_window {
 	double from, to;
 	unsigned int points; /* About how many the answer may have. */
 };
@@ -28,8 +28,8 @@ void history_add_mark(struct history *history, double time, uint32_t color, cons
 
 /* [start, end, value] for each interval. Neighbours are merged by their time-weighted mean. */
 json_t *history_values(const struct history *history, const char *metric,
-		       const struct window *window);
+		       const struct graph_window *window);
 /* [start, color, label] for each phase, beginning with the one in force at the window's start. */
-json_t *history_phases(const struct history *history, const struct window *window);
+json_t *history_phases(const struct history *history, const struct graph_window *window);
 
 #endif

@@ -33,7 +33,7 @@ struct program {
 	double failing_since, refused_since;
 	guint retry;
 
-	struct track *track; /* In the recording, or NULL. */
+	struct recorded_program *track; /* In the recording, or NULL. */
 };
 
 /* Of struct program, in order of arrival. */

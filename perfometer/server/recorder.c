@@ -11,7 +11,7 @@
 
 #define FLUSH_MS 1000
 
-struct track {
+struct recorded_program {
 	json_t *details;
 	uint64_t start;
 	struct nrm_stream *stream;
@@ -20,7 +20,7 @@ struct track {
 };
 
 struct held_event {
-	struct track *track;
+	struct recorded_program *track;
 	struct nrm_event event; /* Owns its text. */
 };
 
@@ -54,7 +54,7 @@ static void set_property(char *key, const char *value)
 
 static struct nrm_error *begin_file(void)
 {
-	const struct track *first = recording.tracks->pdata[0];
+	const struct recorded_program *first = recording.tracks->pdata[0];
 	struct nrm_info info = { .capabilities = NRM_CAP_COUNTERS,
 				 .engine = "perfometer",
 				 .command = wire_text(first->details, "command"),
@@ -62,7 +62,8 @@ static struct nrm_error *begin_file(void)
 
 	for (unsigned int i = 0; i < recording.tracks->len; i++)
 		info.start_time =
-			MIN(info.start_time, ((struct track *)recording.tracks->pdata[i])->start);
+			MIN(info.start_time,
+			    ((struct recorded_program *)recording.tracks->pdata[i])->start);
 	info.start_realtime = g_get_real_time() * 1000 - (nrm_now() - info.start_time);
 	recording.start = info.start_time;
 	if (rename(recording.draft, recording.path))
@@ -70,7 +71,7 @@ static struct nrm_error *begin_file(void)
 	return nrm_writer_open(recording.fd, &info, NULL, &recording.writer);
 }
 
-static void write_event(struct track *track, struct nrm_event *event)
+static void write_event(struct recorded_program *track, struct nrm_event *event)
 {
 	int pid = wire_count(track->details, "pid");
 
@@ -187,10 +188,10 @@ void recorder_begin(struct program *program)
 		return;
 	if (!recording.tracks->len)
 		g_timeout_add(FLUSH_MS, flush, NULL);
-	program->track = g_new(struct track, 1);
-	*program->track = (struct track){ .details = json_incref(program->details),
-					  .start = nanoseconds(program->start),
-					  .program = program->id };
+	program->track = g_new(struct recorded_program, 1);
+	*program->track = (struct recorded_program){ .details = json_incref(program->details),
+						     .start = nanoseconds(program->start),
+						     .program = program->id };
 	g_ptr_array_add(recording.tracks, program->track);
 	hold(program, (struct nrm_event){ NRM_EVENT_TASK, .change.what = NRM_TASK_START }, "");
 }

@@ -66,7 +66,7 @@ static struct nrm_error *query_program(const struct http_request *request, bool 
 /* `seconds` up to `to`, which is the present by default. 0 seconds is all of it. */
 static struct nrm_error *query_window(const struct http_request *request,
 				      const struct program *program, unsigned int points,
-				      struct window *ret)
+				      struct graph_window *ret)
 {
 	double end = program_is_over(program) ? program->last : MAX(seconds_now(), program->last);
 	double seconds = 0, to = end;
@@ -74,13 +74,13 @@ static struct nrm_error *query_window(const struct http_request *request,
 	NRM_TRY(query_number(request, "seconds", 0, 1e9, &seconds));
 	NRM_TRY(query_number(request, "to", -1e12, 1e12, &to));
 	to = CLAMP(to, program->start, end);
-	*ret = (struct window){ seconds ? MAX(to - seconds, program->start) : program->start, to,
-				points };
+	*ret = (struct graph_window){ seconds ? MAX(to - seconds, program->start) : program->start,
+				      to, points };
 	return NULL;
 }
 
 static json_t *graph_of(const struct program *program, const char *metric,
-			const struct window *window)
+			const struct graph_window *window)
 {
 	json_t *graph = program_summary(program);
 
@@ -111,7 +111,7 @@ static struct nrm_error *get_overview(void *context G_GNUC_UNUSED, struct http_r
 	g_autoptr(json_t) graphs = json_array();
 
 	for (unsigned int i = 0; i < programs->len; i++) {
-		struct window window;
+		struct graph_window window;
 
 		NRM_TRY(query_window(request, programs->pdata[i], SMALL_GRAPH_POINTS, &window));
 		json_array_append_new(graphs, graph_of(programs->pdata[i],
@@ -124,7 +124,7 @@ static struct nrm_error *get_overview(void *context G_GNUC_UNUSED, struct http_r
 static struct nrm_error *get_graph(void *context G_GNUC_UNUSED, struct http_request *request)
 {
 	struct program *program;
-	struct window window;
+	struct graph_window window;
 	double id = 0, points = MAX_POINTS;
 	json_t *graph;
 

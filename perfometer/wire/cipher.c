@@ -2,13 +2,13 @@
 #include "perfometer/wire/cipher.h"
 
 #include <errno.h>
-#include <sodium.h>
 #include <string.h>
 
 #define MAGIC "PERFOM"
-#define VERSION '1'
+#define VERSION '2'
 #define LENGTH_BYTES 4
-#define TAG_BYTES crypto_aead_chacha20poly1305_IETF_ABYTES
+#define SEAL_BYTES crypto_secretstream_xchacha20poly1305_ABYTES
+#define HEADER_BYTES crypto_secretstream_xchacha20poly1305_HEADERBYTES
 
 struct greeting {
 	char magic[sizeof(MAGIC) - 1];
@@ -17,21 +17,9 @@ struct greeting {
 	uint8_t public_key[crypto_kx_PUBLICKEYBYTES];
 };
 
-struct nonce {
-	uint64_t frame;
-	uint32_t zero;
-} __attribute__((packed));
-
 static char role_of(bool dialed)
 {
 	return dialed ? 'D' : 'L';
-}
-
-static struct nonce next_nonce(struct wire_direction *direction)
-{
-	uint64_t frame = direction->frames++;
-
-	return (struct nonce){ .frame = GUINT64_TO_LE(frame) };
 }
 
 void wire_cipher_start(struct wire_cipher *cipher, const struct wire_key *key, bool dialed,
@@ -49,33 +37,32 @@ void wire_cipher_start(struct wire_cipher *cipher, const struct wire_key *key, b
 void wire_cipher_write(struct wire_cipher *cipher, const char *text, size_t size, GByteArray *out)
 {
 	uint32_t length = GUINT32_TO_LE(size);
-	struct nonce nonce = next_nonce(&cipher->out);
-	size_t start = out->len;
-	uint8_t *frame;
+	size_t start = out->len + LENGTH_BYTES;
 
-	g_byte_array_set_size(out, start + LENGTH_BYTES + size + TAG_BYTES);
-	frame = out->data + start;
-	memcpy(frame, &length, LENGTH_BYTES);
-	crypto_aead_chacha20poly1305_ietf_encrypt(frame + LENGTH_BYTES, NULL, (const uint8_t *)text,
-						  size, frame, LENGTH_BYTES, NULL,
-						  (const uint8_t *)&nonce, cipher->out.key);
+	g_byte_array_append(out, (const uint8_t *)&length, LENGTH_BYTES);
+	g_byte_array_set_size(out, start + size + SEAL_BYTES);
+	crypto_secretstream_xchacha20poly1305_push(&cipher->out, out->data + start, NULL,
+						   (const uint8_t *)text, size, NULL, 0, 0);
 }
 
 /* Fresh keys from the exchange defeat replay; mixing in the user's key authenticates them. */
-static bool derive_keys(struct wire_cipher *cipher, const uint8_t *peer_key)
+static bool start_streams(struct wire_cipher *cipher, const uint8_t *peer_key, GByteArray *out)
 {
-	uint8_t in[crypto_kx_SESSIONKEYBYTES], out[crypto_kx_SESSIONKEYBYTES];
+	uint8_t receiving[crypto_kx_SESSIONKEYBYTES], sending[crypto_kx_SESSIONKEYBYTES];
+	uint8_t out_key[sizeof(cipher->in_key)], header[HEADER_BYTES];
 	int failed =
 		(cipher->dialed ? crypto_kx_client_session_keys : crypto_kx_server_session_keys)(
-			in, out, cipher->public_key, cipher->secret_key, peer_key);
+			receiving, sending, cipher->public_key, cipher->secret_key, peer_key);
 
 	sodium_memzero(cipher->secret_key, sizeof(cipher->secret_key));
 	if (failed)
 		return false;
-	crypto_generichash(cipher->in.key, sizeof(cipher->in.key), in, sizeof(in),
+	crypto_generichash(cipher->in_key, sizeof(cipher->in_key), receiving, sizeof(receiving),
 			   cipher->key->bytes, sizeof(cipher->key->bytes));
-	crypto_generichash(cipher->out.key, sizeof(cipher->out.key), out, sizeof(out),
-			   cipher->key->bytes, sizeof(cipher->key->bytes));
+	crypto_generichash(out_key, sizeof(out_key), sending, sizeof(sending), cipher->key->bytes,
+			   sizeof(cipher->key->bytes));
+	crypto_secretstream_xchacha20poly1305_init_push(&cipher->out, header, out_key);
+	g_byte_array_append(out, header, sizeof(header));
 	return true;
 }
 
@@ -97,27 +84,22 @@ static struct nrm_error *read_greeting(struct wire_cipher *cipher, const uint8_t
 	if (greeting.version != VERSION)
 		return nrm_error_coded(EPROTO, "the other end speaks another version of the "
 					       "protocol; install the same pitrace on both");
-	if (greeting.role != role_of(!cipher->dialed) || !derive_keys(cipher, greeting.public_key))
+	if (greeting.role != role_of(!cipher->dialed) ||
+	    !start_streams(cipher, greeting.public_key, out))
 		return not_perfometer();
-	cipher->stage = WIRE_AWAITS_PROOF;
+	cipher->stage = WIRE_AWAITS_HEADER;
 	wire_cipher_write(cipher, "", 0, out);
 	ret->consumed = sizeof(greeting);
 	return NULL;
 }
 
-struct nrm_error *wire_cipher_read(struct wire_cipher *cipher, uint8_t *bytes, size_t size,
-				   GByteArray *out, struct wire_frame *ret)
+static struct nrm_error *read_frame(struct wire_cipher *cipher, const uint8_t *bytes, size_t size,
+				    struct wire_frame *ret)
 {
+	static char text[WIRE_MAX_MESSAGE];
 	bool proven = cipher->stage == WIRE_PROVEN;
-	struct nonce nonce;
 	uint32_t length;
-	uint8_t *text;
 
-	*ret = (struct wire_frame){ 0 };
-	if (size < LENGTH_BYTES)
-		return NULL;
-	if (cipher->stage == WIRE_AWAITS_GREETING)
-		return read_greeting(cipher, bytes, size, out, ret);
 	memcpy(&length, bytes, LENGTH_BYTES);
 	length = GUINT32_FROM_LE(length);
 	if (length && !proven)
@@ -125,19 +107,35 @@ struct nrm_error *wire_cipher_read(struct wire_cipher *cipher, uint8_t *bytes, s
 	if (length > WIRE_MAX_MESSAGE)
 		return nrm_error_coded(EPROTO, "a message of %u bytes is over the limit of %d",
 				       length, WIRE_MAX_MESSAGE);
-	if (size < LENGTH_BYTES + length + TAG_BYTES)
+	if (size < LENGTH_BYTES + length + SEAL_BYTES)
 		return NULL;
-	text = bytes + LENGTH_BYTES;
-	nonce = next_nonce(&cipher->in);
-	if (crypto_aead_chacha20poly1305_ietf_decrypt(text, NULL, NULL, text, length + TAG_BYTES,
-						      bytes, LENGTH_BYTES, (const uint8_t *)&nonce,
-						      cipher->in.key))
+	if (crypto_secretstream_xchacha20poly1305_pull(&cipher->in, (uint8_t *)text, NULL, NULL,
+						       bytes + LENGTH_BYTES, length + SEAL_BYTES,
+						       NULL, 0))
 		return proven ? nrm_error_coded(EPROTO, "a message was changed on its way")
 			      : nrm_error_coded(EKEYREJECTED,
 						"the other end has a different key; copy "
 						"~/.config/pitrace/perfometer.key (or the file in "
 						"PERFOMETER_KEY_FILE) so that both have the same");
 	cipher->stage = WIRE_PROVEN;
-	*ret = (struct wire_frame){ LENGTH_BYTES + length + TAG_BYTES, (const char *)text, length };
+	*ret = (struct wire_frame){ LENGTH_BYTES + length + SEAL_BYTES, text, length };
+	return NULL;
+}
+
+struct nrm_error *wire_cipher_read(struct wire_cipher *cipher, const uint8_t *bytes, size_t size,
+				   GByteArray *out, struct wire_frame *ret)
+{
+	*ret = (struct wire_frame){ 0 };
+	if (size < LENGTH_BYTES)
+		return NULL;
+	if (cipher->stage == WIRE_AWAITS_GREETING)
+		return read_greeting(cipher, bytes, size, out, ret);
+	if (cipher->stage != WIRE_AWAITS_HEADER)
+		return read_frame(cipher, bytes, size, ret);
+	if (size >= HEADER_BYTES) {
+		crypto_secretstream_xchacha20poly1305_init_pull(&cipher->in, bytes, cipher->in_key);
+		cipher->stage = WIRE_AWAITS_PROOF;
+		ret->consumed = HEADER_BYTES;
+	}
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #define PERFOMETER_WIRE_CIPHER_H
 
 #include <glib.h>
+#include <sodium.h>
 
 #include "perfometer/wire/key.h"
 
@@ -11,27 +12,24 @@
 
 enum wire_stage {
 	WIRE_AWAITS_GREETING,
+	WIRE_AWAITS_HEADER,
 	WIRE_AWAITS_PROOF,
 	WIRE_PROVEN,
-};
-
-struct wire_direction {
-	uint8_t key[32];
-	uint64_t frames;
 };
 
 struct wire_cipher {
 	const struct wire_key *key;
 	bool dialed;
 	enum wire_stage stage;
-	uint8_t public_key[32];
-	uint8_t secret_key[32];
-	struct wire_direction in, out;
+	uint8_t public_key[crypto_kx_PUBLICKEYBYTES];
+	uint8_t secret_key[crypto_kx_SECRETKEYBYTES];
+	uint8_t in_key[crypto_secretstream_xchacha20poly1305_KEYBYTES];
+	crypto_secretstream_xchacha20poly1305_state in, out;
 };
 
 struct wire_frame {
 	size_t consumed; /* 0 when more bytes are needed. */
-	const char *text;
+	const char *text; /* Borrowed until the next read, of any cipher. */
 	size_t size; /* 0 for a part of the handshake or a heartbeat. */
 };
 
@@ -39,10 +37,10 @@ struct wire_frame {
 void wire_cipher_start(struct wire_cipher *cipher, const struct wire_key *key, bool dialed,
 		       GByteArray *out);
 /*
- * Takes one unit from the start of `bytes`, which it decrypts in place. The error's errno is
+ * Takes one unit from the start of `bytes`. The error's errno is
  * EKEYREJECTED when the peer has another key, and EPROTO otherwise.
  */
-NRM_MUST_CHECK struct nrm_error *wire_cipher_read(struct wire_cipher *cipher, uint8_t *bytes,
+NRM_MUST_CHECK struct nrm_error *wire_cipher_read(struct wire_cipher *cipher, const uint8_t *bytes,
 						  size_t size, GByteArray *out,
 						  struct wire_frame *ret);
 void wire_cipher_write(struct wire_cipher *cipher, const char *text, size_t size, GByteArray *out);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a program's `swtrace monitor` and perf_server say to each other: one JSON object a frame. */
+/* What an agent and a server say to each other: one JSON object a frame. */
 #ifndef PERFOMETER_WIRE_MESSAGE_H
 #define PERFOMETER_WIRE_MESSAGE_H
 
@@ -15,13 +15,13 @@
 #define WIRE_MAX_RANKS 4096
 #define WIRE_MAX_CAPTURE_BYTES (UINT64_C(1) << 30)
 #define WIRE_MAX_CAPTURE_SECONDS 600
-/* A program has at most this many messages on their way that the monitor has not acknowledged. */
+/* An agent has at most this many messages on their way that the server has not acknowledged. */
 #define WIRE_WINDOW 128
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
 enum wire_type {
-	/* From the monitor. */
+	/* From the server. */
 	WIRE_WATCH,
 	WIRE_FROM,
 	WIRE_ACK,
@@ -31,15 +31,15 @@ enum wire_type {
 	WIRE_SELECT,
 	WIRE_ALARMS,
 	WIRE_CAPTURE,
-	WIRE_CUT, /* From a relay whose monitor has gone silent. */
-	/* From the program. */
+	WIRE_CUT, /* From a relay whose server has gone silent. */
+	/* From the agent. */
 	WIRE_HELLO,
 	WIRE_REFUSED,
 	WIRE_METRICS,
 	WIRE_STATUS,
 	WIRE_FILE,
 	WIRE_DATA,
-	/* From the program's journal: these have "seq" and "t". */
+	/* From the agent's journal: these have "seq" and "t". */
 	WIRE_SAMPLE,
 	WIRE_MARK,
 	WIRE_NOTE,

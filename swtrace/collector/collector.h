@@ -21,9 +21,9 @@ struct settings {
 };
 
 struct selected {
-	struct process process;
+	struct process_id process;
 	/* The program whose ITrace_On...() chose it and whose ITrace_Off() is to come, or pid 0. */
-	struct process bracket;
+	struct process_id bracket;
 };
 
 struct collector {

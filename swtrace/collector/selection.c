@@ -27,7 +27,7 @@ static struct selected *find_selected(const struct collector *collector, pid_t p
 	return NULL;
 }
 
-static void remember(struct collector *collector, const struct process *process, pid_t requester)
+static void remember(struct collector *collector, const struct process_id *process, pid_t requester)
 {
 	struct selected entry = { .process = *process };
 	struct selected *known = find_selected(collector, process->pid);
@@ -66,7 +66,7 @@ static struct nrm_error *attach(struct collector *collector, pid_t pid, enum att
 	return NULL;
 }
 
-static struct nrm_error *find_target(pid_t pid, struct process *ret)
+static struct nrm_error *find_target(pid_t pid, struct process_id *ret)
 {
 	NRM_TRY(process_find(pid, ret));
 	if (ret->pid == getpid())
@@ -76,8 +76,8 @@ static struct nrm_error *find_target(pid_t pid, struct process *ret)
 }
 
 /* All of them or, after an error, none that was not traced before. */
-static struct nrm_error *attach_each(struct collector *collector, const struct process *processes,
-				     unsigned int count)
+static struct nrm_error *attach_each(struct collector *collector,
+				     const struct process_id *processes, unsigned int count)
 {
 	bool was_on = collector->on;
 
@@ -99,7 +99,7 @@ static struct nrm_error *attach_each(struct collector *collector, const struct p
 struct nrm_error *selection_add(struct collector *collector, const pid_t *pids, unsigned int count,
 				bool on, pid_t requester)
 {
-	g_autofree struct process *processes = g_new0(struct process, count);
+	g_autofree struct process_id *processes = g_new0(struct process_id, count);
 
 	selection_prune(collector);
 	for (unsigned int i = 0; i < count; i++)
@@ -137,13 +137,13 @@ struct nrm_error *selection_add_range(struct collector *collector, uint64_t firs
 				      bool on, pid_t requester)
 {
 	g_autoptr(GArray) pids = pids_of_processes();
-	g_autoptr(GArray) found = g_array_new(false, false, sizeof(struct process));
+	g_autoptr(GArray) found = g_array_new(false, false, sizeof(struct process_id));
 	struct nrm_error *refusal = NULL;
 	unsigned int added = 0;
 
 	for (unsigned int i = 0; i < pids->len; i++) {
 		uint64_t pid = g_array_index(pids, pid_t, i);
-		struct process process;
+		struct process_id process;
 
 		if (first <= pid && pid <= last && succeeded(find_target(pid, &process)))
 			g_array_append_val(found, process);
@@ -157,7 +157,7 @@ struct nrm_error *selection_add_range(struct collector *collector, uint64_t firs
 	if (on)
 		NRM_TRY(get_ready(collector));
 	for (unsigned int i = 0; i < found->len; i++) {
-		const struct process *process = &g_array_index(found, struct process, i);
+		const struct process_id *process = &g_array_index(found, struct process_id, i);
 
 		if (on && !try_attach(collector, process->pid, &refusal))
 			continue;
@@ -200,7 +200,7 @@ static void attach_descendants(struct collector *collector, pid_t root)
 
 	for (unsigned int i = 0; i < pids->len; i++) {
 		pid_t pid = g_array_index(pids, pid_t, i);
-		struct process process;
+		struct process_id process;
 
 		if (pid != root && process_descends_from(pid, root) &&
 		    succeeded(find_target(pid, &process)))

@@ -46,7 +46,7 @@ static bool has_command(const struct session_plan *plan)
 static struct nrm_error *find_pids(struct session *session)
 {
 	const GPtrArray *texts = session->plan->pids;
-	struct process process;
+	struct process_id process;
 
 	for (unsigned int i = 0; i < texts->len; i++)
 		NRM_TRY(process_parse_pids(texts->pdata[i], session->pids));

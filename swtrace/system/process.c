@@ -11,7 +11,7 @@
 
 #include "swtrace/system/proc.h"
 
-struct nrm_error *process_find(pid_t pid, struct process *ret)
+struct nrm_error *process_find(pid_t pid, struct process_id *ret)
 {
 	struct proc_status status;
 	struct proc_stat stat;
@@ -24,11 +24,11 @@ struct nrm_error *process_find(pid_t pid, struct process *ret)
 	if (stat.kernel_thread)
 		return nrm_error_coded(EINVAL, "pid %d is a kernel thread; choose a program's pid",
 				       pid);
-	*ret = (struct process){ .pid = status.pid, .birth = stat.birth };
+	*ret = (struct process_id){ .pid = status.pid, .birth = stat.birth };
 	return NULL;
 }
 
-bool process_lives(const struct process *process)
+bool process_lives(const struct process_id *process)
 {
 	struct proc_stat stat;
 

@@ -9,14 +9,14 @@
 #include "libnrm/error.h"
 
 /* Unlike a pid alone, it never comes to mean another process. */
-struct process {
+struct process_id {
 	pid_t pid;
 	uint64_t birth;
 };
 
 /* A thread's id stands for its process. */
-NRM_MUST_CHECK struct nrm_error *process_find(pid_t pid, struct process *ret);
-bool process_lives(const struct process *process);
+NRM_MUST_CHECK struct nrm_error *process_find(pid_t pid, struct process_id *ret);
+bool process_lives(const struct process_id *process);
 /* True for the process itself too. */
 bool process_descends_from(pid_t pid, pid_t ancestor);
 /* Appends the pids in a text, which commas or white space separate. */

@@ -45,8 +45,8 @@ def overhead(load):
     with Lab() as lab:
         plain, watched = lab.process(load, "compute", "off"), lab.process(load, "compute")
         lab.server("-nogui", watched.port).said("connected")
-        monitor, = watched.monitors()
-        used, start = cpu_seconds(monitor), time.monotonic()
+        agent, = watched.agents()
+        used, start = cpu_seconds(agent), time.monotonic()
         # Every round spans several samples, so the fastest still pays for them.
         with_samples, without = zip(*((one_round(watched), one_round(plain))
                                       for _ in range(ROUNDS)))
@@ -55,7 +55,7 @@ def overhead(load):
             report(f"{clock} time added at 10 samples a second (best of {ROUNDS})",
                    100 * (best[0] / best[1] - 1), "%", at_most=1)
         report("CPU of the swtrace beside it",
-               100 * (cpu_seconds(monitor) - used) / (time.monotonic() - start), "% of a core",
+               100 * (cpu_seconds(agent) - used) / (time.monotonic() - start), "% of a core",
                at_most=1)
     mark, count = run(load, "calls", env=os.environ | {"PERFOMETER_WAIT": "0"}).stdout.split()
     report("mark_perfometer()", float(mark), "ns")
@@ -86,13 +86,13 @@ def many_processes(load, page):
         page.open(server.url)
         page.wait(lambda: len(page.all(".tile")) == PROCESSES, "all small graphs")
         time.sleep(20)
-        monitors = [pid for program in programs[:16] for pid in program.monitors()]
-        own, beside = share_of_a_core(15, [server.pid], monitors)
+        agents = [pid for program in programs[:16] for pid in program.agents()]
+        own, beside = share_of_a_core(15, [server.pid], agents)
         graphs = server.get("overview", metric="cpu", seconds=1)["programs"]
         assert all(graph["state"] == "running" and graph["values"] for graph in graphs)
         report(f"perf_server: {PROCESSES} processes, recording, page open", own, "cores",
                at_most=0.5)
-        report("each swtrace beside them", 100 * beside / len(monitors), "% of a core")
+        report("each swtrace beside them", 100 * beside / len(agents), "% of a core")
 
 
 def main():

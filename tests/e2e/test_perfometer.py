@@ -55,7 +55,7 @@ def test_classic_program_is_recorded(lab, build):
     assert stat.S_IMODE(os.stat("r.nrm2").st_mode) == 0o600
 
 
-def test_it_waits_for_a_monitor(lab):
+def test_it_waits_for_a_server(lab):
     script = lab.script()
     script.send("start")
     port = script.port
@@ -65,7 +65,7 @@ def test_it_waits_for_a_monitor(lab):
     script.do()
 
 
-def test_a_late_monitor_gets_the_past(lab):
+def test_a_late_server_gets_the_past(lab):
     script = lab.script(PERFOMETER_WAIT="0")
     script.do("start", "mark 1 early", "mark 2 later")
     server = lab.server(script.port)
@@ -118,7 +118,7 @@ def test_the_program_notices_nothing(lab):
     assert script.do("stop", "describe") == before
     assert "perfometer" not in Path(f"/proc/{script.pid}/maps").read_text().replace(
         script.child.args[0], "").replace(str(Path.cwd()), "")
-    wait_for(lambda: not script.monitors(), "swtrace to end")
+    wait_for(lambda: not script.agents(), "the agent to end")
     assert server.wait_state("ended")["remark"] == "called stop_perfometer()"
 
 
@@ -133,7 +133,7 @@ def test_a_forked_child_leaves_its_parent_alone(lab):
 def test_it_starts_again_on_the_same_port(lab, closed_port):
     script = lab.script(PERFOMETER_PORT=closed_port, PERFOMETER_WAIT="0")
     script.do("mark 1 before", "stop", "start", "start", "stop")
-    wait_for(lambda: not script.monitors(), "swtrace to end")
+    wait_for(lambda: not script.agents(), "the agent to end")
     script.do("start", "mark 2 again")
     assert script.errors() == f"perfometer: listening on port {closed_port}\n" * 2
     server = lab.server(closed_port)
@@ -205,8 +205,8 @@ def test_a_mark_that_is_never_finished_is_a_stated_gap(lab):
 @needs_perf_events
 def test_threads_and_children_are_counted(lab):
     burn = f"echo burn 0.2 | {subject('perfometer_script.c', LIBPERFUTIL)}"
-    monitor = lab.monitor("--wait", "--", "sh", "-c", f"{burn} & {burn}; wait")
-    server = lab.server(monitor.port)
+    agent = lab.agent("--wait", "--", "sh", "-c", f"{burn} & {burn}; wait")
+    server = lab.server(agent.port)
     server.wait_state("ended")
     assert total(server.values("cpu")) / 100 >= 0.39
 
@@ -251,9 +251,9 @@ def test_ratios_and_presets_on_stand_in_counters(lab):
         pytest.skip("swtrace was built without PAPI")
     script = lab.script()
     script.do("idle")
-    monitor = lab.monitor("--pid", script.pid, "--metrics", "ipc,cpu,faults,PAPI_FP_OPS",
-                          LD_PRELOAD=subject("perfometer_fake_pmu.c", "-shared", "-fPIC"))
-    server = lab.server("-metric", "PAPI_L1_DCM", "-metric", "PAPI_SP_OPS", monitor.port)
+    agent = lab.agent("--pid", script.pid, "--metrics", "ipc,cpu,faults,PAPI_FP_OPS",
+                      LD_PRELOAD=subject("perfometer_fake_pmu.c", "-shared", "-fPIC"))
+    server = lab.server("-metric", "PAPI_L1_DCM", "-metric", "PAPI_SP_OPS", agent.port)
     server.said("PAPI_L1_DCM is unavailable: PAPI cannot count it")
     script.do("touch 50")
     wait_for(lambda: len(server.values("PAPI_SP_OPS")) > 15, "samples")
@@ -394,7 +394,7 @@ def test_stop_monitoring_leaves_the_program_running(lab):
     script.wait_paused()
     server.post("stop")
     script.wait_running()
-    wait_for(lambda: not script.monitors(), "swtrace to end")
+    wait_for(lambda: not script.agents(), "the agent to end")
     script.do("mark 1 unheard", "stop")
 
 
@@ -408,8 +408,8 @@ def test_monitor_passes_on_streams_and_status():
 
 
 def test_monitor_of_a_command(lab):
-    monitor = lab.monitor("--", "sh", "-c", "sleep 1000; true")
-    server = lab.server(monitor.port)
+    agent = lab.agent("--", "sh", "-c", "sleep 1000; true")
+    server = lab.server(agent.port)
     server.wait_state("running")
     details = server.get("details", program=1)["details"]
     assert (details["name"], details["command"]) == ("sh", "sh -c sleep 1000; true")
@@ -418,22 +418,22 @@ def test_monitor_of_a_command(lab):
     child = int(wait_for((shell / f"task/{shell.name}/children").read_text, "its child"))
     server.post("pause")
     wait_for(lambda: state_of(Path(f"/proc/{child}")) == "t", "the child to be paused too")
-    monitor.child.terminate()
+    agent.child.terminate()
     assert server.wait_state("ended")["remark"] == "was killed by SIGTERM"
-    monitor.finish(-signal.SIGTERM)
+    agent.finish(-signal.SIGTERM)
     os.kill(child, signal.SIGKILL)
 
 
 def test_monitor_of_a_pid_ends_without_it(lab):
     script = lab.script()
     script.do("traceable", "thread", "work")
-    monitor = lab.monitor("--pid", script.pid)
-    server = lab.server(monitor.port)
+    agent = lab.agent("--pid", script.pid)
+    server = lab.server(agent.port)
     server.wait_state("running")
     server.post("pause")
     script.wait_paused()
-    monitor.child.send_signal(signal.SIGINT)
-    monitor.finish()
+    agent.child.send_signal(signal.SIGINT)
+    agent.finish()
     script.wait_running()
     assert server.wait_state("ended")["remark"] == "is no longer monitored"
 

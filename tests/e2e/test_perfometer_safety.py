@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Keys, bad messages, and monitors that are slow or killed.
+"""Keys, bad messages, and servers that are slow or killed.
 
 Peer speaks the protocol as docs/perfometer-protocol.md gives it, with none of the product's code.
 """
@@ -34,22 +34,24 @@ class Peer:
     def __init__(self, port, key=None):
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=60)
         self.input = self.socket.makefile("rb")
-        self.sent = self.received = 0
         public, secret = sodium.crypto_kx_keypair()
-        self.socket.sendall(b"PERFOM1D" + public)
+        self.socket.sendall(b"PERFOM2D" + public)
         greeting = self.input.read(40)
-        assert greeting[:8] == b"PERFOM1L"
+        assert greeting[:8] == b"PERFOM2L"
         key = key or bytes.fromhex(KEY_FILE.read_text())
-        self.key_in, self.key_out = (
+        key_in, key_out = (
             hashlib.blake2b(half, key=key, digest_size=32).digest()
             for half in sodium.crypto_kx_client_session_keys(public, secret, greeting[8:]))
-        self.socket.sendall(self.seal(b""))
+        self.sending, self.receiving = (
+            sodium.crypto_secretstream_xchacha20poly1305_state() for _ in range(2))
+        sodium.crypto_secretstream_xchacha20poly1305_init_pull(
+            self.receiving, self.input.read(24), key_in)
+        header = sodium.crypto_secretstream_xchacha20poly1305_init_push(self.sending, key_out)
+        self.socket.sendall(header + self.seal(b""))
 
     def seal(self, text):
-        length = struct.pack("<I", len(text))
-        self.sent += 1
-        return length + sodium.crypto_aead_chacha20poly1305_ietf_encrypt(
-            text, length, struct.pack("<QI", self.sent - 1, 0), self.key_out)
+        return (struct.pack("<I", len(text))
+                + sodium.crypto_secretstream_xchacha20poly1305_push(self.sending, text))
 
     def frame(self, message):
         return self.seal(json.dumps(message).encode())
@@ -61,10 +63,8 @@ class Peer:
         """Until the other end closes. It answers heartbeats."""
         with contextlib.suppress(ConnectionError):
             while length := self.input.read(4):
-                sealed = self.input.read(struct.unpack("<I", length)[0] + 16)
-                text = sodium.crypto_aead_chacha20poly1305_ietf_decrypt(
-                    sealed, length, struct.pack("<QI", self.received, 0), self.key_in)
-                self.received += 1
+                sealed = self.input.read(struct.unpack("<I", length)[0] + 17)
+                text, _ = sodium.crypto_secretstream_xchacha20poly1305_pull(self.receiving, sealed)
                 with contextlib.suppress(ConnectionError):
                     self.socket.sendall(self.seal(b""))
                 yield text
@@ -113,8 +113,8 @@ def test_everything_listens_on_loopback(lab):
 
 
 def test_programs_that_start_together_share_one_private_key(lab):
-    monitors = [lab.monitor("--wait", "--", "true") for _ in range(6)]
-    run(PERF_SERVER, "-nogui", *(monitor.port for monitor in monitors))
+    agents = [lab.agent("--wait", "--", "true") for _ in range(6)]
+    run(PERF_SERVER, "-nogui", *(agent.port for agent in agents))
     assert os.listdir(KEY_FILE.parent) == [KEY_FILE.name]
     assert stat.S_IMODE(KEY_FILE.stat().st_mode) == 0o600
 
@@ -139,7 +139,7 @@ def test_a_wrong_key_gets_nothing(lab):
     peer = Peer(script.port, key=bytes(32))
     with contextlib.suppress(ConnectionError):
         peer.watch()
-        assert len(peer.input.read()) <= 20, "only the proof"
+        assert len(peer.input.read()) <= 21, "only the proof"
     assert script.output() == "", "it still waits"
     Path("copied.key").write_bytes(b"\r\n " + KEY_FILE.read_bytes().strip() + b" \r\n")
     Path("copied.key").chmod(0o600)
@@ -213,7 +213,7 @@ def test_idle_connections_do_not_lock_the_user_out(lab):
         script.do()
 
 
-def test_a_monitor_that_never_acknowledges_holds_nothing_up(lab):
+def test_a_server_that_never_acknowledges_holds_nothing_up(lab):
     script = lab.script(PERFOMETER_RATE=200)
     script.send("start")
     slow = Peer(script.port)
@@ -237,26 +237,26 @@ def test_a_lost_server_leaves_nothing_paused(lab, number):
     server.child.send_signal(number)
     script.wait_running()
     script.do("marks 5000 unheard")
-    lab.server(script.port).said("resumed, because the monitor that paused it was lost")
+    lab.server(script.port).said("resumed, because the server that paused it was lost")
 
 
-def test_a_killed_swtrace_leaves_nothing_paused(lab):
+def test_a_killed_agent_leaves_nothing_paused(lab):
     script, server = lab.watched("-timeout", 1)
     script.do("thread", "work")
     server.post("pause")
     script.wait_paused()
-    os.kill(*script.monitors(), signal.SIGKILL)
+    os.kill(*script.agents(), signal.SIGKILL)
     script.wait_running()
     script.do("marks 5000 unheard", "update", "stop")
     script.finish()
     server.wait_state("lost")
 
 
-def test_a_swtrace_killed_during_the_wait_ends_the_wait(lab):
+def test_an_agent_killed_during_the_wait_ends_the_wait(lab):
     script = lab.script()
     script.send("start")
     assert script.port
-    os.kill(*script.monitors(), signal.SIGKILL)
+    os.kill(*script.agents(), signal.SIGKILL)
     script.do()
     assert "runs on unmonitored" in script.errors()
 
@@ -264,9 +264,9 @@ def test_a_swtrace_killed_during_the_wait_ends_the_wait(lab):
 def test_a_program_killed_during_the_wait_leaves_nothing(lab):
     script = lab.script()
     script.send("start")
-    assert script.port and script.monitors()
+    assert script.port and script.agents()
     script.kill()
-    wait_for(lambda: not script.monitors(), "swtrace to end")
+    wait_for(lambda: not script.agents(), "the agent to end")
 
 
 def test_scribbling_on_the_shared_memory_crashes_nothing(lab):

@@ -224,7 +224,7 @@ START_TEST(many_short_samples_do_not_outweigh_a_long_one)
 	for (int i = 1; i <= 100; i++)
 		history_add_value(history, "m", i * 0.001, 0.001, 1000);
 	history_add_value(history, "m", 1, 0.9, 0);
-	values = history_values(history, "m", &(struct window){ 0, 2, 1 });
+	values = history_values(history, "m", &(struct graph_window){ 0, 2, 1 });
 	ck_assert_int_eq(json_array_size(values), 1);
 	ck_assert_double_eq_tol(column(values, 0, 2), 100, 0.01);
 	history_free(history);
@@ -239,7 +239,7 @@ START_TEST(a_mean_stays_within_its_phase)
 	history_add_mark(history, 2.9, 0, "second");
 	for (int i = 1; i <= 8; i++)
 		history_add_value(history, "m", i, 1, i <= 3 ? 10 : 20);
-	values = history_values(history, "m", &(struct window){ 0, 100, 1 });
+	values = history_values(history, "m", &(struct graph_window){ 0, 100, 1 });
 	ck_assert_int_eq(json_array_size(values), 2);
 	ck_assert_double_eq(column(values, 0, 2), 10);
 	ck_assert_double_eq(column(values, 1, 2), 20);
@@ -258,7 +258,7 @@ START_TEST(a_long_run_keeps_its_area_in_bounded_memory)
 
 	for (int i = 1; i <= SAMPLES; i++)
 		history_add_value(history, "m", i, 1, i % 10 ? 0 : 10);
-	values = history_values(history, "m", &(struct window){ 0, SAMPLES, 2 * SAMPLES });
+	values = history_values(history, "m", &(struct graph_window){ 0, SAMPLES, 2 * SAMPLES });
 	ck_assert_int_le(json_array_size(values), 1 << 18);
 	for (size_t i = 0; i < json_array_size(values); i++)
 		area += (column(values, i, 1) - column(values, i, 0)) * column(values, i, 2);

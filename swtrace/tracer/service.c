@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "swtrace/engines/missing_function.h"
+#include "swtrace/recording/missing_function.h"
 #include "swtrace/tracer/stops.h"
 #include "swtrace/tracer/tasks.h"
 

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The folders depend on each other as docs/design.md says, and each has its licence."""
+import collections
+import graphlib
 import re
 
 import pytest
@@ -31,6 +33,19 @@ def test_a_folder_includes_only_what_it_may(folder):
     assert [(str(path.relative_to(ROOT)), used) for path in code_in(folder)
             for used in re.findall(r'^#include "([^/"]+)/', path.read_text(), re.M)
             if used in forbidden] == []
+
+
+def test_sub_folders_do_not_include_each_other_in_a_cycle():
+    def home(path):
+        """The code for an architecture is part of the folder that holds its arch/."""
+        return re.sub(r"/arch(/.*)?$", "", str(path.parent.relative_to(ROOT)))
+
+    uses = collections.defaultdict(set)
+    for path in (path for folder in MAY_USE for path in code_in(folder)):
+        for used in re.findall(r'^#include "(.+/.+)"', path.read_text(), re.M):
+            uses[home(path)] |= {home(ROOT / used)} - {home(path)}
+    order = list(graphlib.TopologicalSorter(uses).static_order())  # Its error names a cycle.
+    assert order.index("swtrace/system") < order.index("swtrace/commands")
 
 
 def test_reports_read_events_only_through_the_replay_layer():

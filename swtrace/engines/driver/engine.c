@@ -2,7 +2,7 @@
 /* The driver engine: pitrace.ko steps the targets, and this side reads its ring. */
 #include "swtrace/recording/engine.h"
 #include "swtrace/engines/driver/threads.h"
-#include "swtrace/engines/missing_function.h"
+#include "swtrace/recording/missing_function.h"
 
 struct driver_engine {
 	struct recording *recording;

@@ -10,7 +10,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
-#include "swtrace/engines/missing_function.h"
+#include "swtrace/recording/missing_function.h"
 #include "swtrace/engines/qemu/qemu.h"
 #include "swtrace/images/images.h"
 

@@ -4,8 +4,11 @@
  *
  * A trace holds definitions (tasks, modules, mappings, symbols, blocks, stack frames), which are
  * all known once it is open, and events, which are read in time order. Ids count from 1; 0 means
- * none. Structures that the library hands out may grow at their end, and live until the reader is
- * closed unless a comment says otherwise. One thread at a time may use a reader.
+ * none. Structures that the library hands out may grow at their end, and live until the trace is
+ * closed unless a comment says otherwise.
+ *
+ * There are two ways to read. A reader is the simple one. A trace with cursors lets several threads
+ * read at once, and needs memory only for the distinct code, however many processes ran it.
  */
 #ifndef NRM_H
 #define NRM_H
@@ -21,7 +24,7 @@ extern "C" {
 #define NRM_API __attribute__((visibility("default")))
 #define NRM_MUST_CHECK __attribute__((warn_unused_result))
 
-#define NRM_FORMAT_VERSION 1
+#define NRM_FORMAT_VERSION 2
 
 /* Limits of the format. docs/format.md says what happens past each. */
 #define NRM_MAX_INSN_BYTES 15
@@ -78,6 +81,7 @@ struct nrm_info {
 	/* The reader computes the rest. */
 	uint64_t end_time;
 	uint64_t instructions;
+	uint32_t tasks, modules, mappings, symbols, frames, blocks; /* How many are defined. */
 };
 
 /* Definitions. */
@@ -90,6 +94,8 @@ struct nrm_task {
 	const char *process_name;
 	const char *thread_name;
 	uint64_t instructions; /* Computed by the reader. */
+	/* Tasks with the same number have the same placements; 0 when every block ran at home. */
+	uint32_t space;
 };
 
 enum nrm_module_kind {
@@ -107,7 +113,7 @@ struct nrm_module {
 	const char *build_id; /* Lower-case hex, or empty. */
 };
 
-/* One placement of a module. A library loaded later at the same address is another mapping. */
+/* A part of a module in memory. A library loaded later at the same address is another mapping. */
 struct nrm_mapping {
 	uint32_t id;
 	uint32_t module;
@@ -190,6 +196,7 @@ enum nrm_block_flag {
  * Instructions of one mapping that ran one after the other, all of them each time. A block may
  * continue past branches, calls and returns, so its addresses need not be adjacent, and an
  * instruction may be in many blocks. Changed code gets new blocks with a higher generation.
+ * In an nrm_trace, `mapping` is the block's home: see nrm_trace_placement().
  */
 struct nrm_block {
 	uint32_t id;
@@ -241,11 +248,13 @@ enum nrm_task_change {
 	NRM_TASK_FORK = 1, /* value: the new process */
 	NRM_TASK_THREAD = 2, /* value: the new thread */
 	NRM_TASK_EXEC = 3,
-	NRM_TASK_EXIT = 4, /* value: the wait status */
+	NRM_TASK_EXIT = 4, /* value: the wait status, or NRM_STATUS_UNKNOWN */
 	NRM_TASK_NAME = 5,
 	NRM_TASK_DETACH = 6,
 	NRM_TASK_STACK = 7, /* value: the stack pointer where recording starts or resumes */
 };
+
+#define NRM_STATUS_UNKNOWN UINT64_MAX
 
 enum nrm_transition_kind {
 	NRM_TRANSITION_SYSCALL = 0, /* number: the call; follows the instruction that made it */
@@ -310,6 +319,11 @@ struct nrm_event {
 			uint64_t instructions;
 			const uint32_t *blocks;
 			const uint64_t *values;
+			/*
+			 * A cursor gives a block that its selection cuts as a run of its own: the
+			 * `instructions` from this one on. Otherwise 0.
+			 */
+			uint64_t first;
 		} run;
 		struct {
 			uint64_t what; /* enum nrm_task_change */
@@ -388,44 +402,113 @@ NRM_API const char *nrm_transition_name(uint64_t what);
 NRM_API const char *nrm_gap_reason_name(uint64_t reason);
 NRM_API const char *nrm_sample_state_name(uint64_t state);
 
-/* Reading. */
+#define NRM_ALL UINT64_MAX
 
-struct nrm_reader;
+/* A trace: the file and its definitions. Reading never changes it, so threads may share it. */
 
-/* Opens a damaged or unfinished file too: see nrm_reader_damage(). */
-NRM_API NRM_MUST_CHECK struct nrm_error *nrm_reader_open(const char *path, struct nrm_reader **ret);
-NRM_API void nrm_reader_close(struct nrm_reader *reader); /* Accepts NULL. */
+struct nrm_trace;
 
-NRM_API const struct nrm_info *nrm_reader_info(const struct nrm_reader *reader);
+/* Opens a damaged or unfinished file too: see nrm_cursor_damage(). */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_trace_open(const char *path, struct nrm_trace **ret);
+NRM_API void nrm_trace_close(struct nrm_trace *trace); /* After its cursors. Accepts NULL. */
+
+NRM_API const struct nrm_info *nrm_trace_info(const struct nrm_trace *trace);
 /* The last value stored under a key such as "sample.event", or NULL. */
-NRM_API const char *nrm_reader_property(const struct nrm_reader *reader, const char *key);
+NRM_API const char *nrm_trace_property(const struct nrm_trace *trace, const char *key);
+/* The first fault that opening found and its byte offset, or NULL. */
+NRM_API const char *nrm_trace_damage(const struct nrm_trace *trace);
+
+/* Each returns NULL for an id that is not defined. Ids run from 1 without holes. */
+NRM_API const struct nrm_task *nrm_trace_task(const struct nrm_trace *trace, uint32_t id);
+NRM_API const struct nrm_module *nrm_trace_module(const struct nrm_trace *trace, uint32_t id);
+NRM_API const struct nrm_mapping *nrm_trace_mapping(const struct nrm_trace *trace, uint32_t id);
+NRM_API const struct nrm_symbol *nrm_trace_symbol(const struct nrm_trace *trace, uint32_t id);
+NRM_API const struct nrm_frame *nrm_trace_frame(const struct nrm_trace *trace, uint32_t id);
+/* Never NULL for a block of a run. */
+NRM_API const struct nrm_block *nrm_trace_block(const struct nrm_trace *trace, uint32_t id);
+/* The function that holds an address of a mapping, or NULL. */
+NRM_API const struct nrm_symbol *nrm_trace_symbol_at(const struct nrm_trace *trace,
+						     uint32_t mapping, uint64_t address);
+
+/*
+ * A block is defined once, at the addresses of its home mapping, for all processes that run it.
+ * A placement says where one task has that code. Events other than runs hold real addresses.
+ */
+struct nrm_placement {
+	uint32_t mapping; /* The task's own. */
+	uint64_t shift; /* Add it to the block's addresses; give it to nrm_insn_accesses_at(). */
+};
+
+/* `home` is a block's mapping. The answer is the same at all times, and for all of one `space`. */
+NRM_API struct nrm_placement nrm_trace_placement(const struct nrm_trace *trace,
+						 const struct nrm_task *task, uint32_t home);
+
+/* A cursor: a place in a trace's events. One thread at a time may use it. */
+
+struct nrm_cursor;
+
+/* Zero the fields that you do not set. An event belongs with the instruction before it. */
+struct nrm_selection {
+	int32_t tid; /* Only this thread; 0 for all. */
+	uint32_t task_count; /* Only the tasks with these ids; 0 for all. */
+	const uint32_t *tasks;
+	uint64_t skip; /* Instructions of those tasks to pass over, */
+	uint64_t count; /* and to read, or NRM_ALL. */
+	/* Only one of `shards` equal, consecutive parts of all that, from 0. Positions stay. */
+	uint32_t shard, shards;
+	bool from_end; /* The `count` instructions that end `skip` before the end. */
+	bool no_threads; /* Decode on the calling thread, not ahead on others. */
+	uint64_t reserved[4];
+};
+
+/* A NULL selection is everything. It seeks, so the cost does not grow with `skip`. */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_cursor_open(const struct nrm_trace *trace,
+							 const struct nrm_selection *selection,
+							 struct nrm_cursor **ret);
+NRM_API void nrm_cursor_close(struct nrm_cursor *cursor); /* Accepts NULL. */
+/* Starts again. */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_cursor_select(struct nrm_cursor *cursor,
+							   const struct nrm_selection *selection);
+/* *ret is borrowed until the next call, and is NULL at the end. */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_cursor_next(struct nrm_cursor *cursor,
+							 const struct nrm_event **ret);
 /*
  * NULL while all that has been read is whole, else the first fault and its byte offset. Ask after
  * the last event, since a chunk is checked when it is read.
  */
+NRM_API const char *nrm_cursor_damage(const struct nrm_cursor *cursor);
+
+/*
+ * A reader: a trace and one cursor, whose blocks all have their real addresses. One thread at a
+ * time may use it. Calls without a comment are those of the trace or the cursor.
+ */
+
+struct nrm_reader;
+
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_reader_open(const char *path, struct nrm_reader **ret);
+NRM_API void nrm_reader_close(struct nrm_reader *reader);
+NRM_API const struct nrm_trace *nrm_reader_trace(const struct nrm_reader *reader);
+
+NRM_API const struct nrm_info *nrm_reader_info(const struct nrm_reader *reader);
+NRM_API const char *nrm_reader_property(const struct nrm_reader *reader, const char *key);
 NRM_API const char *nrm_reader_damage(const struct nrm_reader *reader);
 
-/* Each returns NULL for an id that is not defined. Ids run from 1 without holes. */
 NRM_API const struct nrm_task *nrm_reader_task(const struct nrm_reader *reader, uint32_t id);
 NRM_API const struct nrm_module *nrm_reader_module(const struct nrm_reader *reader, uint32_t id);
 NRM_API const struct nrm_mapping *nrm_reader_mapping(const struct nrm_reader *reader, uint32_t id);
 NRM_API const struct nrm_symbol *nrm_reader_symbol(const struct nrm_reader *reader, uint32_t id);
 NRM_API const struct nrm_frame *nrm_reader_frame(const struct nrm_reader *reader, uint32_t id);
-/* A selection that starts or ends inside a block defines a further block for that part. */
+/* Reading defines a further block for one that ran away from its home, or that a selection cuts. */
 NRM_API const struct nrm_block *nrm_reader_block(const struct nrm_reader *reader, uint32_t id);
-/* The function that holds a run-time address of a mapping, or NULL. */
 NRM_API const struct nrm_symbol *nrm_reader_symbol_at(const struct nrm_reader *reader,
 						      uint32_t mapping, uint64_t address);
 
-#define NRM_ALL UINT64_MAX
-
 /*
  * Starts again with the events of one thread (of all when tid is 0), after `skip` of their
- * instructions and for `count` of them. It seeks, so the cost does not grow with `skip`.
+ * instructions and for `count` of them.
  */
 NRM_API NRM_MUST_CHECK struct nrm_error *nrm_reader_select(struct nrm_reader *reader, int32_t tid,
 							   uint64_t skip, uint64_t count);
-/* *ret is borrowed until the next call, and is NULL at the end. */
 NRM_API NRM_MUST_CHECK struct nrm_error *nrm_reader_next(struct nrm_reader *reader,
 							 const struct nrm_event **ret);
 

@@ -4,24 +4,20 @@
 #include <nrm.h>
 #include <stdlib.h>
 
-#define LONGEST_NUMBER 10
-
-uint8_t *nrm_bytes_reserve(struct nrm_bytes *bytes, size_t more)
+uint8_t *nrm_bytes_grow(struct nrm_bytes *bytes, size_t more)
 {
 	if (bytes->failed)
 		return NULL;
-	if (!bytes->data || bytes->capacity - bytes->size < more) {
-		size_t capacity = bytes->size * 2 + more + 64;
-		uint8_t *data = realloc(bytes->data, capacity);
+	size_t capacity = bytes->size * 2 + more + 64;
+	uint8_t *data = realloc(bytes->data, capacity);
 
-		if (!data) {
-			bytes->failed = true;
-			return NULL;
-		}
-		bytes->data = data;
-		bytes->capacity = capacity;
+	if (!data) {
+		bytes->failed = true;
+		return NULL;
 	}
-	return bytes->data + bytes->size;
+	bytes->data = data;
+	bytes->capacity = capacity;
+	return data + bytes->size;
 }
 
 void nrm_bytes_append(struct nrm_bytes *bytes, const void *data, size_t size)
@@ -36,14 +32,10 @@ void nrm_bytes_append(struct nrm_bytes *bytes, const void *data, size_t size)
 
 void nrm_bytes_number(struct nrm_bytes *bytes, uint64_t value)
 {
-	uint8_t *to = nrm_bytes_reserve(bytes, LONGEST_NUMBER);
+	uint8_t *to = nrm_bytes_reserve(bytes, NRM_LONGEST_NUMBER);
 
-	if (!to)
-		return;
-	for (; value >= 0x80; value >>= 7)
-		*to++ = value | 0x80;
-	*to++ = value;
-	bytes->size = to - bytes->data;
+	if (to)
+		bytes->size = nrm_put_number(to, value) - bytes->data;
 }
 
 void nrm_bytes_text(struct nrm_bytes *bytes, const char *text)
@@ -72,7 +64,7 @@ const uint8_t *nrm_input_take(struct nrm_input *input, size_t size)
 	return taken;
 }
 
-uint64_t nrm_input_number(struct nrm_input *input, uint64_t most)
+uint64_t nrm_input_long_number(struct nrm_input *input, uint64_t most)
 {
 	uint64_t value = 0;
 

@@ -16,8 +16,27 @@ struct nrm_bytes {
 	bool failed; /* Out of memory. */
 };
 
+uint8_t *nrm_bytes_grow(struct nrm_bytes *bytes, size_t more);
+
 /* Room for `more` bytes at the end, which are not yet counted in `size`; or NULL. */
-uint8_t *nrm_bytes_reserve(struct nrm_bytes *bytes, size_t more);
+static inline uint8_t *nrm_bytes_reserve(struct nrm_bytes *bytes, size_t more)
+{
+	if (bytes->data && !bytes->failed && bytes->capacity - bytes->size >= more)
+		return bytes->data + bytes->size;
+	return nrm_bytes_grow(bytes, more);
+}
+
+#define NRM_LONGEST_NUMBER 10
+
+/* Returns its end. */
+static inline uint8_t *nrm_put_number(uint8_t *to, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		*to++ = value | 0x80;
+	*to++ = value;
+	return to;
+}
+
 void nrm_bytes_append(struct nrm_bytes *bytes, const void *data, size_t size);
 void nrm_bytes_number(struct nrm_bytes *bytes, uint64_t value);
 /* NULL is empty. Text past NRM_MAX_TEXT is cut. */
@@ -46,8 +65,15 @@ static inline bool nrm_input_more(const struct nrm_input *input)
 
 /* On failure these return NULL, 0 and "". */
 const uint8_t *nrm_input_take(struct nrm_input *input, size_t size);
-uint64_t nrm_input_number(struct nrm_input *input, uint64_t most);
+uint64_t nrm_input_long_number(struct nrm_input *input, uint64_t most);
 const char *nrm_input_text(struct nrm_input *input);
+
+static inline uint64_t nrm_input_number(struct nrm_input *input, uint64_t most)
+{
+	if (nrm_input_more(input) && *input->next < 0x80 && *input->next <= most)
+		return *input->next++;
+	return nrm_input_long_number(input, most);
+}
 
 static inline uint64_t nrm_zigzag(uint64_t value)
 {

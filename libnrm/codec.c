@@ -54,12 +54,12 @@ struct nrm_consumed nrm_encode_portable(const struct nrm_batch *batch)
 	return nrm_encode_loop(batch, false, subtract, shorten);
 }
 
-static bool decode_flow(size_t summary_count, struct nrm_predictor *predictor,
+static bool decode_flow(const struct nrm_codebook *book, struct nrm_predictor *predictor,
 			const struct nrm_bytes sections[NRM_SECTION_COUNT], uint32_t *blocks)
 {
 	const struct nrm_bytes flow = sections[NRM_SECTION_FLOW];
-	struct nrm_input misses = nrm_input_over(sections[NRM_SECTION_MISSES].data,
-						 sections[NRM_SECTION_MISSES].size);
+	const struct nrm_bytes misses = sections[NRM_SECTION_MISSES];
+	size_t missed = 0;
 	uint32_t id = 0;
 
 	for (size_t i = 0; i < flow.size; i++) {
@@ -68,11 +68,13 @@ static bool decode_flow(size_t summary_count, struct nrm_predictor *predictor,
 		if (__builtin_expect(flow.data[i] < NRM_FLOW_MISS, 1)) {
 			id = predictor->successors[nrm_successor_slot(previous_id, flow.data[i])];
 		} else {
-			const uint8_t *miss = nrm_input_take(&misses, 4);
-
-			id = miss ? nrm_load32(miss) : 0;
-			if (id >= summary_count)
+			if (misses.size - missed < sizeof(id))
 				return false;
+			id = nrm_load32(misses.data + missed) + (book->relative_misses ? id : 0);
+			if (id >= book->count)
+				return false;
+			nrm_store32(misses.data + missed, id);
+			missed += sizeof(id);
 			predictor->successors[nrm_successor_slot(previous_id, id % NRM_FLOW_MISS)] =
 				id;
 		}
@@ -80,7 +82,7 @@ static bool decode_flow(size_t summary_count, struct nrm_predictor *predictor,
 			return false;
 		blocks[i] = id;
 	}
-	return !nrm_input_more(&misses);
+	return missed == misses.size;
 }
 
 static bool expand_deltas(const struct nrm_bytes sections[NRM_SECTION_COUNT], uint64_t *values)
@@ -105,15 +107,14 @@ static bool expand_deltas(const struct nrm_bytes sections[NRM_SECTION_COUNT], ui
 	return used == deltas.size;
 }
 
-bool nrm_decode_records(const struct nrm_block_summary *summaries, size_t summary_count,
-			struct nrm_predictor *predictor,
+bool nrm_decode_records(const struct nrm_codebook *book, struct nrm_predictor *predictor,
 			const struct nrm_bytes sections[NRM_SECTION_COUNT], uint32_t *blocks,
 			uint64_t *values)
 {
+	const struct nrm_block_summary *summaries = book->summaries;
 	size_t left = sections[NRM_SECTION_SIZES].size;
 
-	if (!decode_flow(summary_count, predictor, sections, blocks) ||
-	    !expand_deltas(sections, values))
+	if (!decode_flow(book, predictor, sections, blocks) || !expand_deltas(sections, values))
 		return false;
 	for (size_t i = 0, block_count = sections[NRM_SECTION_FLOW].size; i < block_count; i++) {
 		struct nrm_block_summary summary = summaries[blocks[i]];

@@ -67,12 +67,19 @@ nrm_encode_fn nrm_encode_portable;
 /* The host architecture's, in arch/NAME/; NULL when it has none or the processor is too old. */
 nrm_encode_fn *nrm_vector_encoder(void);
 
+/* All that a trace says of its blocks. */
+struct nrm_codebook {
+	const struct nrm_block_summary *summaries;
+	size_t count;
+	bool relative_misses; /* Since format 2. */
+};
+
 /*
  * `blocks` has room for one id for each flow byte and `values` for one value for each size byte.
- * False when the sections do not agree with each other or with the `summary_count` summaries.
+ * False when the sections do not agree with each other or with the codebook. The section
+ * of misses is left holding plain ids, which name every block that is used.
  */
-bool nrm_decode_records(const struct nrm_block_summary *summaries, size_t summary_count,
-			struct nrm_predictor *predictor,
+bool nrm_decode_records(const struct nrm_codebook *book, struct nrm_predictor *predictor,
 			const struct nrm_bytes sections[NRM_SECTION_COUNT], uint32_t *blocks,
 			uint64_t *values);
 

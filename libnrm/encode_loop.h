@@ -62,7 +62,7 @@ NRM_ALWAYS_INLINE struct nrm_consumed nrm_encode_loop(const struct nrm_batch *ba
 			break;
 		if (__builtin_expect(*successor != id, 0)) {
 			*successor = id;
-			nrm_store32(misses, id);
+			nrm_store32(misses, id - previous_id);
 			misses += 4;
 			tag = NRM_FLOW_MISS;
 		}

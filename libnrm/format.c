@@ -13,13 +13,13 @@ uint64_t nrm_checksum(const void *data, size_t size)
 	return XXH3_64bits(data, size);
 }
 
-void nrm_preamble(uint8_t out[NRM_PREAMBLE_BYTES])
+void nrm_preamble(uint32_t version, uint8_t out[NRM_PREAMBLE_BYTES])
 {
 	static const char magic[NRM_MAGIC_BYTES] = NRM_MAGIC;
 
 	memcpy(out, magic, sizeof(magic));
-	nrm_store32(out + 8, NRM_FORMAT_VERSION);
-	nrm_store32(out + 12, ~(uint32_t)NRM_FORMAT_VERSION);
+	nrm_store32(out + 8, version);
+	nrm_store32(out + 12, ~version);
 }
 
 void nrm_chunk_header_store(const struct nrm_chunk *chunk, uint8_t out[NRM_CHUNK_HEADER_BYTES])
@@ -128,31 +128,64 @@ void nrm_sections_free(struct nrm_bytes sections[NRM_SECTION_COUNT])
 		nrm_bytes_free(&sections[i]);
 }
 
-void nrm_event_store(struct nrm_bytes *out, const struct nrm_event *event, uint64_t previous_time)
+void nrm_event_store(struct nrm_bytes sections[NRM_SECTION_COUNT], const struct nrm_event *event,
+		     uint64_t previous_time)
 {
+	struct nrm_bytes *out = &sections[NRM_SECTION_MAIN];
+	uint8_t *to = nrm_bytes_reserve(out, (3 + NRM_EVENT_NUMBERS) * NRM_LONGEST_NUMBER);
 	unsigned int count = NRM_EVENT_NUMBERS;
 
+	if (!to)
+		return;
 	while (count && !event->numbers[count - 1])
 		count--;
-	nrm_bytes_number(out, event->kind);
-	nrm_bytes_number(out, event->time - previous_time);
-	nrm_bytes_number(out, count);
+	to = nrm_put_number(to, event->kind);
+	*to++ = count;
 	for (unsigned int i = 0; i < count; i++)
-		nrm_bytes_number(out, event->numbers[i]);
-	nrm_bytes_text(out, event->text);
+		to = nrm_put_number(to, event->numbers[i]);
+	out->size = to - out->data;
+	if (event->text && *event->text)
+		nrm_bytes_text(out, event->text);
+	else
+		out->data[out->size++] = 0;
+	nrm_bytes_number(&sections[NRM_SECTION_TIMES], event->time - previous_time);
 }
 
-void nrm_event_load(struct nrm_input *in, uint64_t previous_time, struct nrm_event *ret)
+void nrm_run_store(struct nrm_bytes sections[NRM_SECTION_COUNT], uint64_t elapsed, uint64_t blocks,
+		   uint64_t instructions)
 {
-	*ret = (struct nrm_event){ .kind = nrm_input_number(in, UINT32_MAX) };
-	ret->time = previous_time + nrm_input_number(in, UINT64_MAX - previous_time);
+	struct nrm_bytes *out = &sections[NRM_SECTION_MAIN];
+	uint8_t *to = nrm_bytes_reserve(out, 3 * NRM_LONGEST_NUMBER);
+
+	if (!to)
+		return;
+	*to++ = NRM_EVENT_RUN;
+	*to++ = 2;
+	to = nrm_put_number(nrm_put_number(to, blocks), instructions);
+	*to++ = 0;
+	out->size = to - out->data;
+	nrm_bytes_number(&sections[NRM_SECTION_TIMES], elapsed);
+}
+
+void nrm_event_load(struct nrm_event_input *input, struct nrm_event *event)
+{
+	struct nrm_input *in = &input->events;
+
+	event->kind = nrm_input_number(in, UINT32_MAX);
+	event->time +=
+		nrm_input_number(input->times_apart ? &input->times : in, UINT64_MAX - event->time);
 	unsigned int count = nrm_input_number(in, UINT8_MAX);
 
+	memset(event->numbers, 0, sizeof(event->numbers));
 	for (unsigned int i = 0; i < count; i++) {
 		uint64_t number = nrm_input_number(in, UINT64_MAX);
 
 		if (i < NRM_EVENT_NUMBERS)
-			ret->numbers[i] = number;
+			event->numbers[i] = number;
 	}
-	ret->text = nrm_input_text(in);
+	if (nrm_input_more(in) && !*in->next)
+		event->text = (const char *)in->next++;
+	else
+		event->text = nrm_input_text(in);
+	in->failed |= input->times.failed;
 }

@@ -36,6 +36,7 @@ enum nrm_section {
 	NRM_SECTION_MISSES,
 	NRM_SECTION_SIZES,
 	NRM_SECTION_DELTAS,
+	NRM_SECTION_TIMES, /* Since format 2. */
 	NRM_SECTION_COUNT,
 };
 
@@ -50,6 +51,7 @@ enum nrm_definition_kind {
 	NRM_DEFINE_FRAME = 8,
 	NRM_DEFINE_BLOCK = 9,
 	NRM_DEFINE_BLOCK_PART = 10,
+	NRM_DEFINE_PLACEMENT = 11,
 };
 
 struct nrm_chunk {
@@ -65,7 +67,7 @@ struct nrm_chunk {
 };
 
 uint64_t nrm_checksum(const void *data, size_t size);
-void nrm_preamble(uint8_t out[NRM_PREAMBLE_BYTES]);
+void nrm_preamble(uint32_t version, uint8_t out[NRM_PREAMBLE_BYTES]);
 void nrm_chunk_header_store(const struct nrm_chunk *chunk, uint8_t out[NRM_CHUNK_HEADER_BYTES]);
 /* False when these bytes are no sound header. Leaves the offset alone. */
 bool nrm_chunk_header_load(const uint8_t in[NRM_CHUNK_HEADER_BYTES], struct nrm_chunk *ret);
@@ -83,7 +85,26 @@ bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint
 void nrm_sections_free(struct nrm_bytes sections[NRM_SECTION_COUNT]);
 
 /* Times are stored as the distance from `previous_time`, the event before in the chunk. */
-void nrm_event_store(struct nrm_bytes *out, const struct nrm_event *event, uint64_t previous_time);
-void nrm_event_load(struct nrm_input *in, uint64_t previous_time, struct nrm_event *ret);
+void nrm_event_store(struct nrm_bytes sections[NRM_SECTION_COUNT], const struct nrm_event *event,
+		     uint64_t previous_time);
+void nrm_run_store(struct nrm_bytes sections[NRM_SECTION_COUNT], uint64_t elapsed, uint64_t blocks,
+		   uint64_t instructions);
+
+/* The events of a chunk. Format 1 has no section of times, and keeps each within its event. */
+struct nrm_event_input {
+	struct nrm_input events;
+	struct nrm_input times;
+	bool times_apart;
+};
+
+static inline struct nrm_event_input nrm_events_over(const struct nrm_bytes *events,
+						     const struct nrm_bytes *times)
+{
+	return (struct nrm_event_input){ nrm_input_over(events->data, events->size),
+					 nrm_input_over(times->data, times->size), times->size };
+}
+
+/* *event holds the event before, or the chunk's first time. Its task and position stay. */
+void nrm_event_load(struct nrm_event_input *in, struct nrm_event *event);
 
 #endif

@@ -34,27 +34,40 @@ static bool grow(struct nrm_intern *table)
 	return true;
 }
 
+/* The key's slot, or the free one where it belongs. */
+static struct nrm_intern_slot *probe(const struct nrm_intern *table, const void *key, size_t size,
+				     uint64_t hash)
+{
+	for (size_t at = hash;; at++) {
+		struct nrm_intern_slot *slot = &table->slots[at & (table->capacity - 1)];
+
+		if (!slot->key_size || (slot->hash == hash && slot->key_size == size &&
+					!memcmp(table->keys.data + slot->key_offset, key, size)))
+			return slot;
+	}
+}
+
 uint32_t *nrm_intern(struct nrm_intern *table, const void *key, size_t size)
 {
 	uint64_t hash = nrm_checksum(key, size);
 
 	if (table->used * 4 >= table->capacity * 3 && !grow(table))
 		return NULL;
-	for (size_t at = hash;; at++) {
-		struct nrm_intern_slot *slot = &table->slots[at & (table->capacity - 1)];
+	struct nrm_intern_slot *slot = probe(table, key, size, hash);
 
-		if (!slot->key_size) {
-			nrm_bytes_append(&table->keys, key, size);
-			if (table->keys.failed)
-				return NULL;
-			*slot = (struct nrm_intern_slot){ hash, table->keys.size - size, size, 0 };
-			table->used++;
-			return &slot->id;
-		}
-		if (slot->hash == hash && slot->key_size == size &&
-		    !memcmp(table->keys.data + slot->key_offset, key, size))
-			return &slot->id;
+	if (!slot->key_size) {
+		nrm_bytes_append(&table->keys, key, size);
+		if (table->keys.failed)
+			return NULL;
+		*slot = (struct nrm_intern_slot){ hash, table->keys.size - size, size, 0 };
+		table->used++;
 	}
+	return &slot->id;
+}
+
+uint32_t nrm_intern_find(const struct nrm_intern *table, const void *key, size_t size)
+{
+	return table->used ? probe(table, key, size, nrm_checksum(key, size))->id : 0;
 }
 
 void nrm_intern_free(struct nrm_intern *table)

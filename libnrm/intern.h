@@ -14,6 +14,8 @@ struct nrm_intern {
 
 /* Where the key's id is kept, which holds 0 for a new key; valid until the next call. Or NULL. */
 uint32_t *nrm_intern(struct nrm_intern *table, const void *key, size_t size);
+/* 0 for a key that has no id. */
+uint32_t nrm_intern_find(const struct nrm_intern *table, const void *key, size_t size);
 void nrm_intern_free(struct nrm_intern *table);
 
 #endif

@@ -12,5 +12,5 @@ $(BUILD)/lib/libnrm.so.1: $(NRM_OBJECTS)
 $(BUILD)/lib/%.so: $(BUILD)/lib/%.so.1
 	ln -sf $(<F) $@
 
-$(addprefix $(BUILD)/tests/unit/test_nrm_,read damage limits): \
+$(addprefix $(BUILD)/tests/unit/test_nrm_,read cursor damage limits): \
 	$(BUILD)/obj/tests/unit/model_trace.o

@@ -34,16 +34,8 @@ static uint32_t next_id(const struct nrm_dictionary *dictionary)
 /* Room for the next block, or NULL. */
 static struct stored_block *add(struct nrm_dictionary *dictionary, size_t record_size)
 {
-	const struct nrm_block *none = NULL;
-
-	if (!nrm_bytes_reserve(&dictionary->expanded, sizeof(none)))
-		dictionary->out_of_memory = true;
-	struct stored_block *stored = nrm_dictionary_add(dictionary, NRM_DEFINE_BLOCK, NULL,
-							 sizeof(*stored) + record_size);
-
-	if (stored)
-		nrm_bytes_append(&dictionary->expanded, &none, sizeof(none));
-	return stored;
+	return nrm_dictionary_add(dictionary, NRM_DEFINE_BLOCK, NULL,
+				  sizeof(struct stored_block) + record_size);
 }
 
 static bool summarise(struct nrm_dictionary *dictionary, uint32_t insns, uint32_t values,
@@ -58,7 +50,7 @@ static bool summarise(struct nrm_dictionary *dictionary, uint32_t insns, uint32_
 	return !dictionary->summaries.failed;
 }
 
-/* Returns its sibling. */
+/* Returns its sibling: in format 1, a block whose value history it shares. */
 static uint32_t take_head(const struct nrm_dictionary *dictionary, struct nrm_input *in,
 			  struct nrm_block *block)
 {
@@ -66,7 +58,7 @@ static uint32_t take_head(const struct nrm_dictionary *dictionary, struct nrm_in
 	block->generation = nrm_input_number(in, UINT32_MAX);
 	block->flags = nrm_input_number(in, UINT32_MAX);
 	block->value_count = nrm_input_number(in, NRM_MAX_BLOCK_VALUES);
-	uint32_t sibling = nrm_input_number(in, block->id - 1);
+	uint32_t sibling = dictionary->info.version < 2 ? nrm_input_number(in, block->id - 1) : 0;
 
 	block->insn_count = nrm_input_number(in, NRM_MAX_BLOCK_INSNS);
 	return sibling;
@@ -121,18 +113,6 @@ bool nrm_blocks_load_part(struct nrm_dictionary *dictionary, struct nrm_input *i
 	       add_part(dictionary, of, first, count, value_count);
 }
 
-const struct nrm_block *nrm_blocks_part(struct nrm_dictionary *dictionary,
-					const struct nrm_block *whole, uint32_t first,
-					uint32_t count)
-{
-	const uint32_t key[] = { whole->id, first, count };
-	uint32_t *id = nrm_intern(&dictionary->parts, key, sizeof(key));
-
-	if (id && !*id && add_part(dictionary, whole->id, first, count, whole->value_count))
-		*id = next_id(dictionary) - 1;
-	return id ? nrm_blocks_get(dictionary, *id) : NULL;
-}
-
 static void take_operand(struct nrm_input *in, struct nrm_bytes *operands)
 {
 	const uint8_t *fields = nrm_input_take(in, 8);
@@ -180,61 +160,57 @@ static bool expand_whole(struct nrm_dictionary *dictionary, const struct stored_
 	}
 	block->operand_count = NRM_ITEM_COUNT(operands, struct nrm_operand);
 	if (!in.failed) {
-		block->insns = nrm_dictionary_keep(dictionary, insns,
-						   block->insn_count * sizeof(insns[0]));
-		block->operands = nrm_dictionary_keep(dictionary, operands.data, operands.size);
+		block->insns = nrm_arena_keep(&dictionary->arena, insns,
+					      block->insn_count * sizeof(insns[0]));
+		block->operands = nrm_arena_keep(&dictionary->arena, operands.data, operands.size);
 	}
-	dictionary->out_of_memory |= operands.failed;
+	dictionary->arena.failed |= operands.failed;
 	nrm_bytes_free(&operands);
 	return !in.failed;
 }
 
 /* A part shares the whole's memory, unless its operands must be numbered anew. */
-static void expand_part(struct nrm_dictionary *dictionary, const struct stored_block *stored,
-			const struct nrm_block *whole, struct nrm_block *part)
+void nrm_block_cut(struct nrm_arena *arena, struct nrm_block *block, uint32_t from, uint32_t count)
 {
-	const struct nrm_insn *first = &whole->insns[stored->part.first];
-	const struct nrm_insn *last = first + stored->part.count - 1;
-	uint32_t id = part->id;
+	const struct nrm_insn *first = &block->insns[from], *last = first + count - 1;
 
-	*part = *whole;
-	part->id = id;
-	part->value_count = stored->part.value_count;
-	part->insns = first;
-	part->insn_count = stored->part.count;
-	part->operands += first->first_operand;
-	part->operand_count = last->first_operand + last->operand_count - first->first_operand;
+	block->insns = first;
+	block->insn_count = count;
+	block->operands += first->first_operand;
+	block->operand_count = last->first_operand + last->operand_count - first->first_operand;
 	if (first->first_operand) {
-		struct nrm_insn *insns =
-			nrm_dictionary_keep(dictionary, first, part->insn_count * sizeof(*insns));
+		struct nrm_insn *insns = nrm_arena_keep(arena, first, count * sizeof(*insns));
 
-		for (uint32_t i = 0; insns && i < part->insn_count; i++)
+		for (uint32_t i = 0; insns && i < count; i++)
 			insns[i].first_operand -= first->first_operand;
-		part->insns = insns;
+		block->insns = insns;
 	}
 }
 
 static const struct nrm_block *keep_expanded(struct nrm_dictionary *dictionary,
 					     const struct nrm_block *block)
 {
-	if (dictionary->out_of_memory || !nrm_block_valid(block))
+	if (dictionary->arena.failed || !nrm_block_valid(block))
 		return NULL;
-	return NRM_ITEMS(dictionary->expanded, const struct nrm_block *)[block->id - 1] =
-		       nrm_dictionary_keep(dictionary, block, sizeof(*block));
+	return dictionary->expanded[block->id] =
+		       nrm_arena_keep(&dictionary->arena, block, sizeof(*block));
 }
 
-const struct nrm_block *nrm_blocks_expand(struct nrm_dictionary *dictionary, uint32_t id)
+const struct nrm_block *nrm_blocks_expand(const struct nrm_dictionary *shared, uint32_t id)
 {
+	struct nrm_dictionary *dictionary = (struct nrm_dictionary *)shared;
+	NRM_LOCKED(&dictionary->lock);
 	const struct stored_block *stored = stored_of(dictionary, id);
-	const struct nrm_block *whole =
-		NRM_ITEMS(dictionary->expanded, const struct nrm_block *)[stored->whole - 1];
+	const struct nrm_block *whole = dictionary->expanded[stored->whole];
 	struct nrm_block block = { .id = stored->whole };
 
 	if (!whole && expand_whole(dictionary, stored_of(dictionary, stored->whole), &block))
 		whole = keep_expanded(dictionary, &block);
-	if (!whole || whole->id == id)
-		return whole;
+	if (!whole || dictionary->expanded[id])
+		return dictionary->expanded[id];
+	block = *whole;
 	block.id = id;
-	expand_part(dictionary, stored, whole, &block);
+	block.value_count = stored->part.value_count;
+	nrm_block_cut(&dictionary->arena, &block, stored->part.first, stored->part.count);
 	return keep_expanded(dictionary, &block);
 }

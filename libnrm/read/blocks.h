@@ -12,20 +12,20 @@
 bool nrm_blocks_load(struct nrm_dictionary *dictionary, struct nrm_input *in);
 bool nrm_blocks_load_part(struct nrm_dictionary *dictionary, struct nrm_input *in);
 
-const struct nrm_block *nrm_blocks_expand(struct nrm_dictionary *dictionary, uint32_t id);
+const struct nrm_block *nrm_blocks_expand(const struct nrm_dictionary *shared, uint32_t id);
 
-/* NULL when it is not defined or malformed, or when memory has run out. */
-static inline const struct nrm_block *nrm_blocks_get(struct nrm_dictionary *dictionary, uint32_t id)
+/* NULL when it is not defined or malformed, or when memory has run out. Thread-safe. */
+static inline const struct nrm_block *nrm_blocks_get(const struct nrm_dictionary *dictionary,
+						     uint32_t id)
 {
-	if (id - 1 >= NRM_ITEM_COUNT(dictionary->expanded, void *))
+	if (id - 1 >= dictionary->info.blocks)
 		return NULL;
-	return NRM_ITEMS(dictionary->expanded, const struct nrm_block *)[id - 1]
-		       ?: nrm_blocks_expand(dictionary, id);
+	const struct nrm_block *block = dictionary->expanded[id];
+
+	return block ? block : nrm_blocks_expand(dictionary, id);
 }
 
-/* Defines the part when it is new. NULL: no memory. */
-const struct nrm_block *nrm_blocks_part(struct nrm_dictionary *dictionary,
-					const struct nrm_block *whole, uint32_t first,
-					uint32_t count);
+/* Leaves a block `count` of its instructions. It is of no use once the arena has failed. */
+void nrm_block_cut(struct nrm_arena *arena, struct nrm_block *block, uint32_t from, uint32_t count);
 
 #endif

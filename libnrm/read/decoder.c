@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "libnrm/threads.h"
+#include "libnrm/read/blocks.h"
 
 #define MOST_AHEAD (NRM_MAX_WORKERS + 1)
 /* Below this many blocks, undoing the predictor's few changes beats clearing all of it. */
@@ -14,10 +14,15 @@ struct slot {
 	bool ready;
 };
 
+struct workspace {
+	struct nrm_unpacker unpacker;
+	struct nrm_predictor *predictor;
+};
+
 struct nrm_decoder {
 	const struct nrm_source *source;
 	const struct nrm_dictionary *dictionary;
-	uint32_t frame_count;
+	struct workspace own; /* For a plan that is not decoded ahead. */
 
 	pthread_mutex_t lock;
 	pthread_cond_t has_work;
@@ -25,14 +30,9 @@ struct nrm_decoder {
 	const struct nrm_chunk *const *plan;
 	size_t planned, started, taken;
 	unsigned int working;
-	bool closing;
+	bool ahead, closing;
 	struct slot slots[MOST_AHEAD];
 	struct nrm_workers workers;
-};
-
-struct workspace {
-	struct nrm_unpacker unpacker;
-	struct nrm_predictor *predictor;
 };
 
 void nrm_decoded_free(struct nrm_decoded *decoded)
@@ -40,7 +40,7 @@ void nrm_decoded_free(struct nrm_decoded *decoded)
 	nrm_bytes_free(&decoded->events);
 	nrm_bytes_free(&decoded->blocks);
 	nrm_bytes_free(&decoded->values);
-	nrm_bytes_free(&decoded->first_uses);
+	nrm_bytes_free(&decoded->times);
 	nrm_bytes_free(&decoded->run_values);
 }
 
@@ -65,17 +65,21 @@ static bool check_run(const struct nrm_decoder *decoder, struct nrm_decoded *dec
 		values += NRM_TOKEN_VALUES(summaries[blocks[i]].token);
 	}
 	*next_block += event->run.block_count;
-	nrm_bytes_append(&decoded->run_values, &values, sizeof(values));
+	if (nrm_bytes_reserve(&decoded->run_values, sizeof(values))) {
+		memcpy(decoded->run_values.data + decoded->run_values.size, &values,
+		       sizeof(values));
+		decoded->run_values.size += sizeof(values);
+	}
 	return instructions == event->run.instructions;
 }
 
 static bool fields_in_range(const struct nrm_decoder *decoder, const struct nrm_event *event)
 {
-	uint32_t mappings = nrm_dictionary_count(decoder->dictionary, NRM_DEFINE_MAPPING);
+	uint32_t mappings = decoder->dictionary->info.mappings;
 
 	switch (event->kind) {
 	case NRM_EVENT_SAMPLE:
-		return event->sample.frame <= decoder->frame_count;
+		return event->sample.frame <= decoder->dictionary->info.frames;
 	case NRM_EVENT_REGISTER:
 		return event->reg.size <= sizeof(event->reg.value);
 	case NRM_EVENT_TRANSITION:
@@ -91,14 +95,14 @@ static bool fields_in_range(const struct nrm_decoder *decoder, const struct nrm_
 
 static bool check_events(const struct nrm_decoder *decoder, struct nrm_decoded *decoded)
 {
-	struct nrm_input in = nrm_input_over(decoded->events.data, decoded->events.size);
+	struct nrm_event_input in = nrm_events_over(&decoded->events, &decoded->times);
 	struct nrm_event event = { .time = decoded->chunk->first_time };
 	uint64_t instructions = 0;
 	size_t next_block = 0;
 
 	decoded->run_values.size = 0;
 	do {
-		nrm_event_load(&in, event.time, &event);
+		nrm_event_load(&in, &event);
 		if (event.kind == NRM_EVENT_RUN) {
 			if (!check_run(decoder, decoded, &event, &next_block))
 				return false;
@@ -106,8 +110,8 @@ static bool check_events(const struct nrm_decoder *decoder, struct nrm_decoded *
 		}
 		if (!fields_in_range(decoder, &event))
 			return false;
-	} while (nrm_input_more(&in));
-	return !in.failed && event.time == decoded->chunk->last_time &&
+	} while (nrm_input_more(&in.events));
+	return !in.events.failed && event.time == decoded->chunk->last_time &&
 	       instructions == decoded->chunk->instructions &&
 	       next_block == NRM_ITEM_COUNT(decoded->blocks, uint32_t);
 }
@@ -148,6 +152,15 @@ static void swap(struct nrm_bytes *a, struct nrm_bytes *b)
 	*b = first;
 }
 
+/* So that no later look-up of a block that ran can fail. */
+static bool expand_blocks(const struct nrm_dictionary *dictionary, const struct nrm_bytes *ids)
+{
+	for (size_t at = 0; at < ids->size; at += sizeof(uint32_t))
+		if (!nrm_blocks_get(dictionary, nrm_load32(ids->data + at)))
+			return false;
+	return true;
+}
+
 static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct workspace *space,
 				   struct nrm_decoded *decoded)
 {
@@ -157,7 +170,6 @@ static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct wor
 	size_t block_count = sections[NRM_SECTION_FLOW].size;
 	size_t value_count = sections[NRM_SECTION_SIZES].size;
 
-	decoded->first_uses.size = 0;
 	if (state != NRM_CHUNK_WHOLE && state != NRM_CHUNK_MENDED)
 		return state;
 	if (block_count > NRM_MAX_CHUNK_BLOCKS || value_count > NRM_MAX_CHUNK_VALUES)
@@ -169,10 +181,10 @@ static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct wor
 		space->predictor = nrm_predictor_new();
 	if (!blocks || !values || !space->predictor)
 		return NRM_CHUNK_NO_MEMORY;
-	bool sound = nrm_decode_records(
-		summaries_of(decoder),
-		NRM_ITEM_COUNT(decoder->dictionary->summaries, struct nrm_block_summary),
-		space->predictor, sections, blocks, values);
+	const struct nrm_codebook book = { summaries_of(decoder),
+					   decoder->dictionary->info.blocks + 1,
+					   decoder->dictionary->info.version >= 2 };
+	bool sound = nrm_decode_records(&book, space->predictor, sections, blocks, values);
 
 	if (sound && block_count < SMALL_CHUNK_BLOCKS)
 		undo_predictions(decoder, space->predictor, blocks, block_count);
@@ -180,10 +192,10 @@ static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct wor
 		memset(space->predictor, 0, sizeof(*space->predictor));
 
 	swap(&decoded->events, &sections[NRM_SECTION_MAIN]);
-	if (sound)
-		swap(&decoded->first_uses, &sections[NRM_SECTION_MISSES]);
-	sound = sound && check_events(decoder, decoded);
-	if (decoded->run_values.failed)
+	swap(&decoded->times, &sections[NRM_SECTION_TIMES]);
+	sound = sound && check_events(decoder, decoded) &&
+		expand_blocks(decoder->dictionary, &sections[NRM_SECTION_MISSES]);
+	if (decoded->run_values.failed || decoder->dictionary->arena.failed)
 		return NRM_CHUNK_NO_MEMORY;
 	return sound ? state : NRM_CHUNK_DAMAGED;
 }
@@ -193,6 +205,12 @@ static struct slot *slot_of(struct nrm_decoder *decoder, size_t number)
 	return &decoder->slots[number % (decoder->workers.count + 1)];
 }
 
+static void workspace_free(struct workspace *space)
+{
+	nrm_unpacker_free(&space->unpacker);
+	nrm_predictor_free(space->predictor);
+}
+
 static void *work(void *argument)
 {
 	struct nrm_decoder *decoder = argument;
@@ -200,7 +218,7 @@ static void *work(void *argument)
 
 	pthread_mutex_lock(&decoder->lock);
 	while (!decoder->closing) {
-		if (decoder->started == decoder->planned ||
+		if (!decoder->ahead || decoder->started == decoder->planned ||
 		    decoder->started - decoder->taken > decoder->workers.count) {
 			pthread_cond_wait(&decoder->has_work, &decoder->lock);
 			continue;
@@ -217,34 +235,23 @@ static void *work(void *argument)
 		pthread_cond_signal(&decoder->finished_one);
 	}
 	pthread_mutex_unlock(&decoder->lock);
-	nrm_unpacker_free(&space.unpacker);
-	nrm_predictor_free(space.predictor);
+	workspace_free(&space);
 	return NULL;
 }
 
-struct nrm_error *nrm_decoder_new(const struct nrm_source *source,
-				  const struct nrm_dictionary *dictionary, struct nrm_decoder **ret)
+struct nrm_decoder *nrm_decoder_new(const struct nrm_source *source,
+				    const struct nrm_dictionary *dictionary)
 {
 	struct nrm_decoder *decoder = calloc(1, sizeof(*decoder));
 
 	if (!decoder)
-		return nrm_error_no_memory();
+		return NULL;
 	decoder->source = source;
 	decoder->dictionary = dictionary;
-	decoder->frame_count = nrm_dictionary_count(dictionary, NRM_DEFINE_FRAME);
 	pthread_mutex_init(&decoder->lock, NULL);
 	pthread_cond_init(&decoder->has_work, NULL);
 	pthread_cond_init(&decoder->finished_one, NULL);
-	pthread_mutex_lock(&decoder->lock);
-	int code = nrm_workers_start(&decoder->workers, work, decoder);
-
-	pthread_mutex_unlock(&decoder->lock);
-	if (code) {
-		free(decoder);
-		return nrm_error_os(code, "cannot start a thread to read the trace");
-	}
-	*ret = decoder;
-	return NULL;
+	return decoder;
 }
 
 void nrm_decoder_free(struct nrm_decoder *decoder)
@@ -258,11 +265,12 @@ void nrm_decoder_free(struct nrm_decoder *decoder)
 	nrm_workers_join(&decoder->workers);
 	for (unsigned int i = 0; i < MOST_AHEAD; i++)
 		nrm_decoded_free(&decoder->slots[i].decoded);
+	workspace_free(&decoder->own);
 	free(decoder);
 }
 
 void nrm_decoder_plan(struct nrm_decoder *decoder, const struct nrm_chunk *const *chunks,
-		      size_t count)
+		      size_t count, bool ahead)
 {
 	NRM_LOCKED(&decoder->lock);
 
@@ -271,6 +279,10 @@ void nrm_decoder_plan(struct nrm_decoder *decoder, const struct nrm_chunk *const
 		pthread_cond_wait(&decoder->finished_one, &decoder->lock);
 	for (unsigned int i = 0; i < MOST_AHEAD; i++)
 		decoder->slots[i].ready = false;
+	/* One chunk is not worth a thread, and a plan can be followed without any. */
+	if (ahead && count > 1 && !decoder->workers.count)
+		nrm_workers_start(&decoder->workers, work, decoder);
+	decoder->ahead = ahead && count > 1 && decoder->workers.count;
 	decoder->plan = chunks;
 	decoder->planned = count;
 	decoder->started = decoder->taken = 0;
@@ -290,7 +302,7 @@ static void trim(struct nrm_bytes *bytes)
 	bytes->capacity = bytes->size + 1;
 }
 
-void nrm_decoder_take(struct nrm_decoder *decoder, struct nrm_decoded *decoded)
+static void take_from_workers(struct nrm_decoder *decoder, struct nrm_decoded *decoded)
 {
 	NRM_LOCKED(&decoder->lock);
 	struct slot *slot = slot_of(decoder, decoder->taken);
@@ -302,8 +314,18 @@ void nrm_decoder_take(struct nrm_decoder *decoder, struct nrm_decoded *decoded)
 	*slot = (struct slot){ .decoded = spare };
 	decoder->taken++;
 	pthread_cond_signal(&decoder->has_work);
+}
+
+void nrm_decoder_take(struct nrm_decoder *decoder, struct nrm_decoded *decoded)
+{
+	if (decoder->ahead) {
+		take_from_workers(decoder, decoded);
+	} else {
+		decoded->chunk = decoder->plan[decoder->taken++];
+		decoded->state = decode(decoder, &decoder->own, decoded);
+	}
 	trim(&decoded->events);
-	trim(&decoded->first_uses);
+	trim(&decoded->times);
 	trim(&decoded->blocks);
 	trim(&decoded->values);
 }

@@ -1,30 +1,30 @@
 /* SPDX-License-Identifier: MIT */
-/* Decodes events chunks ahead of the reader, on worker threads. */
+/* Decodes events chunks: ahead of the reader on worker threads, or as each is taken. */
 #ifndef LIBNRM_READ_DECODER_H
 #define LIBNRM_READ_DECODER_H
 
 #include "libnrm/read/dictionary.h"
 
-/* An events chunk in memory. Its events have been checked against the dictionary. */
+/* An events chunk in memory. Its events have been checked, and its blocks expanded. */
 struct nrm_decoded {
 	const struct nrm_chunk *chunk;
 	enum nrm_chunk_state state;
 	struct nrm_bytes events;
+	struct nrm_bytes times;
 	struct nrm_bytes blocks; /* uint32_t */
 	struct nrm_bytes values; /* uint64_t */
-	struct nrm_bytes first_uses; /* The section of misses, which names every block used. */
 	struct nrm_bytes run_values; /* uint32_t: how many values each run takes */
 };
 
 struct nrm_decoder;
 
-struct nrm_error *nrm_decoder_new(const struct nrm_source *source,
-				  const struct nrm_dictionary *dictionary,
-				  struct nrm_decoder **ret);
+/* NULL when memory has run out. */
+struct nrm_decoder *nrm_decoder_new(const struct nrm_source *source,
+				    const struct nrm_dictionary *dictionary);
 void nrm_decoder_free(struct nrm_decoder *decoder); /* Accepts NULL. */
 /* Borrows the list until the next call, which waits for the workers to let go of it. */
 void nrm_decoder_plan(struct nrm_decoder *decoder, const struct nrm_chunk *const *chunks,
-		      size_t count);
+		      size_t count, bool ahead);
 /* Swaps the plan's next chunk into *decoded, whose buffers are used again. */
 void nrm_decoder_take(struct nrm_decoder *decoder, struct nrm_decoded *decoded);
 void nrm_decoded_free(struct nrm_decoded *decoded);

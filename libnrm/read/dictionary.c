@@ -5,52 +5,16 @@
 
 #include "libnrm/read/blocks.h"
 
-#define SLAB_BYTES (256U << 10)
+/* What an entry of an nrm_intern takes, besides its key. */
+#define INTERNED_BYTES 64
 /* Symbols overlap only as aliases, entry points and reused JIT code do: a few deep. */
 #define SYMBOL_OVERLAP 16
-
-struct nrm_slab {
-	struct nrm_slab *older;
-	size_t used;
-	size_t size;
-	uint64_t words[];
-};
-
-struct property {
-	const char *key;
-	const char *value;
-};
-
-void *nrm_dictionary_keep(struct nrm_dictionary *dictionary, const void *data, size_t size)
-{
-	size_t padded = (size + 7) & ~(size_t)7;
-	struct nrm_slab *slab = dictionary->slab;
-
-	if (!slab || slab->size - slab->used < padded) {
-		size_t room = padded > SLAB_BYTES ? padded : SLAB_BYTES;
-
-		dictionary->allocated += room;
-		slab = dictionary->allocated <= NRM_MAX_DICTIONARY_BYTES
-			       ? malloc(sizeof(*slab) + room)
-			       : NULL;
-		if (!slab) {
-			dictionary->out_of_memory = true;
-			return NULL;
-		}
-		*slab = (struct nrm_slab){ .older = dictionary->slab, .size = room };
-		dictionary->slab = slab;
-	}
-	void *copy = (uint8_t *)slab->words + slab->used;
-
-	slab->used += padded;
-	return data ? memcpy(copy, data, size) : copy;
-}
 
 static const char *take_text(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
 	const char *text = nrm_input_text(in);
 
-	return nrm_dictionary_keep(dictionary, text, strlen(text) + 1) ?: "";
+	return nrm_arena_keep(&dictionary->arena, text, strlen(text) + 1) ?: "";
 }
 
 /* The id of an earlier definition, or 0 for none. */
@@ -73,12 +37,13 @@ static uint64_t take_u64(struct nrm_input *in)
 void *nrm_dictionary_add(struct nrm_dictionary *dictionary, enum nrm_definition_kind kind,
 			 const void *item, size_t size)
 {
-	void *copy = dictionary->out_of_memory ? NULL : nrm_dictionary_keep(dictionary, item, size);
+	void *copy =
+		dictionary->arena.failed ? NULL : nrm_arena_keep(&dictionary->arena, item, size);
 
 	if (copy)
 		nrm_bytes_append(&dictionary->tables[kind], &copy, sizeof(copy));
-	dictionary->out_of_memory |= dictionary->tables[kind].failed;
-	return dictionary->out_of_memory ? NULL : copy;
+	dictionary->arena.failed |= dictionary->tables[kind].failed;
+	return dictionary->arena.failed ? NULL : copy;
 }
 
 /* Adds a structure that has an id, unless it was read badly. */
@@ -100,17 +65,47 @@ static bool load_info(struct nrm_dictionary *dictionary, struct nrm_input *in)
 	info->command = take_text(dictionary, in);
 	info->host = take_text(dictionary, in);
 	info->kernel = take_text(dictionary, in);
+	info->version = nrm_input_more(in) ? nrm_input_number(in, NRM_FORMAT_VERSION) : 1;
 	dictionary->has_info = true;
 	return !in->failed;
 }
 
+/* Makes a key of one of the dictionary's tables stand for `id`. */
+static bool enter(struct nrm_dictionary *dictionary, struct nrm_intern *table, const void *key,
+		  size_t size, uint32_t id)
+{
+	uint32_t *entry = nrm_arena_charge(&dictionary->arena, size + INTERNED_BYTES)
+				  ? nrm_intern(table, key, size)
+				  : NULL;
+
+	if (entry)
+		*entry = id;
+	dictionary->arena.failed |= !entry;
+	return entry;
+}
+
 static bool load_property(struct nrm_dictionary *dictionary, struct nrm_input *in)
 {
-	struct property property = { .key = take_text(dictionary, in) };
+	const char *key = nrm_input_text(in), *value = nrm_input_text(in);
 
-	property.value = take_text(dictionary, in);
 	return !in->failed &&
-	       nrm_dictionary_add(dictionary, NRM_DEFINE_PROPERTY, &property, sizeof(property));
+	       nrm_dictionary_add(dictionary, NRM_DEFINE_PROPERTY, value, strlen(value) + 1) &&
+	       enter(dictionary, &dictionary->properties, key, strlen(key) + 1,
+		     nrm_dictionary_count(dictionary, NRM_DEFINE_PROPERTY));
+}
+
+/* Home 0 marks a space that has placements at all. */
+static bool load_placement(struct nrm_dictionary *dictionary, struct nrm_input *in)
+{
+	uint32_t key[2] = { take_u32(in), 0 };
+	uint32_t home = take_id(dictionary, in, NRM_DEFINE_MAPPING);
+	uint32_t mapping = take_id(dictionary, in, NRM_DEFINE_MAPPING);
+
+	if (!key[0] || !home || !mapping ||
+	    !enter(dictionary, &dictionary->placements, key, sizeof(key), 1))
+		return false;
+	key[1] = home;
+	return enter(dictionary, &dictionary->placements, key, sizeof(key), mapping);
 }
 
 static bool load_task(struct nrm_dictionary *dictionary, struct nrm_input *in)
@@ -118,6 +113,7 @@ static bool load_task(struct nrm_dictionary *dictionary, struct nrm_input *in)
 	struct nrm_task task = { .pid = take_u32(in), .process_name = "", .thread_name = "" };
 
 	task.tid = take_u32(in);
+	task.space = nrm_input_more(in) ? take_u32(in) : 0;
 	return nrm_dictionary_count(dictionary, NRM_DEFINE_TASK) < NRM_MAX_TASKS &&
 	       ADD(dictionary, in, NRM_DEFINE_TASK, task);
 }
@@ -193,13 +189,14 @@ static bool load_records(struct nrm_dictionary *dictionary, const struct nrm_byt
 		[NRM_DEFINE_FRAME] = load_frame,
 		[NRM_DEFINE_BLOCK] = nrm_blocks_load,
 		[NRM_DEFINE_BLOCK_PART] = nrm_blocks_load_part,
+		[NRM_DEFINE_PLACEMENT] = load_placement,
 	};
 	const struct nrm_bytes *records = &sections[NRM_SECTION_MAIN];
 	const struct nrm_bytes *names = &sections[NRM_SECTION_NAMES];
 	struct nrm_input in = nrm_input_over(records->data, records->size);
 
 	dictionary->names = nrm_input_over(names->data, names->size);
-	while (nrm_input_more(&in) && !dictionary->out_of_memory) {
+	while (nrm_input_more(&in) && !dictionary->arena.failed) {
 		uint64_t kind = take_u64(&in), size = take_u64(&in);
 		const uint8_t *data = nrm_input_take(&in, size);
 
@@ -226,15 +223,16 @@ static void load_chunks(struct nrm_dictionary *dictionary, struct nrm_source *so
 			continue;
 		enum nrm_chunk_state state = nrm_source_unpack(source, &chunks[i], &unpacker);
 
-		dictionary->out_of_memory |= state == NRM_CHUNK_NO_MEMORY;
-		if (dictionary->out_of_memory)
+		dictionary->arena.failed |= state == NRM_CHUNK_NO_MEMORY;
+		if (dictionary->arena.failed)
 			break;
-		if (!nrm_source_judge(source, &chunks[i], state) || chunks[i].sequence < sequence)
+		if (!nrm_damage_judge(&source->damage, &chunks[i], state) ||
+		    chunks[i].sequence < sequence)
 			continue;
 		if (chunks[i].sequence != sequence++ ||
 		    !load_records(dictionary, unpacker.sections)) {
-			nrm_source_damaged(source, chunks[i].offset,
-					   "definitions are missing or past a limit");
+			nrm_damage_note(&source->damage, chunks[i].offset,
+					"definitions are missing or past a limit");
 			break;
 		}
 	}
@@ -252,14 +250,37 @@ static int compare_symbols(const void *left, const void *right)
 	return (a->id > b->id) - (a->id < b->id);
 }
 
-struct nrm_error *nrm_dictionary_memory_error(const struct nrm_dictionary *dictionary,
-					      const struct nrm_source *source)
+static uint32_t find_placement(const struct nrm_dictionary *dictionary, uint32_t space,
+			       uint32_t home)
 {
-	if (dictionary->allocated > NRM_MAX_DICTIONARY_BYTES)
-		return nrm_error_new(
-			"%s defines more than %llu MiB of code and names, which is past the limit; record less at a time",
-			source->path, NRM_MAX_DICTIONARY_BYTES >> 20);
-	return nrm_error_no_memory();
+	const uint32_t key[] = { space, home };
+
+	return space ? nrm_intern_find(&dictionary->placements, key, sizeof(key)) : 0;
+}
+
+uint32_t nrm_dictionary_placed(const struct nrm_dictionary *dictionary, uint32_t space,
+			       uint32_t home)
+{
+	return home ? find_placement(dictionary, space, home) ?: home : 0;
+}
+
+static void take_stock(struct nrm_dictionary *dictionary)
+{
+	struct nrm_info *info = &dictionary->info;
+
+	info->tasks = nrm_dictionary_count(dictionary, NRM_DEFINE_TASK);
+	info->modules = nrm_dictionary_count(dictionary, NRM_DEFINE_MODULE);
+	info->mappings = nrm_dictionary_count(dictionary, NRM_DEFINE_MAPPING);
+	info->symbols = nrm_dictionary_count(dictionary, NRM_DEFINE_SYMBOL);
+	info->frames = nrm_dictionary_count(dictionary, NRM_DEFINE_FRAME);
+	info->blocks = nrm_dictionary_count(dictionary, NRM_DEFINE_BLOCK);
+	for (uint32_t id = 1; id <= info->tasks; id++) {
+		struct nrm_task *task = nrm_dictionary_find(dictionary, NRM_DEFINE_TASK, id);
+
+		if (!find_placement(dictionary, task->space, 0))
+			task->space = 0;
+	}
+	dictionary->expanded = calloc(info->blocks + 1, sizeof(*dictionary->expanded));
 }
 
 struct nrm_error *nrm_dictionary_load(struct nrm_dictionary *dictionary, struct nrm_source *source)
@@ -267,49 +288,42 @@ struct nrm_error *nrm_dictionary_load(struct nrm_dictionary *dictionary, struct 
 	const struct nrm_block_summary none = { 0 };
 	const struct nrm_bytes *symbols = &dictionary->tables[NRM_DEFINE_SYMBOL];
 
+	pthread_mutex_init(&dictionary->lock, NULL);
+	nrm_arena_init(&dictionary->arena, source->size);
 	nrm_bytes_append(&dictionary->summaries, &none, sizeof(none));
 	load_chunks(dictionary, source);
+	take_stock(dictionary);
 	nrm_bytes_append(&dictionary->sorted_symbols, symbols->data, symbols->size);
-	if (dictionary->out_of_memory || dictionary->summaries.failed ||
-	    dictionary->sorted_symbols.failed)
-		return nrm_dictionary_memory_error(dictionary, source);
+	if (dictionary->arena.failed || dictionary->summaries.failed ||
+	    dictionary->sorted_symbols.failed || !dictionary->expanded)
+		return nrm_arena_error(&dictionary->arena, source->path);
 	if (!dictionary->has_info)
 		return nrm_error_new("%s has no header, because %s; record it again", source->path,
-				     source->damage[0] ? source->damage : "none was written");
+				     source->damage.text[0] ? source->damage.text
+							    : "none was written");
 	if (symbols->size)
 		qsort(dictionary->sorted_symbols.data,
 		      nrm_dictionary_count(dictionary, NRM_DEFINE_SYMBOL), sizeof(void *),
 		      compare_symbols);
-	dictionary->info.version = source->version;
 	return NULL;
 }
 
 void nrm_dictionary_free(struct nrm_dictionary *dictionary)
 {
-	while (dictionary->slab) {
-		struct nrm_slab *slab = dictionary->slab;
-
-		dictionary->slab = slab->older;
-		free(slab);
-	}
+	nrm_arena_free(&dictionary->arena);
 	for (unsigned int kind = 0; kind <= NRM_DEFINE_BLOCK; kind++)
 		nrm_bytes_free(&dictionary->tables[kind]);
-	nrm_bytes_free(&dictionary->expanded);
+	free((void *)dictionary->expanded);
 	nrm_bytes_free(&dictionary->summaries);
 	nrm_bytes_free(&dictionary->sorted_symbols);
-	nrm_intern_free(&dictionary->parts);
+	nrm_intern_free(&dictionary->properties);
+	nrm_intern_free(&dictionary->placements);
 }
 
 const char *nrm_dictionary_property(const struct nrm_dictionary *dictionary, const char *key)
 {
-	for (uint32_t id = nrm_dictionary_count(dictionary, NRM_DEFINE_PROPERTY); id; id--) {
-		const struct property *property =
-			nrm_dictionary_find(dictionary, NRM_DEFINE_PROPERTY, id);
-
-		if (!strcmp(property->key, key))
-			return property->value;
-	}
-	return NULL;
+	return nrm_dictionary_find(dictionary, NRM_DEFINE_PROPERTY,
+				   nrm_intern_find(&dictionary->properties, key, strlen(key) + 1));
 }
 
 const struct nrm_symbol *nrm_dictionary_symbol_at(const struct nrm_dictionary *dictionary,

@@ -3,72 +3,21 @@
 
 #include <stdlib.h>
 
-#include "libnrm/read/blocks.h"
-
 struct open_chunk {
-	struct nrm_decoded decoded;
-	struct nrm_input events;
-	size_t next_run, next_block, next_value;
 	struct nrm_event event;
+	struct nrm_decoded decoded;
+	struct nrm_event_input events;
+	size_t next_run, next_block, next_value;
 };
 
 typedef const struct nrm_chunk *chunk_pointer;
 
-static bool earlier(uint64_t a_time, chunk_pointer a, uint64_t b_time, chunk_pointer b)
+struct nrm_error *nrm_merge_init(struct nrm_merge *merge, const struct nrm_trace *trace)
 {
-	if (a_time != b_time)
-		return a_time < b_time;
-	return a->task != b->task ? a->task < b->task : a->offset < b->offset;
-}
-
-static int compare_starts(const void *left, const void *right)
-{
-	chunk_pointer a = *(const chunk_pointer *)left, b = *(const chunk_pointer *)right;
-
-	return a == b ? 0 : earlier(a->first_time, a, b->first_time, b) ? -1 : 1;
-}
-
-static struct nrm_task *task_of(const struct nrm_merge *merge, chunk_pointer chunk)
-{
-	return nrm_dictionary_find(merge->dictionary, NRM_DEFINE_TASK, chunk->task);
-}
-
-struct nrm_error *nrm_merge_init(struct nrm_merge *merge, struct nrm_source *source,
-				 struct nrm_dictionary *dictionary)
-{
-	struct nrm_info *info = &dictionary->info;
-
-	merge->source = source;
-	merge->dictionary = dictionary;
-	info->end_time = info->start_time;
-	for (size_t i = 0; i < NRM_ITEM_COUNT(source->chunks, struct nrm_chunk); i++) {
-		chunk_pointer chunk = &NRM_ITEMS(source->chunks, struct nrm_chunk)[i];
-
-		if (chunk->kind != NRM_CHUNK_EVENTS)
-			continue;
-		struct nrm_task *task = task_of(merge, chunk);
-
-		if (!task) {
-			nrm_source_damaged(source, chunk->offset,
-					   "a chunk's thread is not defined");
-			continue;
-		}
-		task->instructions += chunk->instructions;
-		info->instructions += chunk->instructions;
-		if (chunk->last_time > info->end_time)
-			info->end_time = chunk->last_time;
-		if (chunk->first_time < info->start_time) {
-			info->start_realtime -= info->start_time - chunk->first_time;
-			info->start_time = chunk->first_time;
-		}
-		nrm_bytes_append(&merge->sorted, &chunk, sizeof(chunk));
-	}
-	if (merge->sorted.failed)
-		return nrm_error_no_memory();
-	if (merge->sorted.size)
-		qsort(merge->sorted.data, NRM_ITEM_COUNT(merge->sorted, chunk_pointer),
-		      sizeof(chunk_pointer), compare_starts);
-	return nrm_decoder_new(source, dictionary, &merge->decoder);
+	merge->trace = trace;
+	merge->damage = trace->source.damage;
+	merge->decoder = nrm_decoder_new(&trace->source, &trace->dictionary);
+	return merge->decoder ? NULL : nrm_error_no_memory();
 }
 
 static struct open_chunk **heap_of(const struct nrm_merge *merge)
@@ -84,8 +33,7 @@ static size_t heap_size(const struct nrm_merge *merge)
 static size_t decoded_bytes(const struct nrm_decoded *decoded)
 {
 	return sizeof(struct open_chunk) + decoded->events.capacity + decoded->blocks.capacity +
-	       decoded->values.capacity + decoded->run_values.capacity +
-	       decoded->first_uses.capacity;
+	       decoded->values.capacity + decoded->run_values.capacity + decoded->times.capacity;
 }
 
 static void close_chunk(struct nrm_merge *merge, struct open_chunk *open)
@@ -109,7 +57,6 @@ void nrm_merge_deinit(struct nrm_merge *merge)
 	nrm_decoder_free(merge->decoder);
 	close_all(merge);
 	nrm_decoded_free(&merge->spare);
-	nrm_bytes_free(&merge->sorted);
 	nrm_bytes_free(&merge->plan);
 	nrm_bytes_free(&merge->heap);
 }
@@ -129,8 +76,8 @@ static uint64_t drop_skipped_chunks(struct nrm_merge *merge, uint64_t skip)
 	chunk_pointer edge = passing < count ? plan[passing] : NULL;
 
 	for (size_t i = 0; i < count; i++) {
-		if (!edge ||
-		    (i < passing && earlier(plan[i]->last_time, plan[i], edge->first_time, edge)))
+		if (!edge || (i < passing &&
+			      nrm_earlier(plan[i]->last_time, plan[i], edge->first_time, edge)))
 			dropped += plan[i]->instructions;
 		else
 			plan[kept++] = plan[i];
@@ -139,41 +86,85 @@ static uint64_t drop_skipped_chunks(struct nrm_merge *merge, uint64_t skip)
 	return dropped;
 }
 
-struct nrm_error *nrm_merge_seek(struct nrm_merge *merge, int32_t tid, uint64_t skip, uint64_t *ret)
+static void plan_task(struct nrm_merge *merge, uint32_t id, int32_t tid)
 {
-	nrm_decoder_plan(merge->decoder, NULL, 0);
+	const struct nrm_task *task = nrm_trace_task(merge->trace, id);
+	size_t count;
+
+	if (!task || (tid && task->tid != tid))
+		return;
+	const chunk_pointer *chunks = nrm_trace_chunks(merge->trace, id, &count);
+
+	nrm_bytes_append(&merge->plan, chunks, count * sizeof(*chunks));
+}
+
+static void plan_tasks(struct nrm_merge *merge, const struct nrm_selection *selection)
+{
+	uint32_t listed = selection->task_count ?: merge->trace->dictionary.info.tasks;
+	size_t kept = 0;
+
+	for (uint32_t i = 0; i < listed; i++)
+		plan_task(merge, selection->task_count ? selection->tasks[i] : i + 1,
+			  selection->tid);
+	chunk_pointer *plan = NRM_ITEMS(merge->plan, chunk_pointer);
+	size_t count = NRM_ITEM_COUNT(merge->plan, chunk_pointer);
+
+	nrm_chunks_sort(plan, count);
+	/* A task may have been listed twice. */
+	for (size_t i = 0; i < count; i++)
+		if (!kept || plan[kept - 1] != plan[i])
+			plan[kept++] = plan[i];
+	merge->plan.size = kept * sizeof(*plan);
+}
+
+struct nrm_error *nrm_merge_choose(struct nrm_merge *merge, const struct nrm_selection *selection,
+				   uint64_t *ret)
+{
+	const struct nrm_bytes *all = &merge->trace->by_time;
+
+	nrm_decoder_plan(merge->decoder, NULL, 0, false);
 	close_all(merge);
 	merge->plan.size = merge->opened = 0;
-	for (size_t i = 0; i < NRM_ITEM_COUNT(merge->sorted, chunk_pointer); i++) {
-		chunk_pointer chunk = NRM_ITEMS(merge->sorted, chunk_pointer)[i];
-
-		if (!tid || task_of(merge, chunk)->tid == tid)
-			nrm_bytes_append(&merge->plan, &chunk, sizeof(chunk));
+	if (selection->tid || selection->task_count)
+		plan_tasks(merge, selection);
+	else
+		nrm_bytes_append(&merge->plan, all->data, all->size);
+	if (merge->plan.failed) {
+		merge->plan.size = 0;
+		return nrm_error_no_memory();
 	}
-	*ret = skip ? drop_skipped_chunks(merge, skip) : 0;
+	*ret = 0;
+	for (size_t i = 0; i < NRM_ITEM_COUNT(merge->plan, chunk_pointer); i++)
+		*ret += NRM_ITEMS(merge->plan, chunk_pointer)[i]->instructions;
+	return NULL;
+}
+
+uint64_t nrm_merge_seek(struct nrm_merge *merge, uint64_t skip, bool ahead)
+{
+	uint64_t dropped = skip ? drop_skipped_chunks(merge, skip) : 0;
+
 	nrm_decoder_plan(merge->decoder, NRM_ITEMS(merge->plan, chunk_pointer),
-			 NRM_ITEM_COUNT(merge->plan, chunk_pointer));
-	return merge->plan.failed ? nrm_error_no_memory() : NULL;
+			 NRM_ITEM_COUNT(merge->plan, chunk_pointer), ahead);
+	return dropped;
 }
 
 static void load_event(struct open_chunk *open)
 {
-	const struct nrm_task *task = open->event.task;
 	struct nrm_event *event = &open->event;
 
-	nrm_event_load(&open->events, event->time, event);
-	event->task = task;
+	nrm_event_load(&open->events, event);
 	if (event->kind != NRM_EVENT_RUN)
 		return;
 	event->run.blocks = NRM_ITEMS(open->decoded.blocks, uint32_t) + open->next_block;
 	event->run.values = NRM_ITEMS(open->decoded.values, uint64_t) + open->next_value;
+	event->run.first = 0;
 	open->next_block += event->run.block_count;
 	open->next_value += NRM_ITEMS(open->decoded.run_values, uint32_t)[open->next_run++];
 }
 
 static bool comes_before(const struct open_chunk *a, const struct open_chunk *b)
 {
-	return earlier(a->event.time, a->decoded.chunk, b->event.time, b->decoded.chunk);
+	return nrm_earlier(a->event.time, a->decoded.chunk, b->event.time, b->decoded.chunk);
 }
 
 static void sift_down(struct nrm_merge *merge)
@@ -204,27 +195,15 @@ static void advance_top(struct nrm_merge *merge)
 {
 	struct open_chunk *top = heap_of(merge)[0];
 
-	if (nrm_input_more(&top->events)) {
+	if (nrm_input_more(&top->events.events)) {
 		load_event(top);
 	} else {
 		merge->heap.size -= sizeof(top);
 		heap_of(merge)[0] = heap_of(merge)[heap_size(merge)];
 		close_chunk(merge, top);
 	}
-	if (heap_size(merge))
+	if (heap_size(merge) > 1)
 		sift_down(merge);
-}
-
-/* So that no later look-up of a block that ran can fail. */
-static void expand_blocks(struct nrm_dictionary *dictionary, struct nrm_decoded *decoded)
-{
-	for (size_t at = 0; at < decoded->first_uses.size; at += sizeof(uint32_t)) {
-		if (!nrm_blocks_get(dictionary, nrm_load32(decoded->first_uses.data + at))) {
-			decoded->state =
-				dictionary->out_of_memory ? NRM_CHUNK_NO_MEMORY : NRM_CHUNK_DAMAGED;
-			return;
-		}
-	}
 }
 
 static struct nrm_error *open_next_chunk(struct nrm_merge *merge)
@@ -237,7 +216,6 @@ static struct nrm_error *open_next_chunk(struct nrm_merge *merge)
 	open->decoded = merge->spare;
 	merge->spare = (struct nrm_decoded){ 0 };
 	nrm_decoder_take(merge->decoder, &open->decoded);
-	expand_blocks(merge->dictionary, &open->decoded);
 	merge->opened++;
 	merge->open_bytes += decoded_bytes(&open->decoded);
 
@@ -245,23 +223,23 @@ static struct nrm_error *open_next_chunk(struct nrm_merge *merge)
 
 	open->event = (struct nrm_event){
 		.kind = NRM_EVENT_GAP,
-		.task = task_of(merge, chunk),
+		.task = nrm_trace_task(merge->trace, chunk->task),
 		.time = chunk->first_time,
 		.text = "",
 		.gap = { NRM_GAP_DAMAGED, chunk->instructions },
 	};
-	if (nrm_source_judge(merge->source, chunk, open->decoded.state)) {
-		open->events = nrm_input_over(open->decoded.events.data, open->decoded.events.size);
+	if (nrm_damage_judge(&merge->damage, chunk, open->decoded.state)) {
+		open->events = nrm_events_over(&open->decoded.events, &open->decoded.times);
 		load_event(open);
 	}
 	nrm_bytes_append(&merge->heap, &open, sizeof(open));
 	sift_up(merge);
 	if (open->decoded.state == NRM_CHUNK_NO_MEMORY)
-		return nrm_dictionary_memory_error(merge->dictionary, merge->source);
+		return nrm_arena_error(&merge->trace->dictionary.arena, merge->trace->source.path);
 	if (merge->open_bytes > NRM_MAX_OPEN_CHUNK_BYTES)
 		return nrm_error_new(
 			"merging the threads of %s needs more than %llu MiB, which is past the limit; read one thread at a time",
-			merge->source->path, NRM_MAX_OPEN_CHUNK_BYTES >> 20);
+			merge->trace->source.path, NRM_MAX_OPEN_CHUNK_BYTES >> 20);
 	return NULL;
 }
 
@@ -274,10 +252,10 @@ static bool next_chunk_is_due(const struct nrm_merge *merge)
 	chunk_pointer next = NRM_ITEMS(merge->plan, chunk_pointer)[merge->opened];
 	const struct open_chunk *top = heap_of(merge)[0];
 
-	return earlier(next->first_time, next, top->event.time, top->decoded.chunk);
+	return nrm_earlier(next->first_time, next, top->event.time, top->decoded.chunk);
 }
 
-struct nrm_error *nrm_merge_next(struct nrm_merge *merge, const struct nrm_event **ret)
+struct nrm_error *nrm_merge_next(struct nrm_merge *merge, struct nrm_event **ret)
 {
 	if (merge->top_is_spent)
 		advance_top(merge);

@@ -4,15 +4,15 @@
 #define LIBNRM_READ_MERGE_H
 
 #include "libnrm/read/decoder.h"
+#include "libnrm/read/trace.h"
 
 #define NRM_MAX_OPEN_CHUNK_BYTES (1ULL << 30)
 
 struct nrm_merge {
-	struct nrm_source *source;
-	struct nrm_dictionary *dictionary;
+	const struct nrm_trace *trace;
 	struct nrm_decoder *decoder;
-	struct nrm_bytes sorted; /* Every events chunk, in the order of their first events. */
-	struct nrm_bytes plan; /* Those that the selection needs. */
+	struct nrm_damage damage;
+	struct nrm_bytes plan; /* The chunks that the selection needs, by their first events. */
 	size_t opened;
 	struct nrm_bytes heap; /* The open chunks, by their next events. */
 	bool top_is_spent;
@@ -20,17 +20,17 @@ struct nrm_merge {
 	struct nrm_decoded spare;
 };
 
-/* Also totals the instructions and the time in the dictionary's header and tasks. */
-struct nrm_error *nrm_merge_init(struct nrm_merge *merge, struct nrm_source *source,
-				 struct nrm_dictionary *dictionary);
+struct nrm_error *nrm_merge_init(struct nrm_merge *merge, const struct nrm_trace *trace);
 void nrm_merge_deinit(struct nrm_merge *merge);
+/* Starts again with the selection's tasks. *ret is the number of their instructions. */
+struct nrm_error *nrm_merge_choose(struct nrm_merge *merge, const struct nrm_selection *selection,
+				   uint64_t *ret);
 /*
- * Starts again, leaving out chunks that lie wholly within the first `skip` instructions. *ret is
+ * Must follow. Leaves out chunks that lie wholly within the first `skip` instructions, and returns
  * the number of instructions in those.
  */
-struct nrm_error *nrm_merge_seek(struct nrm_merge *merge, int32_t tid, uint64_t skip,
-				 uint64_t *ret);
+uint64_t nrm_merge_seek(struct nrm_merge *merge, uint64_t skip, bool ahead);
 /* *ret lives until the next call, and is NULL at the end. It lacks its position. */
-struct nrm_error *nrm_merge_next(struct nrm_merge *merge, const struct nrm_event **ret);
+struct nrm_error *nrm_merge_next(struct nrm_merge *merge, struct nrm_event **ret);
 
 #endif

@@ -1,44 +1,55 @@
 // SPDX-License-Identifier: MIT
-/* The public reader: it cuts the merged events to the selection. */
+/* The simple reader: a cursor whose runs hold only whole blocks, at their real addresses. */
 #include <stdlib.h>
 
 #include "libnrm/read/blocks.h"
-#include "libnrm/read/merge.h"
+#include "libnrm/read/trace.h"
+
+#define RECENT_COPIES 16384
+
+/* What tells a copy of a block from the others. */
+struct copy_key {
+	uint32_t block, mapping, first, count;
+};
+
+struct recent_copy {
+	uint32_t block, space, id;
+};
 
 struct nrm_reader {
-	struct nrm_source source;
-	struct nrm_dictionary dictionary;
-	struct nrm_merge merge;
+	struct nrm_trace *trace;
+	struct nrm_cursor *cursor;
 	bool selected;
 
-	uint64_t position;
-	uint64_t start, end; /* Of the selection. */
-	struct nrm_event rest; /* What is left of a run, */
-	uint32_t used_insns; /* less this many instructions of its first block. */
-	uint32_t part_id;
+	/* Blocks that were moved or cut. Their ids follow those of the trace. */
+	struct nrm_bytes copies;
+	struct nrm_intern copy_ids;
+	struct nrm_arena arena;
+	struct recent_copy recent[RECENT_COPIES];
+	struct nrm_bytes run_blocks;
 	struct nrm_event event;
 
 	/* For nrm_reader_next_insn(). */
+	struct nrm_event run;
 	struct nrm_executed executed;
 	uint32_t next_insn;
 };
 
 struct nrm_error *nrm_reader_open(const char *path, struct nrm_reader **ret)
 {
+	/* Nothing is decoded until it is known what the caller wants. */
+	static const struct nrm_selection idle = { .no_threads = true };
 	struct nrm_reader *reader = calloc(1, sizeof(*reader));
-
-	if (!reader)
-		return nrm_error_no_memory();
-	struct nrm_error *error = nrm_source_open(&reader->source, path);
+	struct nrm_error *error =
+		reader ? nrm_trace_open(path, &reader->trace) : nrm_error_no_memory();
 
 	if (!error)
-		error = nrm_dictionary_load(&reader->dictionary, &reader->source);
-	if (!error)
-		error = nrm_merge_init(&reader->merge, &reader->source, &reader->dictionary);
+		error = nrm_cursor_open(reader->trace, &idle, &reader->cursor);
 	if (error) {
 		nrm_reader_close(reader);
 		return error;
 	}
+	nrm_arena_init(&reader->arena, reader->trace->source.size);
 	*ret = reader;
 	return NULL;
 }
@@ -47,206 +58,218 @@ void nrm_reader_close(struct nrm_reader *reader)
 {
 	if (!reader)
 		return;
-	nrm_merge_deinit(&reader->merge);
-	nrm_dictionary_free(&reader->dictionary);
-	nrm_source_close(&reader->source);
+	nrm_cursor_close(reader->cursor);
+	nrm_trace_close(reader->trace);
+	nrm_bytes_free(&reader->copies);
+	nrm_intern_free(&reader->copy_ids);
+	nrm_arena_free(&reader->arena);
+	nrm_bytes_free(&reader->run_blocks);
 	free(reader);
+}
+
+const struct nrm_trace *nrm_reader_trace(const struct nrm_reader *reader)
+{
+	return reader->trace;
 }
 
 const struct nrm_info *nrm_reader_info(const struct nrm_reader *reader)
 {
-	return &reader->dictionary.info;
+	return nrm_trace_info(reader->trace);
 }
 
 const char *nrm_reader_property(const struct nrm_reader *reader, const char *key)
 {
-	return nrm_dictionary_property(&reader->dictionary, key);
+	return nrm_trace_property(reader->trace, key);
 }
 
 const char *nrm_reader_damage(const struct nrm_reader *reader)
 {
-	return reader->source.damage[0] ? reader->source.damage : NULL;
+	return nrm_cursor_damage(reader->cursor);
 }
 
 const struct nrm_task *nrm_reader_task(const struct nrm_reader *reader, uint32_t id)
 {
-	return nrm_dictionary_find(&reader->dictionary, NRM_DEFINE_TASK, id);
+	return nrm_trace_task(reader->trace, id);
 }
 
 const struct nrm_module *nrm_reader_module(const struct nrm_reader *reader, uint32_t id)
 {
-	return nrm_dictionary_find(&reader->dictionary, NRM_DEFINE_MODULE, id);
+	return nrm_trace_module(reader->trace, id);
 }
 
 const struct nrm_mapping *nrm_reader_mapping(const struct nrm_reader *reader, uint32_t id)
 {
-	return nrm_dictionary_find(&reader->dictionary, NRM_DEFINE_MAPPING, id);
+	return nrm_trace_mapping(reader->trace, id);
 }
 
 const struct nrm_symbol *nrm_reader_symbol(const struct nrm_reader *reader, uint32_t id)
 {
-	return nrm_dictionary_find(&reader->dictionary, NRM_DEFINE_SYMBOL, id);
+	return nrm_trace_symbol(reader->trace, id);
 }
 
 const struct nrm_frame *nrm_reader_frame(const struct nrm_reader *reader, uint32_t id)
 {
-	return nrm_dictionary_find(&reader->dictionary, NRM_DEFINE_FRAME, id);
+	return nrm_trace_frame(reader->trace, id);
 }
 
 const struct nrm_block *nrm_reader_block(const struct nrm_reader *reader, uint32_t id)
 {
-	return nrm_blocks_get(reader->merge.dictionary, id);
+	const struct nrm_dictionary *dictionary = &reader->trace->dictionary;
+
+	if (id <= dictionary->info.blocks)
+		return nrm_blocks_get(dictionary, id);
+	size_t copy = id - dictionary->info.blocks - 1;
+
+	return copy < NRM_ITEM_COUNT(reader->copies, void *)
+		       ? NRM_ITEMS(reader->copies, const struct nrm_block *)[copy]
+		       : NULL;
 }
 
 const struct nrm_symbol *nrm_reader_symbol_at(const struct nrm_reader *reader, uint32_t mapping,
 					      uint64_t address)
 {
-	const struct nrm_mapping *found = nrm_reader_mapping(reader, mapping);
-
-	if (!found)
-		return NULL;
-	return nrm_dictionary_symbol_at(&reader->dictionary, found->module, address - found->bias);
+	return nrm_trace_symbol_at(reader->trace, mapping, address);
 }
 
 struct nrm_error *nrm_reader_select(struct nrm_reader *reader, int32_t tid, uint64_t skip,
 				    uint64_t count)
 {
 	reader->selected = true;
-	reader->start = skip;
-	reader->end = count < NRM_ALL - skip ? skip + count : NRM_ALL;
-	reader->rest = reader->event = (struct nrm_event){ 0 };
-	reader->used_insns = reader->next_insn = 0;
-	return nrm_merge_seek(&reader->merge, tid, skip, &reader->position);
+	reader->run.run.block_count = reader->next_insn = 0;
+	return nrm_cursor_select(
+		reader->cursor,
+		&(struct nrm_selection){ .tid = tid, .skip = skip, .count = count });
 }
 
-static void move_past_block(struct nrm_event *run, const struct nrm_block *block)
+static void move_block(struct nrm_arena *arena, struct nrm_block *block,
+		       struct nrm_placement placement)
 {
-	run->run.blocks++;
-	run->run.block_count--;
-	run->run.values += block->value_count;
+	struct nrm_insn *insns =
+		nrm_arena_keep(arena, block->insns, block->insn_count * sizeof(*insns));
+	struct nrm_operand *operands =
+		nrm_arena_keep(arena, block->operands, block->operand_count * sizeof(*operands));
+
+	if (!insns || !operands)
+		return;
+	for (uint32_t i = 0; i < block->insn_count; i++)
+		insns[i].address += placement.shift;
+	for (uint32_t i = 0; i < block->operand_count; i++)
+		if (operands[i].flags & NRM_OPERAND_RELATIVE)
+			operands[i].displacement =
+				(int64_t)(operands[i].displacement + placement.shift);
+	block->mapping = placement.mapping;
+	block->insns = insns;
+	block->operands = operands;
 }
 
-static void spend(struct nrm_reader *reader, uint64_t instructions)
+/* The id of `count` instructions of a block as the task ran them; 0 when memory has run out. */
+static uint32_t copy_block(struct nrm_reader *reader, const struct nrm_task *task,
+			   const struct nrm_block *block, uint32_t first, uint32_t count)
 {
-	reader->position += instructions;
-	reader->rest.run.instructions -= instructions;
+	struct nrm_placement placement = nrm_trace_placement(reader->trace, task, block->mapping);
+	const struct copy_key key = { block->id, placement.mapping, first, count };
+	struct nrm_block copy = *block;
+
+	if (placement.mapping == block->mapping && count == block->insn_count)
+		return block->id;
+	uint32_t *id = nrm_intern(&reader->copy_ids, &key, sizeof(key));
+
+	if (!id || *id)
+		return id ? *id : 0;
+	copy.id = nrm_reader_info(reader)->blocks + NRM_ITEM_COUNT(reader->copies, void *) + 1;
+	if (placement.mapping != block->mapping)
+		move_block(&reader->arena, &copy, placement);
+	nrm_block_cut(&reader->arena, &copy, first, count);
+	const struct nrm_block *kept = nrm_arena_keep(&reader->arena, &copy, sizeof(copy));
+
+	if (reader->arena.failed)
+		return 0;
+	nrm_bytes_append(&reader->copies, &kept, sizeof(kept));
+	return *id = reader->copies.failed ? 0 : copy.id;
 }
 
-/* Takes the whole blocks at the start of the rest that hold at most `most` instructions. */
-static void take_blocks(struct nrm_reader *reader, uint64_t most)
+static uint32_t placed_block(struct nrm_reader *reader, const struct nrm_task *task, uint32_t id)
 {
-	struct nrm_event *rest = &reader->rest, *event = &reader->event;
+	struct recent_copy *recent = &reader->recent[id % RECENT_COPIES];
 
-	if (rest->run.instructions <= most) {
-		rest->run.block_count = 0;
-	} else {
-		event->run.instructions = 0;
-		for (;;) {
-			const struct nrm_block *block = nrm_reader_block(reader, *rest->run.blocks);
+	if (recent->block != id || recent->space != task->space) {
+		const struct nrm_block *block = nrm_trace_block(reader->trace, id);
 
-			if (block->insn_count > most - event->run.instructions)
-				break;
-			event->run.instructions += block->insn_count;
-			move_past_block(rest, block);
-		}
-		event->run.block_count -= rest->run.block_count;
+		*recent = (struct recent_copy){
+			id, task->space, copy_block(reader, task, block, 0, block->insn_count)
+		};
 	}
-	spend(reader, event->run.instructions);
+	return recent->id;
 }
 
-/* Makes reader->event the start of the rest, with between 1 and `most` instructions. */
-static struct nrm_error *take_run(struct nrm_reader *reader, uint64_t most)
+static bool copy_run(struct nrm_reader *reader, const struct nrm_event *run,
+		     const struct nrm_block *cut)
 {
-	const struct nrm_block *block = nrm_reader_block(reader, *reader->rest.run.blocks);
-	uint32_t left = block->insn_count - reader->used_insns;
+	uint32_t *ids =
+		(void *)nrm_bytes_reserve(&reader->run_blocks, run->run.block_count * sizeof(*ids));
 
-	reader->event = reader->rest;
-	reader->event.position = reader->position;
-	if (!reader->used_insns && left <= most) {
-		take_blocks(reader, most);
-		return NULL;
+	reader->event = *run;
+	reader->event.run.blocks = ids;
+	reader->event.run.first = 0;
+	for (uint64_t i = 0; ids && i < run->run.block_count; i++) {
+		ids[i] = cut ? copy_block(reader, run->task, cut, run->run.first,
+					  run->run.instructions)
+			     : placed_block(reader, run->task, run->run.blocks[i]);
+		if (!ids[i])
+			return false;
 	}
-	uint32_t count = left < most ? left : most;
-	const struct nrm_block *part =
-		nrm_blocks_part(&reader->dictionary, block, reader->used_insns, count);
-
-	if (!part)
-		return nrm_dictionary_memory_error(&reader->dictionary, &reader->source);
-	reader->part_id = part->id;
-	reader->event.run.blocks = &reader->part_id;
-	reader->event.run.block_count = 1;
-	reader->event.run.instructions = count;
-	reader->used_insns = count == left ? 0 : reader->used_insns + count;
-	if (count == left)
-		move_past_block(&reader->rest, block);
-	spend(reader, count);
-	return NULL;
-}
-
-/* An event belongs with the instruction before it, so adjacent selections share none. */
-static bool take_other(struct nrm_reader *reader, const struct nrm_event *event)
-{
-	reader->event = *event;
-	reader->event.position = reader->position;
-	if (event->kind == NRM_EVENT_GAP && event->gap.reason == NRM_GAP_DAMAGED)
-		reader->position += event->gap.count;
-	return !reader->start || reader->position > reader->start;
+	return ids;
 }
 
 struct nrm_error *nrm_reader_next(struct nrm_reader *reader, const struct nrm_event **ret)
 {
+	const struct nrm_event *event;
+
 	*ret = NULL;
 	if (!reader->selected)
 		NRM_TRY(nrm_reader_select(reader, 0, 0, NRM_ALL));
-	for (;;) {
-		const struct nrm_event *event;
+	NRM_TRY(nrm_cursor_next(reader->cursor, &event));
+	if (event && event->kind == NRM_EVENT_RUN) {
+		const struct nrm_block *first = nrm_trace_block(reader->trace, *event->run.blocks);
+		bool is_cut = event->run.instructions < first->insn_count;
 
-		if (reader->rest.run.block_count) {
-			bool skipping = reader->position < reader->start;
-
-			if (!skipping && reader->position >= reader->end)
-				return NULL;
-			NRM_TRY(take_run(reader, (skipping ? reader->start : reader->end) -
-							 reader->position));
-			if (skipping)
-				continue;
-			break;
+		if (is_cut || event->task->space) {
+			if (!copy_run(reader, event, is_cut ? first : NULL))
+				return nrm_arena_error(&reader->arena, reader->trace->source.path);
+			event = &reader->event;
 		}
-		NRM_TRY(nrm_merge_next(&reader->merge, &event));
-		if (!event)
-			return NULL;
-		if (event->kind == NRM_EVENT_RUN)
-			reader->rest = *event;
-		else if (take_other(reader, event))
-			break;
 	}
-	*ret = &reader->event;
+	*ret = event;
 	return NULL;
 }
 
 struct nrm_error *nrm_reader_next_insn(struct nrm_reader *reader, const struct nrm_executed **ret)
 {
 	struct nrm_executed *executed = &reader->executed;
-	struct nrm_event *run = &reader->event;
+	struct nrm_event *run = &reader->run;
 
 	*ret = NULL;
-	while (run->kind != NRM_EVENT_RUN || !run->run.block_count) {
+	while (!run->run.block_count) {
 		const struct nrm_event *event;
 
 		NRM_TRY(nrm_reader_next(reader, &event));
-		if (!event) {
-			run->kind = 0;
+		if (!event)
 			return NULL;
-		}
+		if (event->kind == NRM_EVENT_RUN)
+			*run = *event;
 	}
-	executed->task = run->task;
-	executed->block = nrm_reader_block(reader, *run->run.blocks);
+	if (!reader->next_insn) {
+		executed->task = run->task;
+		executed->block = nrm_reader_block(reader, *run->run.blocks);
+	}
 	executed->insn = &executed->block->insns[reader->next_insn++];
 	executed->access_count = nrm_insn_accesses(executed->block, executed->insn, run->run.values,
 						   executed->accesses);
 	if (reader->next_insn == executed->block->insn_count) {
 		reader->next_insn = 0;
-		move_past_block(run, executed->block);
+		run->run.blocks++;
+		run->run.block_count--;
+		run->run.values += executed->block->value_count;
 	}
 	*ret = executed;
 	return NULL;

@@ -10,20 +10,20 @@
 
 #define SEARCH_WINDOW 65536
 
-void nrm_source_damaged(struct nrm_source *source, uint64_t offset, const char *fault)
+void nrm_damage_note(struct nrm_damage *damage, uint64_t offset, const char *fault)
 {
-	if (source->damage[0] && source->damage_offset <= offset)
+	if (damage->text[0] && damage->offset <= offset)
 		return;
-	source->damage_offset = offset;
-	snprintf(source->damage, sizeof(source->damage), "%s at byte %llu", fault,
+	damage->offset = offset;
+	snprintf(damage->text, sizeof(damage->text), "%s at byte %llu", fault,
 		 (unsigned long long)offset);
 }
 
-bool nrm_source_judge(struct nrm_source *source, const struct nrm_chunk *chunk,
+bool nrm_damage_judge(struct nrm_damage *damage, const struct nrm_chunk *chunk,
 		      enum nrm_chunk_state state)
 {
 	if (state == NRM_CHUNK_MENDED || state == NRM_CHUNK_DAMAGED)
-		nrm_source_damaged(source, chunk->offset, "a chunk is damaged");
+		nrm_damage_note(damage, chunk->offset, "a chunk is damaged");
 	return state == NRM_CHUNK_WHOLE || state == NRM_CHUNK_MENDED;
 }
 
@@ -150,11 +150,11 @@ static struct nrm_error *scan(struct nrm_source *source)
 
 		if (sound ? chunk_end(&chunk) > source->size
 			  : source->size - at < NRM_CHUNK_HEADER_BYTES) {
-			nrm_source_damaged(source, at, "the file is cut short in the chunk");
+			nrm_damage_note(&source->damage, at, "the file is cut short in the chunk");
 			return NULL;
 		}
 		if (!sound) {
-			nrm_source_damaged(source, at, "a chunk is damaged");
+			nrm_damage_note(&source->damage, at, "a chunk is damaged");
 			chunk.kind = 0;
 			at = find_header(source, at + 1);
 			continue;
@@ -169,11 +169,12 @@ static struct nrm_error *scan(struct nrm_source *source)
 		at = chunk_end(&chunk);
 	}
 	if (chunk.kind != NRM_CHUNK_END)
-		nrm_source_damaged(source, source->size, "the file is cut short or unfinished");
+		nrm_damage_note(&source->damage, source->size,
+				"the file is cut short or unfinished");
 	else if (at < source->size)
-		nrm_source_damaged(source, at, "other data follows the trace");
+		nrm_damage_note(&source->damage, at, "other data follows the trace");
 	else
-		nrm_source_damaged(source, index_start, "the index is damaged");
+		nrm_damage_note(&source->damage, index_start, "the index is damaged");
 	return NULL;
 }
 
@@ -184,18 +185,17 @@ static struct nrm_error *check_preamble(struct nrm_source *source)
 	uint32_t version = nrm_load32(found + 8);
 	struct nrm_chunk chunk;
 
-	nrm_preamble(expected);
-	source->version = NRM_FORMAT_VERSION;
+	nrm_preamble(version == 1 ? 1 : NRM_FORMAT_VERSION, expected);
 	if (!size)
 		return nrm_error_new("%s is empty; record it again with swtrace", source->path);
 	if (!memcmp(found, expected, size))
 		return NULL;
 	if (!memcmp(found, NRM_MAGIC, NRM_MAGIC_BYTES) && version == ~nrm_load32(found + 12))
 		return nrm_error_new(
-			"%s has format version %u, and this pitrace reads version %u; upgrade pitrace",
+			"%s has format version %u, and this pitrace reads up to version %u; upgrade pitrace",
 			source->path, version, NRM_FORMAT_VERSION);
 	if (header_at(source, NRM_PREAMBLE_BYTES, &chunk)) {
-		nrm_source_damaged(source, 0, "the preamble is damaged");
+		nrm_damage_note(&source->damage, 0, "the preamble is damaged");
 		return NULL;
 	}
 	if (!memcmp(found, "NRM2", 4))

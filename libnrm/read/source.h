@@ -6,14 +6,18 @@
 #include "libnrm/error.h"
 #include "libnrm/format.h"
 
+/* The fault that is earliest in the file. */
+struct nrm_damage {
+	uint64_t offset;
+	char text[160]; /* Empty while the file is whole. */
+};
+
 struct nrm_source {
 	int fd;
 	char *path;
 	uint64_t size;
-	uint32_t version;
 	struct nrm_bytes chunks; /* struct nrm_chunk, in file order */
-	uint64_t damage_offset;
-	char damage[160]; /* Empty while the file is whole. */
+	struct nrm_damage damage;
 };
 
 /* Buffers for reading chunks, one set for each thread. */
@@ -33,10 +37,10 @@ enum nrm_chunk_state {
 /* Call nrm_source_close() after a failure too. */
 struct nrm_error *nrm_source_open(struct nrm_source *source, const char *path);
 void nrm_source_close(struct nrm_source *source);
-/* Keeps the fault that is earliest in the file. */
-void nrm_source_damaged(struct nrm_source *source, uint64_t offset, const char *fault);
+
+void nrm_damage_note(struct nrm_damage *damage, uint64_t offset, const char *fault);
 /* Notes what is wrong with a chunk, and returns whether its contents can be used. */
-bool nrm_source_judge(struct nrm_source *source, const struct nrm_chunk *chunk,
+bool nrm_damage_judge(struct nrm_damage *damage, const struct nrm_chunk *chunk,
 		      enum nrm_chunk_state state);
 
 /* Fills unpacker->sections. Threads may call it at the same time. */

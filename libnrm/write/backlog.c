@@ -89,12 +89,12 @@ static struct nrm_error *write_loss(struct nrm_file *file, uint32_t task, const 
 		.first_time = loss->time,
 		.last_time = loss->time,
 	};
-	struct nrm_bytes events = { 0 };
+	struct nrm_bytes sections[NRM_SECTION_COUNT] = { 0 };
 
-	nrm_event_store(&events, &gap, gap.time);
-	struct nrm_error *error = nrm_file_append_section(file, chunk, events);
+	nrm_event_store(sections, &gap, gap.time);
+	struct nrm_error *error = nrm_file_append_sections(file, chunk, sections);
 
-	nrm_bytes_free(&events);
+	nrm_sections_free(sections);
 	return error;
 }
 

@@ -46,7 +46,7 @@ void nrm_definitions_free(struct nrm_definitions *definitions)
 	nrm_sections_free(definitions->pending);
 	nrm_bytes_free(&definitions->record);
 	nrm_symbol_batch_free(&definitions->symbols);
-	nrm_intern_free(&definitions->steps);
+	nrm_intern_free(&definitions->blocks);
 	nrm_intern_free(&definitions->parts);
 }
 
@@ -103,12 +103,14 @@ static uint32_t define(struct nrm_writer *writer, enum nrm_definition_kind kind,
 	return define_locked(writer, kind, numbers, number_count, texts, text_count);
 }
 
+/* The version ends the record, as a number of one byte, since the preamble may be damaged. */
 void nrm_define_info(struct nrm_writer *writer, const struct nrm_info *info)
 {
 	define(writer, NRM_DEFINE_INFO,
 	       NUMBERS(info->arch, info->capabilities, info->cpus, info->cpu_hz, info->start_time,
 		       info->start_realtime),
-	       TEXTS(info->engine, info->command, info->host, info->kernel));
+	       TEXTS(info->engine, info->command, info->host, info->kernel,
+		     (const char[]){ NRM_FORMAT_VERSION, 0 }));
 }
 
 void nrm_define_property(struct nrm_writer *writer, const char *key, const char *value)
@@ -116,9 +118,10 @@ void nrm_define_property(struct nrm_writer *writer, const char *key, const char 
 	define(writer, NRM_DEFINE_PROPERTY, NONE, TEXTS(key, value));
 }
 
-uint32_t nrm_define_task(struct nrm_writer *writer, int32_t pid, int32_t tid)
+uint32_t nrm_define_task(struct nrm_writer *writer, int32_t pid, int32_t tid, uint32_t space)
 {
-	uint32_t id = define(writer, NRM_DEFINE_TASK, NUMBERS((uint32_t)pid, (uint32_t)tid), NONE);
+	uint32_t id =
+		define(writer, NRM_DEFINE_TASK, NUMBERS((uint32_t)pid, (uint32_t)tid, space), NONE);
 
 	if (id <= NRM_MAX_TASKS)
 		return id;
@@ -148,6 +151,12 @@ uint32_t nrm_define_mapping(struct nrm_writer *writer, const struct nrm_mapping 
 		      NUMBERS(mapping->module, mapping->start, mapping->end, mapping->file_offset,
 			      mapping->bias),
 		      NONE);
+}
+
+void nrm_define_placement(struct nrm_writer *writer, uint32_t space, uint32_t home,
+			  uint32_t mapping)
+{
+	define(writer, NRM_DEFINE_PLACEMENT, NUMBERS(space, home, mapping), NONE);
 }
 
 void nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *symbol)
@@ -185,7 +194,7 @@ static void put_block(struct nrm_bytes *out, const struct nrm_block *block)
 	uint64_t next_address = 0;
 
 	put_numbers(out, NUMBERS(block->mapping, block->generation, block->flags,
-				 block->value_count, 0, block->insn_count));
+				 block->value_count, block->insn_count));
 	for (const struct nrm_insn *insn = block->insns; insn < block->insns + block->insn_count;
 	     insn++) {
 		put_numbers(out, NUMBERS(nrm_zigzag(insn->address - next_address), insn->length,
@@ -228,16 +237,6 @@ static uint32_t refuse_block(struct nrm_writer *writer)
 	return 0;
 }
 
-uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *block)
-{
-	NRM_LOCKED(&writer->definitions.lock);
-
-	if (!nrm_block_valid(block))
-		return refuse_block(writer);
-	put_block(&writer->definitions.record, block);
-	return commit_block(writer, NRM_DEFINE_BLOCK, block->insn_count, block->value_count, 0);
-}
-
 /* Where the token of the composed record is kept; NULL after a failure. */
 static uint32_t *find_composed(struct nrm_writer *writer, struct nrm_intern *table)
 {
@@ -251,7 +250,7 @@ static uint32_t *find_composed(struct nrm_writer *writer, struct nrm_intern *tab
 	return token;
 }
 
-uint32_t nrm_define_single(struct nrm_writer *writer, const struct nrm_block *block, bool *is_new)
+uint32_t nrm_intern_block(struct nrm_writer *writer, const struct nrm_block *block, bool *is_new)
 {
 	NRM_LOCKED(&writer->definitions.lock);
 
@@ -259,12 +258,20 @@ uint32_t nrm_define_single(struct nrm_writer *writer, const struct nrm_block *bl
 	if (!nrm_block_valid(block))
 		return refuse_block(writer);
 	put_block(&writer->definitions.record, block);
-	uint32_t *token = find_composed(writer, &writer->definitions.steps);
+	uint32_t *token = find_composed(writer, &writer->definitions.blocks);
 
 	*is_new = token && !*token;
 	if (*is_new)
-		*token = commit_block(writer, NRM_DEFINE_BLOCK, 1, block->value_count, 0);
+		*token = commit_block(writer, NRM_DEFINE_BLOCK, block->insn_count,
+				      block->value_count, 0);
 	return token ? *token : 0;
+}
+
+uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *block)
+{
+	bool is_new;
+
+	return nrm_intern_block(writer, block, &is_new);
 }
 
 static uint32_t define_part(struct nrm_writer *writer, uint32_t whole, uint32_t first,

@@ -33,7 +33,7 @@ struct nrm_error *nrm_file_start(struct nrm_file *file, int fd)
 	uint8_t preamble[NRM_PREAMBLE_BYTES];
 
 	*file = (struct nrm_file){ .fd = fd };
-	nrm_preamble(preamble);
+	nrm_preamble(NRM_FORMAT_VERSION, preamble);
 	return write_all(file, preamble, sizeof(preamble));
 }
 
@@ -63,10 +63,9 @@ struct nrm_error *nrm_file_append(struct nrm_file *file, const struct nrm_bytes 
 	return write_all(file, packed->data, packed->size);
 }
 
-struct nrm_error *nrm_file_append_section(struct nrm_file *file, struct nrm_chunk chunk,
-					  struct nrm_bytes section)
+struct nrm_error *nrm_file_append_sections(struct nrm_file *file, struct nrm_chunk chunk,
+					   const struct nrm_bytes sections[NRM_SECTION_COUNT])
 {
-	const struct nrm_bytes sections[NRM_SECTION_COUNT] = { section };
 	struct nrm_bytes packed = { 0 };
 	ZSTD_CCtx *zstd = ZSTD_createCCtx();
 	struct nrm_error *error =
@@ -87,13 +86,13 @@ struct nrm_error *nrm_file_end(struct nrm_file *file)
 
 	nrm_store64(end + NRM_CHUNK_HEADER_BYTES, file->size);
 	for (size_t at = 0; at < listed; at += INDEX_CHUNK_BYTES) {
-		struct nrm_bytes part = {
+		const struct nrm_bytes part[NRM_SECTION_COUNT] = { {
 			.data = file->index.data + at,
 			.size = listed - at < INDEX_CHUNK_BYTES ? listed - at : INDEX_CHUNK_BYTES,
-		};
+		} };
 
-		NRM_TRY(nrm_file_append_section(file, (struct nrm_chunk){ .kind = NRM_CHUNK_INDEX },
-						part));
+		NRM_TRY(nrm_file_append_sections(
+			file, (struct nrm_chunk){ .kind = NRM_CHUNK_INDEX }, part));
 	}
 	chunk.checksum = nrm_checksum(end + NRM_CHUNK_HEADER_BYTES, chunk.payload_bytes);
 	nrm_chunk_header_store(&chunk, end);

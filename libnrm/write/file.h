@@ -17,9 +17,9 @@ struct nrm_error *nrm_file_start(struct nrm_file *file, int fd);
 struct nrm_error *nrm_file_start_copy(struct nrm_file *file, int fd, const struct nrm_file *other);
 /* `packed` is from nrm_chunk_pack(). */
 struct nrm_error *nrm_file_append(struct nrm_file *file, const struct nrm_bytes *packed);
-/* Packs a chunk of one section, and appends it. */
-struct nrm_error *nrm_file_append_section(struct nrm_file *file, struct nrm_chunk chunk,
-					  struct nrm_bytes section);
+/* Packs a chunk, and appends it. */
+struct nrm_error *nrm_file_append_sections(struct nrm_file *file, struct nrm_chunk chunk,
+					   const struct nrm_bytes sections[NRM_SECTION_COUNT]);
 /* Writes the index and the end chunk. */
 struct nrm_error *nrm_file_end(struct nrm_file *file);
 

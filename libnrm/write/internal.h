@@ -17,8 +17,8 @@ struct nrm_definitions {
 	struct nrm_bytes record; /* The definition being composed. */
 	struct nrm_symbol_batch symbols;
 	uint32_t sequence;
-	uint32_t last_ids[NRM_DEFINE_BLOCK + 1];
-	struct nrm_intern steps;
+	uint32_t last_ids[NRM_DEFINE_PLACEMENT + 1];
+	struct nrm_intern blocks;
 	struct nrm_intern parts;
 };
 
@@ -36,11 +36,9 @@ struct nrm_writer {
 };
 
 void nrm_define_info(struct nrm_writer *writer, const struct nrm_info *info);
-uint32_t nrm_define_task(struct nrm_writer *writer, int32_t pid, int32_t tid);
+uint32_t nrm_define_task(struct nrm_writer *writer, int32_t pid, int32_t tid, uint32_t space);
 void nrm_define_task_names(struct nrm_writer *writer, uint32_t task, const char *process_name,
 			   const char *thread_name);
-/* The token of a block of this one instruction with these operands; sets *is_new. */
-uint32_t nrm_define_single(struct nrm_writer *writer, const struct nrm_block *block, bool *is_new);
 void nrm_definitions_flush(struct nrm_writer *writer);
 void nrm_definitions_free(struct nrm_definitions *definitions);
 

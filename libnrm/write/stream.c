@@ -23,12 +23,19 @@ struct nrm_stream {
 	struct nrm_chunk chunk;
 	struct nrm_bytes sections[NRM_SECTION_COUNT];
 	struct nrm_predictor *predictor; /* Set while the stream is busy. */
-	struct nrm_event run; /* Still growing; its time is the stream's latest. */
+	uint64_t time; /* The latest. */
+	uint64_t run_blocks, run_instructions; /* Of the run that is still growing. */
 };
 
 struct nrm_stream *nrm_stream_open(struct nrm_writer *writer, int32_t pid, int32_t tid)
 {
-	uint32_t task = nrm_define_task(writer, pid, tid);
+	return nrm_stream_open_in(writer, pid, tid, 0);
+}
+
+struct nrm_stream *nrm_stream_open_in(struct nrm_writer *writer, int32_t pid, int32_t tid,
+				      uint32_t space)
+{
+	uint32_t task = nrm_define_task(writer, pid, tid, space);
 	struct nrm_stream *stream = task ? calloc(1, sizeof(*stream)) : NULL;
 
 	if (!stream) {
@@ -37,7 +44,6 @@ struct nrm_stream *nrm_stream_open(struct nrm_writer *writer, int32_t pid, int32
 	}
 	stream->writer = writer;
 	stream->chunk = (struct nrm_chunk){ .kind = NRM_CHUNK_EVENTS, .task = task };
-	stream->run.kind = NRM_EVENT_RUN;
 	pthread_mutex_init(&stream->lock, NULL);
 
 	NRM_LOCKED(&writer->streams_lock);
@@ -49,23 +55,25 @@ struct nrm_stream *nrm_stream_open(struct nrm_writer *writer, int32_t pid, int32
 	return stream;
 }
 
-static void store_event(struct nrm_stream *stream, const struct nrm_event *event)
+/* Takes the stream's time for a new event, and returns how long ago the chunk's last one was. */
+static uint64_t elapse(struct nrm_stream *stream)
 {
-	struct nrm_bytes *events = &stream->sections[NRM_SECTION_MAIN];
+	if (!stream->sections[NRM_SECTION_MAIN].size)
+		stream->chunk.first_time = stream->chunk.last_time = stream->time;
+	uint64_t elapsed = stream->time - stream->chunk.last_time;
 
-	if (!events->size)
-		stream->chunk.first_time = stream->chunk.last_time = event->time;
-	nrm_event_store(events, event, stream->chunk.last_time);
-	stream->chunk.last_time = event->time;
+	stream->chunk.last_time = stream->time;
+	return elapsed;
 }
 
 static void end_run(struct nrm_stream *stream)
 {
-	if (!stream->run.run.block_count)
+	if (!stream->run_blocks)
 		return;
-	store_event(stream, &stream->run);
-	stream->chunk.instructions += stream->run.run.instructions;
-	stream->run.run.block_count = stream->run.run.instructions = 0;
+	nrm_run_store(stream->sections, elapse(stream), stream->run_blocks,
+		      stream->run_instructions);
+	stream->chunk.instructions += stream->run_instructions;
+	stream->run_blocks = stream->run_instructions = 0;
 }
 
 static void end_chunk(struct nrm_stream *stream)
@@ -137,10 +145,10 @@ void nrm_stream_name(struct nrm_stream *stream, const char *process_name, const 
 /* Time never runs backward within a stream: the reader's merge depends on that. */
 static void advance_time(struct nrm_stream *stream, uint64_t time)
 {
-	if (time <= stream->run.time)
+	if (time <= stream->time)
 		return;
 	end_run(stream);
-	stream->run.time = time;
+	stream->time = time;
 }
 
 void nrm_stream_event(struct nrm_stream *stream, const struct nrm_event *event)
@@ -152,8 +160,8 @@ void nrm_stream_event(struct nrm_stream *stream, const struct nrm_event *event)
 
 	end_run(stream);
 	advance_time(stream, event->time ?: nrm_now());
-	stamped.time = stream->run.time;
-	store_event(stream, &stamped);
+	stamped.time = stream->time;
+	nrm_event_store(stream->sections, &stamped, stream->time - elapse(stream));
 	end_chunk_if_full(stream);
 }
 
@@ -165,7 +173,7 @@ static bool prepare_batch(struct nrm_stream *stream)
 			return false;
 		stream->writer->busy_streams++;
 	}
-	for (unsigned int i = NRM_SECTION_FLOW; i < NRM_SECTION_COUNT; i++)
+	for (unsigned int i = NRM_SECTION_FLOW; i <= NRM_SECTION_DELTAS; i++)
 		if (!nrm_bytes_reserve(&stream->sections[i], NRM_BATCH_ROOM))
 			return false;
 	return true;
@@ -191,8 +199,8 @@ static struct nrm_consumed encode_batch(struct nrm_stream *stream, const uint8_t
 		.sections = stream->sections,
 	});
 
-	stream->run.run.block_count += stream->sections[NRM_SECTION_FLOW].size - blocks_before;
-	stream->run.run.instructions += batch.instructions;
+	stream->run_blocks += stream->sections[NRM_SECTION_FLOW].size - blocks_before;
+	stream->run_instructions += batch.instructions;
 	end_chunk_if_full(stream);
 	return batch;
 }
@@ -206,7 +214,7 @@ struct nrm_consumed nrm_stream_records(struct nrm_stream *stream, uint64_t time,
 		return total;
 	NRM_LOCKED(&stream->lock);
 
-	advance_time(stream, time || stream->run.time ? time : nrm_now());
+	advance_time(stream, time || stream->time ? time : nrm_now());
 	while (total.bytes < size) {
 		struct nrm_consumed batch =
 			encode_batch(stream, (const uint8_t *)records + total.bytes,
@@ -275,7 +283,7 @@ bool nrm_stream_step(struct nrm_stream *stream, uint64_t time, const struct nrm_
 	}
 	insn.operand_count = block.operand_count;
 
-	uint32_t token = nrm_define_single(stream->writer, &block, &is_new);
+	uint32_t token = nrm_intern_block(stream->writer, &block, &is_new);
 	uint8_t *start = (uint8_t *)(record + 1) - sizeof(token);
 
 	memcpy(start, &token, sizeof(token));

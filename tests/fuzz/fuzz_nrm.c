@@ -35,14 +35,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 }
 
 /* Makes the header agree with the events, so that the change is not simply refused. */
-static void summarise_events(struct nrm_chunk *chunk, const struct nrm_bytes *events)
+static void summarise_events(struct nrm_chunk *chunk, const struct nrm_bytes *sections)
 {
-	struct nrm_input in = nrm_input_over(events->data, events->size);
+	struct nrm_event_input in =
+		nrm_events_over(&sections[NRM_SECTION_MAIN], &sections[NRM_SECTION_TIMES]);
 	struct nrm_event event = { .time = chunk->first_time };
 
 	chunk->instructions = 0;
-	while (nrm_input_more(&in)) {
-		nrm_event_load(&in, event.time, &event);
+	while (nrm_input_more(&in.events)) {
+		nrm_event_load(&in, &event);
 		chunk->instructions += event.kind == NRM_EVENT_RUN ? event.run.instructions : 0;
 	}
 	chunk->last_time = event.time;
@@ -57,7 +58,7 @@ static void mutate_chunk(GRand *random, struct nrm_chunk *chunk, struct nrm_byte
 	nrm_bytes_reserve(section, GROWTH);
 	section->size = LLVMFuzzerMutate(section->data, section->size, section->size + GROWTH);
 	if (chunk->kind == NRM_CHUNK_EVENTS)
-		summarise_events(chunk, &sections[NRM_SECTION_MAIN]);
+		summarise_events(chunk, sections);
 	if (!g_rand_int_range(random, 0, 16))
 		LLVMFuzzerMutate((uint8_t *)chunk, sizeof(*chunk), sizeof(*chunk));
 }

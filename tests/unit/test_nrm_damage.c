@@ -122,7 +122,7 @@ static const struct {
 	{ "", 0, "is empty" },
 	{ "NRM2\1\0\0\0\n\0\0\0\0\2\0\0", 16, "IBM's ITrace" },
 	{ "hello, world\n", 13, "is not a pitrace trace" },
-	{ NRM_MAGIC "\2\0\0\0\xfd\xff\xff\xff", 16, "format version 2" },
+	{ NRM_MAGIC "\3\0\0\0\xfc\xff\xff\xff", 16, "format version 3" },
 	{ "\x89NRM\n\x1a\n\1\0\0\0", 11, "binary mode" },
 };
 

@@ -255,7 +255,7 @@ START_TEST(both_encoders_write_the_same_bytes)
 
 	encode_with(nrm_encode_portable, portable);
 	encode_with(nrm_vector_encoder(), vector);
-	for (unsigned int i = NRM_SECTION_FLOW; i < NRM_SECTION_COUNT; i++) {
+	for (unsigned int i = NRM_SECTION_FLOW; i <= NRM_SECTION_DELTAS; i++) {
 		ck_assert_uint_eq(portable[i].size, vector[i].size);
 		ck_assert_mem_eq(portable[i].data, vector[i].data, portable[i].size);
 	}

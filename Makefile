@@ -36,8 +36,8 @@ LINTS :=
 .SECONDARY:
 .PHONY: all clean
 
-include libnrm/module.mk common/module.mk
-include $(filter-out libnrm/% common/% $(BUILD)/%,$(sort $(wildcard */module.mk)))
+include libnrm/module.mk common/module.mk symbols/module.mk
+include $(filter-out libnrm/% common/% symbols/% $(BUILD)/%,$(sort $(wildcard */module.mk)))
 include $(sort $(wildcard mk/*.mk))
 
 all: $(ALL)

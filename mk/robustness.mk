@@ -7,12 +7,11 @@ FUZZ_SECONDS ?= 600
 STRICT_UNDEFINED := -fsanitize=address,undefined -fno-sanitize-recover=undefined
 TEST_NEEDS += $(if $(SANITIZE),,fuzzers)
 
-$(BUILD)/bin/fuzz_nrm $(BUILD)/bin/fuzz_qtrace $(BUILD)/bin/fuzz_simpoints \
-	$(BUILD)/bin/fuzz_kernel_map: $(POST_ARCHIVE)
-$(BUILD)/bin/fuzz_jit_map: $(call objects,swtrace/images/jit_map.c swtrace/images/symbols.c)
+$(BUILD)/bin/fuzz_nrm $(BUILD)/bin/fuzz_qtrace $(BUILD)/bin/fuzz_simpoints: $(POST_ARCHIVE)
+$(BUILD)/bin/fuzz_jit_map: $(call objects,swtrace/images/jit_map.c swtrace/system/proc.c)
 $(BUILD)/bin/fuzz_collector: $(call objects,swtrace/collector/message.c)
 
-$(FUZZERS): $(BUILD)/bin/%: $(BUILD)/obj/tests/fuzz/%.o $(COMMON_ARCHIVES)
+$(FUZZERS): $(BUILD)/bin/%: $(BUILD)/obj/tests/fuzz/%.o $(SYMBOLS_ARCHIVE) $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(filter $(POST_ARCHIVE),$^) \
 		$(COMMON_ARCHIVES) $(POST_LIBS) $(WIRE_LIBS) $(COMMON_LIBS)

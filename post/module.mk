@@ -5,12 +5,13 @@ POST_OBJECTS := $(filter-out $(POST_MAIN),$(call objects,$(call sources,post)))
 POST_ARCHIVE := $(BUILD)/obj/libpost.a
 # Debian keeps POWER and Arm support in libraries of another name.
 MULTIARCH := $(if $(filter /%,$(shell $(CC) -print-file-name=libopcodes-multiarch.so)),-multiarch)
-POST_LIBS += -lopcodes$(MULTIARCH) -lbfd$(MULTIARCH) -liberty \
-	$(call package_libs,libdw libelf jansson zlib liblzma)
-UNIT_LIBS += $(POST_LIBS)
+POST_LIBS += -lopcodes$(MULTIARCH) -lbfd$(MULTIARCH) $(SYMBOLS_ARCHIVE) $(SYMBOLS_LIBS) \
+	$(call package_libs,jansson)
+$(BUILD)/tests/unit/test_post_%: UNIT_LIBS += $(POST_LIBS)
 ALL += $(BUILD)/bin/post
 
 $(POST_ARCHIVE): $(POST_OBJECTS)
+$(POST_ARCHIVE) $(BUILD)/bin/post: $(SYMBOLS_ARCHIVE)
 
 $(BUILD)/bin/post: $(POST_MAIN) $(POST_OBJECTS) $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)

@@ -4,12 +4,12 @@
 SWTRACE_SOURCES := $(foreach file,$(call sources,swtrace),\
 	$(if $(findstring /standalone/,$(file)),,$(file)))
 SWTRACE_OBJECTS := $(call objects,$(SWTRACE_SOURCES))
-SWTRACE_LIBS := -ldw -lelf -llzma -lz $(AGENT_LIBS)
+SWTRACE_LIBS := $(SYMBOLS_LIBS) $(AGENT_LIBS)
 ALL += $(BUILD)/bin/swtrace
 
-$(BUILD)/bin/swtrace: $(SWTRACE_OBJECTS) $(AGENT_OBJECTS) $(COMMON_ARCHIVES)
+$(BUILD)/bin/swtrace: $(SWTRACE_OBJECTS) $(AGENT_OBJECTS) $(SYMBOLS_ARCHIVE) $(COMMON_ARCHIVES)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $(filter %.o,$^) $(COMMON_ARCHIVES) $(SWTRACE_LIBS) $(COMMON_LIBS)
+	$(LINK) -o $@ $(filter %.o %.a,$^) $(SWTRACE_LIBS) $(COMMON_LIBS)
 
 COLLECTOR_SCRIPTS := $(BUILD)/bin/it_setup $(BUILD)/bin/it_teardown
 ALL += $(COLLECTOR_SCRIPTS)
@@ -18,3 +18,6 @@ $(COLLECTOR_SCRIPTS): $(BUILD)/bin/%: scripts/%
 	install -D $< $@
 
 $(BUILD)/tests/unit/test_message: $(BUILD)/obj/swtrace/collector/message.o
+$(BUILD)/tests/unit/test_sampling: $(SYMBOLS_ARCHIVE) $(call objects, \
+	$(addprefix swtrace/images/,jit_map.c regions.c) swtrace/system/proc.c \
+	$(addprefix swtrace/engines/sampler/,events.c record.c thinner.c watcher.c))

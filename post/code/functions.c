@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/code/functions.h"
 
-#include <libiberty/demangle.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "post/code/kernel_symbols.h"
@@ -17,19 +15,6 @@ struct functions {
 	GStringChunk *strings;
 	struct kernel_symbols *kernel;
 };
-
-char *symbol_demangle(const char *linkage_name, bool with_parameters)
-{
-	/* The demangler knows no endings such as @plt. */
-	const char *ending = strchrnul(linkage_name, '@');
-	g_autofree char *stem = g_strndup(linkage_name, ending - linkage_name);
-	char *plain =
-		cplus_demangle(stem, DMGL_AUTO | DMGL_ANSI | (with_parameters ? DMGL_PARAMS : 0));
-	char *name = g_strconcat(plain ? plain : stem, ending, NULL);
-
-	free(plain);
-	return text_make_printable(name);
-}
 
 bool function_is_named(const struct nrm_function *function, const char *name)
 {
@@ -68,8 +53,8 @@ static void name_function(struct replay *replay, struct nrm_function *function, 
 	function->linkage_name = text_keep(functions->strings, g_strdup(name));
 	function->name = function->bare_name = function->linkage_name;
 	if (!replay->settings.no_demangling) {
-		function->name = text_keep(functions->strings, symbol_demangle(name, true));
-		function->bare_name = text_keep(functions->strings, symbol_demangle(name, false));
+		function->name = text_keep(functions->strings, name_demangle(name, true));
+		function->bare_name = text_keep(functions->strings, name_demangle(name, false));
 	}
 }
 

@@ -79,7 +79,7 @@ uint64_t replay_module_address(const struct replay *replay, uint32_t mapping, ui
 struct sources *replay_sources(struct replay *replay)
 {
 	if (!replay->sources)
-		replay->sources = sources_new(&replay->settings);
+		replay->sources = sources_new(&replay->settings, replay->reader);
 	return replay->sources;
 }
 

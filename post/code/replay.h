@@ -165,8 +165,6 @@ static inline double trace_seconds(const struct nrm_info *info)
 
 /* Whether a user means this function by `name`: its linkage, demangled or bare name. */
 bool function_is_named(const struct nrm_function *function, const char *name);
-/* Demangles C++ and Rust, and replaces control characters. The caller frees the result. */
-char *symbol_demangle(const char *linkage_name, bool with_parameters);
 
 /* For a table indexed by ids: grows a GArray, which must clear new elements, as needed. */
 static inline void *table_slot(GArray *table, size_t element_size, uint32_t id)

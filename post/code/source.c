@@ -25,11 +25,11 @@ struct debug_info {
 	/* Of struct die_range. Not every compiler writes .debug_aranges, which libdw would need. */
 	GArray *units;
 	GHashTable *functions_of_unit;
-	struct nrm_symbol last_symbol;
 };
 
 struct sources {
 	struct replay_settings settings;
+	const struct nrm_reader *reader;
 	GHashTable *modules; /* To struct debug_info. */
 	GHashTable *files; /* From libdw's own string. */
 	GHashTable *names; /* The same. */
@@ -47,12 +47,13 @@ static void debug_info_free(void *item)
 	g_free(info);
 }
 
-struct sources *sources_new(const struct replay_settings *settings)
+struct sources *sources_new(const struct replay_settings *settings, const struct nrm_reader *reader)
 {
 	struct sources *sources = g_new0(struct sources, 1);
 
 	if (settings)
 		sources->settings = *settings;
+	sources->reader = reader;
 	sources->modules = g_hash_table_new_full(NULL, NULL, NULL, debug_info_free);
 	sources->files = g_hash_table_new(NULL, NULL);
 	sources->names = g_hash_table_new(NULL, NULL);
@@ -84,7 +85,7 @@ static struct debug_info *info_of(struct sources *sources, const struct nrm_modu
 
 	if (!info) {
 		info = g_new0(struct debug_info, 1);
-		info->binary = binary_open(module, &sources->settings);
+		info->binary = binary_open(module, &sources->settings, sources->reader);
 		info->units = TABLE_NEW(struct die_range);
 		info->functions_of_unit =
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
@@ -269,7 +270,7 @@ static const char *function_name(struct sources *sources, Dwarf_Die *die)
 	if (raw && !name) {
 		name = text_keep(sources->strings, sources->settings.no_demangling
 							   ? g_strdup(raw)
-							   : symbol_demangle(raw, false));
+							   : name_demangle(raw, false));
 		g_hash_table_insert(sources->names, (void *)raw, (void *)name);
 	}
 	return name;
@@ -366,26 +367,20 @@ bool source_symbol(struct sources *sources, const struct nrm_module *module, uin
 		   struct nrm_symbol *ret)
 {
 	struct debug_info *info = info_of(sources, module);
-	struct nrm_symbol *last = info ? &info->last_symbol : NULL;
-	GElf_Off offset;
-	GElf_Sym symbol;
+	const struct symbol *symbol;
+	Dwarf_Addr bias;
 
-	/* libdwfl searches linearly, and neighbours mostly share a function. */
-	if (info && address - last->start >= last->size) {
-		const char *name =
-			dwfl_module_addrinfo(info->binary->module, address + info->binary->bias,
-					     &offset, &symbol, NULL, NULL, NULL);
-
-		if (!name || offset >= symbol.st_size)
-			return false;
-		*last = (struct nrm_symbol){ .module = module->id,
-					     .start = address - offset,
-					     .size = symbol.st_size,
-					     .name = name };
-	}
-	if (info)
-		*ret = *last;
-	return info;
+	if (!info)
+		return false;
+	/* That fetches the debug file. */
+	if (sources->settings.debuginfod)
+		dwfl_module_getdwarf(info->binary->module, &bias);
+	elf_image_load_symbols(info->binary->image);
+	symbol = symbols_at(info->binary->image->symbols, address);
+	if (symbol)
+		*ret = (struct nrm_symbol){ 0, module->id, symbol->start, symbol->size,
+					    symbol->name };
+	return symbol;
 }
 
 static GPtrArray *read_lines(const char *path)

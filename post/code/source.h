@@ -19,8 +19,9 @@ struct source_frame {
 
 /* The replay owns the result. */
 struct sources *replay_sources(struct replay *replay);
-/* For use without a trace. Modules must outlive it; an empty build id matches any file. */
-struct sources *sources_new(const struct replay_settings *settings);
+/* Modules must outlive it. Without a trace's reader, an empty build id matches any file. */
+struct sources *sources_new(const struct replay_settings *settings,
+			    const struct nrm_reader *reader);
 void sources_free(struct sources *sources); /* Accepts NULL. */
 
 /* Addresses are the module's own. `module` may be NULL. */

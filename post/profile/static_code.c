@@ -28,26 +28,36 @@ struct object {
 	const struct nrm_arch *arch;
 };
 
+/* An ELF file or an archive of them. Pass both results to close_elf() in any case. */
+static Elf *open_elf(const char *path, int *fd)
+{
+	elf_version(EV_CURRENT);
+	*fd = regular_file_open(path);
+	return *fd < 0 ? NULL : elf_begin(*fd, ELF_C_READ_MMAP, NULL);
+}
+
+static void close_elf(Elf *elf, int fd)
+{
+	elf_end(elf);
+	if (fd >= 0)
+		close(fd);
+}
+
 bool is_code_file(const char *path)
 {
 	int fd;
-	Elf *elf = binary_open_elf(path, &fd);
+	Elf *elf = open_elf(path, &fd);
 	bool known = elf_kind(elf) == ELF_K_ELF || elf_kind(elf) == ELF_K_AR;
 
-	binary_close_elf(elf, fd);
+	close_elf(elf, fd);
 	return known;
 }
 
 static bool symbol_is_named(const char *symbol, const char *name)
 {
-	g_autofree char *linkage_name = g_strndup(symbol, strcspn(symbol, "@"));
-	g_autofree char *whole = symbol_demangle(linkage_name, true);
-	g_autofree char *bare = symbol_demangle(linkage_name, false);
+	g_autofree char *without_version = g_strndup(symbol, strcspn(symbol, "@"));
 
-	return function_is_named(&(struct nrm_function){ .linkage_name = linkage_name,
-							 .name = whole,
-							 .bare_name = bare },
-				 name);
+	return name_matches(without_version, name);
 }
 
 static const char *relocated_symbol(Elf *elf, const GElf_Shdr *relocations,
@@ -83,7 +93,7 @@ static void name_relocations(const struct object *object, struct annotation *ann
 
 			if (!symbol || !*symbol)
 				continue;
-			g_autofree char *name = symbol_demangle(symbol, false);
+			g_autofree char *name = name_demangle(symbol, false);
 
 			insn->text = annotation_keep(annotation,
 						     g_strdup_printf("%s <%s>", insn->text, name));
@@ -95,7 +105,7 @@ static void name_relocations(const struct object *object, struct annotation *ann
 static void annotate_symbol(struct search *search, const struct object *object, const char *symbol,
 			    uint64_t start, uint64_t size)
 {
-	g_autofree char *name = symbol_demangle(symbol, true);
+	g_autofree char *name = name_demangle(symbol, true);
 	struct annotation *annotation =
 		annotation_new(name, object->title, object->arch->id, start);
 	struct disasm *disasm = disasm_new(object->arch->id);
@@ -141,8 +151,8 @@ static struct nrm_error *search_file(struct search *search, const char *path, co
 	const struct nrm_module module = { .path = path, .build_id = "" };
 	struct object object = { title,
 				 &module,
-				 binary_open(&module, search->settings),
-				 sources_new(search->settings),
+				 binary_open(&module, search->settings, NULL),
+				 sources_new(search->settings, NULL),
 				 NULL,
 				 NULL };
 	struct nrm_error *error = NULL;
@@ -177,7 +187,7 @@ static struct nrm_error *search_member(struct search *search, const char *archiv
 					  ? search_file(search, path, text_make_printable(title))
 					  : nrm_error_os(errno, "cannot unpack %s", title);
 
-	binary_close_elf(NULL, fd);
+	close_elf(NULL, fd);
 	return error;
 }
 
@@ -201,11 +211,11 @@ struct nrm_error *static_code_find(const char *path, const char *name,
 {
 	struct search search = { name, settings, found, context, 0 };
 	int fd;
-	Elf *elf = binary_open_elf(path, &fd);
+	Elf *elf = open_elf(path, &fd);
 	struct nrm_error *error = elf_kind(elf) == ELF_K_AR ? search_archive(&search, path, elf, fd)
 							    : search_file(&search, path, path);
 
-	binary_close_elf(elf, fd);
+	close_elf(elf, fd);
 	if (!error && !search.matches)
 		return nrm_error_new("%s defines no function named '%s'; nm -C lists its names",
 				     path, name);

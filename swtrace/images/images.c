@@ -7,7 +7,7 @@
 
 static void process_free(void *data)
 {
-	struct process *process = data;
+	struct image_process *process = data;
 
 	g_array_unref(process->regions);
 	g_array_unref(process->hidden);
@@ -57,6 +57,7 @@ void images_free(struct images *images)
 {
 	if (!images)
 		return;
+	unwinder_free(images->unwinder);
 	g_hash_table_unref(images->processes);
 	g_hash_table_unref(images->modules_by_key);
 	g_hash_table_unref(images->known_places);
@@ -72,20 +73,20 @@ void images_free(struct images *images)
 	g_free(images);
 }
 
-static struct process *need_process(struct images *images, pid_t pid)
+static struct image_process *need_process(struct images *images, pid_t pid)
 {
-	struct process *process = find_process(images, pid);
+	struct image_process *process = find_process(images, pid);
 
 	if (process)
 		return process;
-	process = g_new(struct process, 1);
-	*process = (struct process){ pid, regions_new(), regions_new(), NULL };
+	process = g_new(struct image_process, 1);
+	*process = (struct image_process){ pid, regions_new(), regions_new(), NULL };
 	g_hash_table_insert(images->processes, GINT_TO_POINTER(pid), process);
 	return process;
 }
 
 /* Opens a file of code at once, since it may be gone by the time that its code has run. */
-static void hold_file(struct images *images, struct process *process, struct region *region)
+static void hold_file(struct images *images, struct image_process *process, struct region *region)
 {
 	if ((region->at.protection & PROT_EXEC) && *region->at.path == '/')
 		module_of(images, process, region);
@@ -118,7 +119,7 @@ static void reread(struct images *images, pid_t pid, GArray *events)
 	LOCKED(images);
 	g_autofree char *text = read_maps(pid);
 	g_autoptr(GArray) before = NULL;
-	struct process *process;
+	struct image_process *process;
 
 	if (!text)
 		return;
@@ -163,7 +164,7 @@ void images_list(struct images *images, pid_t pid, images_change_fn *each, void 
 void images_map(struct images *images, pid_t pid, const struct image_region *region)
 {
 	LOCKED(images);
-	struct process *process = need_process(images, pid);
+	struct image_process *process = need_process(images, pid);
 	struct region added = { .at = *region };
 
 	if (region->start >= region->end)
@@ -175,7 +176,7 @@ void images_map(struct images *images, pid_t pid, const struct image_region *reg
 void images_unmap(struct images *images, pid_t pid, uint64_t start, uint64_t end)
 {
 	LOCKED(images);
-	struct process *process = find_process(images, pid);
+	struct image_process *process = find_process(images, pid);
 
 	if (!process)
 		return;
@@ -186,7 +187,7 @@ void images_unmap(struct images *images, pid_t pid, uint64_t start, uint64_t end
 void images_hide(struct images *images, pid_t pid, uint64_t start, uint64_t end)
 {
 	LOCKED(images);
-	struct process *process = need_process(images, pid);
+	struct image_process *process = need_process(images, pid);
 
 	if (start >= end)
 		return;
@@ -196,7 +197,7 @@ void images_hide(struct images *images, pid_t pid, uint64_t start, uint64_t end)
 
 static void forget(struct images *images, pid_t pid)
 {
-	struct process *process = find_process(images, pid);
+	struct image_process *process = find_process(images, pid);
 	struct module *module = process ? process->anonymous : NULL;
 
 	if (module) {
@@ -209,7 +210,7 @@ static void forget(struct images *images, pid_t pid)
 void images_fork(struct images *images, pid_t parent, pid_t child)
 {
 	LOCKED(images);
-	struct process *from = find_process(images, parent), *to;
+	struct image_process *from = find_process(images, parent), *to;
 
 	if (!from || parent == child)
 		return;
@@ -229,7 +230,7 @@ void images_forget(struct images *images, pid_t pid)
 bool images_region(struct images *images, pid_t pid, uint64_t address, struct image_region *ret)
 {
 	LOCKED(images);
-	struct process *process = find_process(images, pid);
+	struct image_process *process = find_process(images, pid);
 	const struct region *region = process ? regions_at(process->regions, address) : NULL;
 
 	if (region)

@@ -10,9 +10,9 @@
 #include <sys/types.h>
 
 #include "libnrm/writer.h"
+#include "symbols/unwind/unwind.h"
 
 struct images;
-struct Dwarf_Frame_s;
 
 struct image_region {
 	uint64_t start;
@@ -62,9 +62,8 @@ void images_load_kernel(struct images *images);
 /*
  * A place is a mapping that the trace does not hold yet, and may never need: a profile unwinds
  * through many that no kept sample touches. Places have numbers of their own; 0 is none.
+ * Storing one returns its mapping id.
  */
-uint32_t images_place(struct images *images, pid_t pid, uint64_t address);
-/* Returns its mapping id. */
 uint32_t images_store_place(struct images *images, uint32_t place);
 /* What storing it would write. The module's texts live as long as `images`. */
 void images_describe_place(struct images *images, uint32_t place, struct nrm_mapping *mapping,
@@ -78,13 +77,21 @@ struct image_function {
 
 /* The function of a file or of the kernel that holds a run-time address. Stores nothing. */
 struct image_function images_function(struct images *images, uint32_t place, uint64_t address);
-/* The run-time address at which the place's file starts as a program, or 0. */
-uint64_t images_entry(struct images *images, uint32_t place);
-/* libdw's unwind rules at a run-time address, or NULL. Release them with free(). */
-struct Dwarf_Frame_s *images_frame(struct images *images, uint32_t place, uint64_t address);
-/* Copies the bytes that a place's file has at a run-time address. */
-bool images_read(struct images *images, uint32_t place, uint64_t address, void *buffer,
-		 size_t size);
+
+/*
+ * Unwinds a stack as it was at `time`. It appends (as struct unwound_frame) to `frames`, to which
+ * the result points. `stack->read` must not call back.
+ */
+struct unwound images_unwind(struct images *images, pid_t pid, uint64_t time,
+			     const struct thread_stack *stack, GArray *frames);
+
+/*
+ * Appends (as struct nrm_event) an NRM_EVENT_OUTER_FRAME for each call that a stopped thread is in,
+ * the outermost first, and stores their names. `general` holds the registers as PTRACE_GETREGSET
+ * gives them. `read` must not call back.
+ */
+void images_outer_frames(struct images *images, pid_t pid, const void *general,
+			 read_memory_fn *read, void *context, GArray *events);
 
 /*
  * Appends (as uint64_t) the entry of each function of that name, mangled or demangled, in the code

@@ -3,9 +3,9 @@
 #ifndef SWTRACE_IMAGES_INTERNAL_H
 #define SWTRACE_IMAGES_INTERNAL_H
 
-#include "swtrace/images/elf_image.h"
+#include "symbols/elf_image.h"
 #include "swtrace/images/jit_map.h"
-#include "swtrace/images/kernel.h"
+#include "symbols/kernel.h"
 #include "swtrace/images/regions.h"
 
 #define LOCKED(images) \
@@ -29,7 +29,7 @@ struct place {
 	uint64_t named_start, named_size; /* The symbol stored last, at its run-time address. */
 };
 
-struct process {
+struct image_process {
 	pid_t pid;
 	GArray *regions;
 	GArray *hidden;
@@ -50,10 +50,11 @@ struct images {
 	uint32_t *kernel_mappings; /* By part */
 	uint64_t kernel_read_time;
 	GHashTable *kernel_named;
+	struct unwinder *unwinder; /* NULL until needed. */
 	char *notice;
 };
 
-static inline struct process *find_process(struct images *images, pid_t pid)
+static inline struct image_process *find_process(struct images *images, pid_t pid)
 {
 	return g_hash_table_lookup(images->processes, GINT_TO_POINTER(pid));
 }
@@ -62,12 +63,15 @@ static inline struct process *find_process(struct images *images, pid_t pid)
 struct module *module_add(struct images *images, enum nrm_module_kind kind, const char *path,
 			  const char *key);
 void module_free(void *module);
-struct module *module_of(struct images *images, struct process *process, struct region *region);
+struct module *module_of(struct images *images, struct image_process *process,
+			 struct region *region);
 /* What turns an address in the region's file into a run-time address. It needs its module. */
 uint64_t region_bias(const struct region *region);
 
 GHashTable *places_new_set(void);
 struct place *place_add(struct images *images, struct module *module, struct nrm_mapping range);
+/* Accepts a NULL region. */
+struct place *place_at(struct images *images, struct image_process *process, struct region *region);
 /* Defines it in the trace, once, and returns its id there. */
 uint32_t place_store(struct images *images, struct place *place);
 

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "libnrm/writer.h"
-#include "swtrace/images/symbols.h"
+#include "symbols/table.h"
 
 struct jit_map;
 

@@ -34,7 +34,7 @@ static const struct symbol *kernel_symbol(struct images *images, uint64_t addres
 
 static uint32_t define_kernel_part(struct images *images, const struct kernel_part *part)
 {
-	g_autofree char *path = g_strdup_printf("[%s]", *part->name ? part->name : "kernel");
+	g_autofree char *path = kernel_part_path(part);
 	g_autofree char *build_id = kernel_build_id(part);
 	g_autofree char *key = g_strdup_printf("%s %s", path, build_id);
 	struct module *module = g_hash_table_lookup(images->modules_by_key, key);

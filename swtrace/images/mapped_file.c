@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -123,19 +122,4 @@ struct elf_image *mapped_file_rebuild(pid_t pid, const GArray *regions, const st
 	header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
 	undo_relocation(bytes, size, base);
 	return elf_image_from_memory(g_steal_pointer(&bytes), size, region->at.path);
-}
-
-struct elf_image *mapped_file_vdso(void)
-{
-	const Elf64_Ehdr *header = GSIZE_TO_POINTER(getauxval(AT_SYSINFO_EHDR));
-	struct elf_image *image;
-	size_t size;
-
-	if (!header)
-		return NULL;
-	size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-	image = elf_image_from_memory(g_memdup2(header, size), size, "[vdso]");
-	if (image)
-		image->vdso = true;
-	return image;
 }

@@ -3,7 +3,7 @@
 #ifndef SWTRACE_IMAGES_MAPPED_FILE_H
 #define SWTRACE_IMAGES_MAPPED_FILE_H
 
-#include "swtrace/images/elf_image.h"
+#include "symbols/elf_image.h"
 #include "swtrace/images/regions.h"
 
 /* A descriptor, or -1. */
@@ -11,7 +11,5 @@ int mapped_file_open(pid_t pid, const struct region *region);
 /* What the process's memory holds of the file, or NULL. */
 struct elf_image *mapped_file_rebuild(pid_t pid, const GArray *regions,
 				      const struct region *region);
-/* The vdso that this kernel gives to programs like this one, or NULL. */
-struct elf_image *mapped_file_vdso(void);
 
 #endif

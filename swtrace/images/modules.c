@@ -44,12 +44,12 @@ static bool was_rewritten(const struct module *module)
 {
 	struct stat status;
 
-	return module->elf && !fstat(module->elf->main.fd, &status) &&
+	return module->elf && !fstat(module->elf->fd, &status) &&
 	       memcmp(&status.st_mtim, &module->modified, sizeof(module->modified)) != 0;
 }
 
 /* NULL for a file that only holds generated code. */
-static struct module *file_module(struct images *images, const struct process *process,
+static struct module *file_module(struct images *images, const struct image_process *process,
 				  const struct region *region)
 {
 	const struct image_region *at = &region->at;
@@ -84,12 +84,13 @@ static struct module *vdso_module(struct images *images, const struct region *re
 
 	if (!module) {
 		module = module_add(images, NRM_MODULE_VDSO, "[vdso]", key);
-		hold_elf(module, native ? mapped_file_vdso() : NULL);
+		hold_elf(module, native ? elf_image_vdso() : NULL);
 	}
 	return module;
 }
 
-struct module *module_of(struct images *images, struct process *process, struct region *region)
+struct module *module_of(struct images *images, struct image_process *process,
+			 struct region *region)
 {
 	if (!region->module && *region->at.path == '/')
 		region->module = file_module(images, process, region);
@@ -134,7 +135,7 @@ static const GArray *module_entries(struct module *module, const char *name)
 void images_find_function(struct images *images, pid_t pid, const char *name, GArray *addresses)
 {
 	LOCKED(images);
-	struct process *process = find_process(images, pid);
+	struct image_process *process = find_process(images, pid);
 
 	for (size_t i = 0; process && i < process->regions->len; i++) {
 		struct region *region = regions_get(process->regions, i);

@@ -56,6 +56,17 @@ static struct nrm_module stored_module(const struct module *module)
 				    .build_id = module->build_id };
 }
 
+static void store_checksum(struct images *images, const struct module *module)
+{
+	g_autofree char *key = NULL, *value = NULL;
+
+	if (!module->elf || *module->build_id || module->elf->fd < 0)
+		return;
+	key = g_strdup_printf(CHECKSUM_PROPERTY, module->id);
+	value = g_strdup_printf("%08x", elf_image_checksum(module->elf));
+	nrm_define_property(images->writer, key, value);
+}
+
 uint32_t place_store(struct images *images, struct place *place)
 {
 	struct nrm_module module;
@@ -63,37 +74,37 @@ uint32_t place_store(struct images *images, struct place *place)
 	if (!place || place->stored.id)
 		return place ? place->stored.id : 0;
 	module = stored_module(place->module);
-	if (!place->module->id)
+	if (!place->module->id) {
 		place->module->id = nrm_define_module(images->writer, &module);
+		store_checksum(images, place->module);
+	}
 	place->stored.module = place->module->id;
 	place->stored.id = nrm_define_mapping(images->writer, &place->stored);
 	put_at(images->mappings, place->stored.id, place);
 	return place->stored.id;
 }
 
-static uint32_t number_at(struct images *images, pid_t pid, uint64_t address)
+struct place *place_at(struct images *images, struct image_process *process, struct region *region)
 {
-	struct process *process = find_process(images, pid);
-	struct region *region = process ? regions_at(process->regions, address) : NULL;
 	struct module *module;
 	struct nrm_mapping range;
 
 	if (!region || region->place)
-		return region ? region->place : 0;
+		return region ? region->place : NULL;
 	module = module_of(images, process, region);
 	range = (struct nrm_mapping){ .start = region->at.start,
 				      .end = region->at.end,
 				      .file_offset = region->at.file_offset,
 				      .bias = region_bias(region) };
-	region->place = place_add(images, module, range)->number;
+	region->place = place_add(images, module, range);
 	return region->place;
 }
 
-uint32_t images_place(struct images *images, pid_t pid, uint64_t address)
+static struct place *find_place(struct images *images, pid_t pid, uint64_t address)
 {
-	LOCKED(images);
+	struct image_process *process = find_process(images, pid);
 
-	return number_at(images, pid, address);
+	return process ? place_at(images, process, regions_at(process->regions, address)) : NULL;
 }
 
 uint32_t images_store_place(struct images *images, uint32_t place)
@@ -107,7 +118,7 @@ uint32_t images_mapping(struct images *images, pid_t pid, uint64_t address)
 {
 	LOCKED(images);
 
-	return place_store(images, place_in(images->places, number_at(images, pid, address)));
+	return place_store(images, find_place(images, pid, address));
 }
 
 void images_describe_place(struct images *images, uint32_t number, struct nrm_mapping *mapping,
@@ -163,55 +174,18 @@ void images_name(struct images *images, uint32_t id, uint64_t address)
 	}
 }
 
-/* Turns a run-time address into the file's own. NULL for a place without an ELF file. */
-static struct elf_image *locate(struct images *images, uint32_t number, uint64_t *address)
-{
-	const struct place *place = place_in(images->places, number);
-
-	if (!place)
-		return NULL;
-	*address -= place->stored.bias;
-	return place->module->elf;
-}
-
-struct image_function images_function(struct images *images, uint32_t place, uint64_t address)
+struct image_function images_function(struct images *images, uint32_t number, uint64_t address)
 {
 	LOCKED(images);
-	uint64_t own = address;
-	struct elf_image *elf = locate(images, place, &own);
-	const struct symbol *symbol = elf ? elf_image_symbol(elf, own) : NULL;
+	const struct place *place = place_in(images->places, number);
+	struct elf_image *elf = place ? place->module->elf : NULL;
+	uint64_t bias = elf ? place->stored.bias : 0;
+	const struct symbol *symbol = elf ? elf_image_symbol(elf, address - bias)
+				      : images->kernel
+					      ? symbols_at(images->kernel->symbols, address)
+					      : NULL;
 
-	if (!elf && images->kernel) {
-		own = address;
-		symbol = symbols_at(images->kernel->symbols, address);
-	}
 	if (!symbol)
 		return (struct image_function){ .name = "" };
-	return (struct image_function){ address - (own - symbol->start), symbol->size,
-					symbol->name };
-}
-
-uint64_t images_entry(struct images *images, uint32_t number)
-{
-	LOCKED(images);
-	const struct place *place = place_in(images->places, number);
-	const struct elf_image *elf = place ? place->module->elf : NULL;
-
-	return elf && elf->header.e_entry ? elf->header.e_entry + place->stored.bias : 0;
-}
-
-Dwarf_Frame *images_frame(struct images *images, uint32_t place, uint64_t address)
-{
-	LOCKED(images);
-	struct elf_image *elf = locate(images, place, &address);
-
-	return elf ? elf_image_frame(elf, address) : NULL;
-}
-
-bool images_read(struct images *images, uint32_t place, uint64_t address, void *buffer, size_t size)
-{
-	LOCKED(images);
-	struct elf_image *elf = locate(images, place, &address);
-
-	return elf && elf_image_read(elf, address, buffer, size);
+	return (struct image_function){ symbol->start + bias, symbol->size, symbol->name };
 }

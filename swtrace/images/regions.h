@@ -6,11 +6,12 @@
 #include "swtrace/images/images.h"
 
 struct module;
+struct place;
 
 struct region {
 	struct image_region at;
 	struct module *module; /* NULL until needed. */
-	uint32_t place; /* 0 until needed. */
+	struct place *place; /* The same */
 	bool deleted;
 };
 

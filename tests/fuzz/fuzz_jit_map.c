@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "swtrace/images/jit_map.h"
-#include "swtrace/images/symbols.h"
+#include "symbols/table.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

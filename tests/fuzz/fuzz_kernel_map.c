@@ -1,17 +1,14 @@
-// SPDX-License-Identifier: GPL-3.0-or-later
-#include "post/code/kernel_symbols.h"
+// SPDX-License-Identifier: MIT
+#include "symbols/kernel.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	const struct nrm_module kernel = { .kind = NRM_MODULE_KERNEL, .path = "[kernel]" };
 	const uint64_t address = 0xffffffff81000010;
-	struct kernel_symbols *symbols = NULL;
-	struct nrm_symbol found;
+	struct kernel_symbols *kernel = kernel_symbols_parse(g_strndup((const char *)data, size));
+	const struct symbol *found = symbols_at(kernel->symbols, address);
 
-	nrm_error_free(kernel_symbols_parse("input", (const char *)data, size, &symbols));
-	if (symbols && kernel_symbols_find(symbols, &kernel, address, &found))
-		g_assert_true(found.start <= address && found.name);
-	kernel_symbols_free(symbols);
+	g_assert_true(!found || (found->start <= address && found->owner < kernel->parts->len));
+	kernel_symbols_free(kernel);
 	return 0;
 }

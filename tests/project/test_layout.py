@@ -14,8 +14,9 @@ MAY_USE = {
     "libperfutil": set(),
     "libnrm": set(),
     "common": {"libnrm"},
-    "swtrace": {"libnrm", "common"},
-    "post": {"libnrm", "common"},
+    "symbols": {"libnrm"},
+    "swtrace": {"libnrm", "common", "symbols"},
+    "post": {"libnrm", "common", "symbols"},
     "perfometer": {"libnrm", "common", "libperfutil", "swtrace"},
 }
 LICENCES = {"post": "GPL-3.0-or-later", "driver": "GPL-2.0-only"}
@@ -68,7 +69,7 @@ def test_only_post_links_binutils():
     def needed(path):
         return re.findall(r"\(NEEDED\).*\[lib(\w+)", run("readelf", "-d", path).stdout)
 
-    assert "bfd" in needed(BIN / "post")
+    assert "opcodes" in needed(BIN / "post")
     for path in (BIN / "swtrace", BIN / "perf_server"):
         assert not {"bfd", "opcodes"} & set(needed(path))
     assert needed(BUILD / "lib/libperfutil.so") == ["c"]

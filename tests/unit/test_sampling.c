@@ -8,7 +8,7 @@
 #include "swtrace/engines/sampler/thinner.h"
 #include "swtrace/engines/sampler/watcher.h"
 #include "swtrace/images/jit_map.h"
-#include "swtrace/images/kernel.h"
+#include "symbols/kernel.h"
 #include "swtrace/images/regions.h"
 #include "tests/unit/unit.h"
 
@@ -62,11 +62,12 @@ START_TEST(kernel_symbols_have_parts_and_a_bias)
 	struct kernel_symbols *kernel =
 		kernel_symbols_parse(g_strdup("ffffffff9a000000 T _text\n"
 					      "ffffffff9a000000 T startup\n"
-					      "ffffffff9a000100 D data\n"
+					      "ffffffff9a000200 D data\n"
 					      "ffffffffc0001010 t helper\t[ext4]\n"));
 	const struct kernel_part *parts = (void *)kernel->parts->data;
 
 	ck_assert_str_eq(symbols_at(kernel->symbols, 0xffffffff9a000104)->name, "startup");
+	ck_assert_ptr_null(symbols_at(kernel->symbols, 0xffffffff9a000204));
 	ck_assert_uint_eq(parts[0].bias, 0x19000000);
 	ck_assert_str_eq(parts[symbols_at(kernel->symbols, 0xffffffffc0001020)->owner].name,
 			 "ext4");

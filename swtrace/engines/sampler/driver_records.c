@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
-#include "swtrace/engines/sampler/arch.h"
+#include "symbols/unwind/arch.h"
 
 struct stack_pieces {
 	uint64_t time;

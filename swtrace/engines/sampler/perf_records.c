@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-#include "swtrace/engines/sampler/arch.h"
+#include "symbols/unwind/arch.h"
 
 #define IDENTITY_WORDS 3
 
@@ -76,7 +76,7 @@ static void take_registers(struct words *words, struct snapshot *snapshot)
 {
 	uint64_t abi = take(words);
 	const uint64_t *values =
-		abi ? take_words(words, __builtin_popcountll(sampler_arch.perf_mask)) : NULL;
+		abi ? take_words(words, __builtin_popcountll(unwind_arch.perf_mask)) : NULL;
 
 	snapshot->foreign = abi == PERF_SAMPLE_REGS_ABI_32;
 	if (values)

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "swtrace/engines/sampler/arch.h"
+#include "symbols/unwind/arch.h"
 #include "swtrace/engines/sampler/events.h"
 #include "swtrace/engines/sampler/perf_records.h"
 #include "swtrace/engines/sampler/sampler.h"
@@ -83,7 +83,7 @@ static struct perf_event_attr common_attributes(const struct perf_source *perf,
 static void ask_for_state(const struct perf_source *perf, struct perf_event_attr *attributes)
 {
 	attributes->sample_type |= PERF_SAMPLE_REGS_USER;
-	attributes->sample_regs_user = sampler_arch.perf_mask;
+	attributes->sample_regs_user = unwind_arch.perf_mask;
 	if (perf->base.kernel) {
 		attributes->sample_type |= PERF_SAMPLE_CALLCHAIN;
 		attributes->exclude_callchain_user = 1;

@@ -3,7 +3,7 @@
 #ifndef SWTRACE_ENGINES_SAMPLER_RECORD_H
 #define SWTRACE_ENGINES_SAMPLER_RECORD_H
 
-#include "swtrace/engines/sampler/registers.h"
+#include "symbols/unwind/registers.h"
 #include "swtrace/images/images.h"
 
 enum record_kind {

@@ -5,19 +5,17 @@
 #include <inttypes.h>
 #include <sys/sysinfo.h>
 
-#include "swtrace/engines/sampler/arch.h"
+#include "symbols/unwind/arch.h"
 #include "swtrace/engines/sampler/events.h"
 #include "swtrace/engines/sampler/reader.h"
 #include "swtrace/engines/sampler/summary.h"
 #include "swtrace/engines/sampler/tasks.h"
-#include "swtrace/engines/sampler/unwind.h"
+#include "swtrace/engines/sampler/stacks.h"
 #include "swtrace/system/pids.h"
 
 #define MS 1000000ULL
 #define SHORTEST_LOOK_INTERVAL (MS / 4)
 #define UPKEEP_INTERVAL (100 * MS)
-/* After this long, a thread's memory no longer says where a sample was called from. */
-#define LONGEST_LIVE_DELAY (20 * MS)
 #define TASKS_PER_UPKEEP 100
 
 #define SMALLEST_MAX_SIZE (16 << 10)
@@ -36,7 +34,6 @@ struct sampler {
 	struct source *source;
 	struct reader *reader;
 	GHashTable *frames;
-	struct unwinder *unwinder;
 	struct wait_context context;
 	struct tasks tasks;
 	struct sampling_summary summary;
@@ -63,7 +60,7 @@ struct nrm_error *sampler_check(const struct trace_options *options)
 	const struct sampling_options *sampling = options->sampling;
 	struct event event;
 
-	if (options->arch && options->arch != sampler_arch.id)
+	if (options->arch && options->arch != unwind_arch.id)
 		return nrm_error_coded(
 			ENOTSUP,
 			"a program for %s cannot be sampled on this machine; trace it "
@@ -142,7 +139,6 @@ struct nrm_error *sampler_create(const struct source_ops *ops, struct recording 
 	}
 	sampler->frames = sampler->context.frames = frames_new();
 	sampler->context.store = store_new(recording, sampler->frames, sampler->options.max_size);
-	sampler->unwinder = unwinder_new(sampler->images, sampler->frames);
 	sampler->summary.cut_files = g_hash_table_new(NULL, NULL);
 	tasks_init(&sampler->tasks, sampler->images, &sampler->context);
 	if (sampler->source->kernel)
@@ -163,11 +159,10 @@ static void note_cut(struct sampler *sampler, pid_t pid, uint64_t address)
 		GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(files, region.path)) + 1));
 }
 
-static struct stack stack_of(struct sampler *sampler, struct process *process,
+static struct stack stack_of(struct sampler *sampler, struct sampled_process *process,
 			     const struct record *record)
 {
-	bool recent = record->time + LONGEST_LIVE_DELAY > nrm_now();
-	struct unwound found = unwind(sampler->unwinder, record, recent);
+	struct found_stack found = stack_of_record(sampler->images, sampler->frames, record);
 
 	/* The record of a mapping may have been lost, and one that moves has none. */
 	if (found.unmapped && !process->in_exec &&
@@ -175,7 +170,7 @@ static struct stack stack_of(struct sampler *sampler, struct process *process,
 		process->last_refresh = record->time;
 		images_refresh(sampler->images, process->pid, NULL, NULL);
 		frame_unref(sampler->frames, found.stack.frame);
-		found = unwind(sampler->unwinder, record, recent);
+		found = stack_of_record(sampler->images, sampler->frames, record);
 	}
 	process->in_exec &= found.unmapped;
 	if (process->in_exec && record->snapshot->kernel_depth)
@@ -190,7 +185,7 @@ static struct stack stack_of(struct sampler *sampler, struct process *process,
 	return found.stack;
 }
 
-static void apply_sample(struct sampler *sampler, struct thread *thread,
+static void apply_sample(struct sampler *sampler, struct sampled_thread *thread,
 			 const struct record *record)
 {
 	struct store_task *task = tasks_stored(&sampler->tasks, thread, record->time);
@@ -215,7 +210,7 @@ static void apply_sample(struct sampler *sampler, struct thread *thread,
 
 static void apply_switch(struct sampler *sampler, const struct record *record)
 {
-	struct thread *thread =
+	struct sampled_thread *thread =
 		g_hash_table_lookup(sampler->tasks.threads, GINT_TO_POINTER(record->tid));
 
 	if (!thread || thread->exited_at || !tasks_stored(&sampler->tasks, thread, record->time))
@@ -320,7 +315,7 @@ static void upkeep(struct sampler *sampler)
 	sampler->last_upkeep = sampler->horizon;
 	g_hash_table_iter_init(&each, sampler->tasks.threads);
 	while (sampler->options.thread_time && g_hash_table_iter_next(&each, NULL, &thread))
-		waits_advance(&((struct thread *)thread)->waits, sampler->horizon,
+		waits_advance(&((struct sampled_thread *)thread)->waits, sampler->horizon,
 			      spaced_out(sampler->tasks.threads) / 2);
 	if (sampler->horizon - sampler->last_sweep >= 2 * spaced_out(sampler->tasks.processes)) {
 		sampler->last_sweep = sampler->horizon;
@@ -339,13 +334,13 @@ struct nrm_error *sampler_drain(struct engine *engine)
 	return NULL;
 }
 
-static void begin_threads(struct sampler *sampler, struct process *process)
+static void begin_threads(struct sampler *sampler, struct sampled_process *process)
 {
 	g_autoptr(GList) threads = g_hash_table_get_keys(process->threads);
 
 	process->recorded = true;
 	for (GList *each = threads; each; each = each->next) {
-		struct thread *thread = each->data;
+		struct sampled_thread *thread = each->data;
 
 		if (!sampler->tasks.whole_system)
 			tasks_stored(&sampler->tasks, thread, sampler->horizon);
@@ -367,7 +362,7 @@ static void adopt_all(struct sampler *sampler)
 struct nrm_error *sampler_attach(struct engine *engine, pid_t pid, enum attach_mode mode)
 {
 	struct sampler *sampler = (struct sampler *)engine;
-	struct process *process;
+	struct sampled_process *process;
 
 	catch_up(sampler, true);
 	if (pid == ENGINE_ALL_PIDS && !sampler->tasks.whole_system)
@@ -393,7 +388,7 @@ struct nrm_error *sampler_attach(struct engine *engine, pid_t pid, enum attach_m
 struct nrm_error *sampler_detach(struct engine *engine, pid_t pid)
 {
 	struct sampler *sampler = (struct sampler *)engine;
-	struct process *process;
+	struct sampled_process *process;
 
 	if (!sampler->attached)
 		return NULL;
@@ -437,7 +432,6 @@ void sampler_destroy(struct engine *engine)
 	sampling_summary_store(&sampler->summary, sampler->source, sampler->recording);
 	sampler->ops->destroy(sampler->source);
 	tasks_deinit(&sampler->tasks);
-	unwinder_free(sampler->unwinder);
 	g_hash_table_unref(sampler->summary.cut_files);
 	g_hash_table_unref(sampler->frames);
 	g_free(sampler);

@@ -19,19 +19,19 @@ void tasks_deinit(struct tasks *tasks)
 	g_hash_table_unref(tasks->threads);
 }
 
-struct process *tasks_process(const struct tasks *tasks, pid_t pid)
+struct sampled_process *tasks_process(const struct tasks *tasks, pid_t pid)
 {
 	return g_hash_table_lookup(tasks->processes, GINT_TO_POINTER(pid));
 }
 
-static struct thread *find_thread(const struct tasks *tasks, pid_t tid)
+static struct sampled_thread *find_thread(const struct tasks *tasks, pid_t tid)
 {
 	return g_hash_table_lookup(tasks->threads, GINT_TO_POINTER(tid));
 }
 
-static struct process *add_process(struct tasks *tasks, pid_t pid)
+static struct sampled_process *add_process(struct tasks *tasks, pid_t pid)
 {
-	struct process *process = g_new0(struct process, 1);
+	struct sampled_process *process = g_new0(struct sampled_process, 1);
 
 	process->pid = pid;
 	process->recorded = true;
@@ -40,10 +40,10 @@ static struct process *add_process(struct tasks *tasks, pid_t pid)
 	return process;
 }
 
-static struct thread *add_thread(struct tasks *tasks, struct process *process, pid_t tid,
-				 const char *name)
+static struct sampled_thread *add_thread(struct tasks *tasks, struct sampled_process *process,
+					 pid_t tid, const char *name)
 {
-	struct thread *thread = g_new0(struct thread, 1);
+	struct sampled_thread *thread = g_new0(struct sampled_thread, 1);
 
 	thread->tid = tid;
 	thread->process = process;
@@ -53,7 +53,7 @@ static struct thread *add_thread(struct tasks *tasks, struct process *process, p
 	return thread;
 }
 
-static void end_task(struct tasks *tasks, struct thread *thread, uint64_t time,
+static void end_task(struct tasks *tasks, struct sampled_thread *thread, uint64_t time,
 		     enum nrm_task_change why)
 {
 	if (!thread->waits.task)
@@ -63,7 +63,7 @@ static void end_task(struct tasks *tasks, struct thread *thread, uint64_t time,
 	thread->waits = (struct waits){ 0 };
 }
 
-static void remove_thread(struct tasks *tasks, struct thread *thread, uint64_t time,
+static void remove_thread(struct tasks *tasks, struct sampled_thread *thread, uint64_t time,
 			  enum nrm_task_change why)
 {
 	end_task(tasks, thread, thread->exited_at ?: time, thread->exited_at ? NRM_TASK_EXIT : why);
@@ -72,7 +72,7 @@ static void remove_thread(struct tasks *tasks, struct thread *thread, uint64_t t
 	g_free(thread);
 }
 
-static void remove_threads(struct tasks *tasks, struct process *process, uint64_t time,
+static void remove_threads(struct tasks *tasks, struct sampled_process *process, uint64_t time,
 			   enum nrm_task_change why)
 {
 	g_autoptr(GList) threads = g_hash_table_get_keys(process->threads);
@@ -81,7 +81,7 @@ static void remove_threads(struct tasks *tasks, struct process *process, uint64_
 		remove_thread(tasks, each->data, time, why);
 }
 
-static void remove_process(struct tasks *tasks, struct process *process, uint64_t time,
+static void remove_process(struct tasks *tasks, struct sampled_process *process, uint64_t time,
 			   enum nrm_task_change why)
 {
 	remove_threads(tasks, process, time, why);
@@ -91,26 +91,27 @@ static void remove_process(struct tasks *tasks, struct process *process, uint64_
 	g_free(process);
 }
 
-static void thread_exited(struct tasks *tasks, struct thread *thread, uint64_t time)
+static void thread_exited(struct tasks *tasks, struct sampled_thread *thread, uint64_t time)
 {
-	struct process *process = thread->process;
+	struct sampled_process *process = thread->process;
 
 	remove_thread(tasks, thread, time, NRM_TASK_EXIT);
 	if (!g_hash_table_size(process->threads))
 		remove_process(tasks, process, time, NRM_TASK_EXIT);
 }
 
-static struct thread *adopt_thread(struct tasks *tasks, struct process *process, pid_t tid)
+static struct sampled_thread *adopt_thread(struct tasks *tasks, struct sampled_process *process,
+					   pid_t tid)
 {
-	struct thread *thread = add_thread(tasks, process, tid, process->name);
+	struct sampled_thread *thread = add_thread(tasks, process, tid, process->name);
 
 	proc_state(process->pid, tid, thread->name);
 	return thread;
 }
 
-struct process *tasks_adopt(struct tasks *tasks, pid_t pid, bool with_maps)
+struct sampled_process *tasks_adopt(struct tasks *tasks, pid_t pid, bool with_maps)
 {
-	struct process *process = tasks_process(tasks, pid) ?: add_process(tasks, pid);
+	struct sampled_process *process = tasks_process(tasks, pid) ?: add_process(tasks, pid);
 	g_autoptr(GArray) tids = pids_of_threads(pid);
 
 	if (!proc_state(pid, pid, process->name))
@@ -126,10 +127,10 @@ struct process *tasks_adopt(struct tasks *tasks, pid_t pid, bool with_maps)
 	return process;
 }
 
-struct thread *tasks_thread(struct tasks *tasks, pid_t pid, pid_t tid)
+struct sampled_thread *tasks_thread(struct tasks *tasks, pid_t pid, pid_t tid)
 {
-	struct thread *thread = find_thread(tasks, tid < 0 ? tasks->last_exited : tid);
-	struct process *process;
+	struct sampled_thread *thread = find_thread(tasks, tid < 0 ? tasks->last_exited : tid);
+	struct sampled_process *process;
 
 	if (thread)
 		return thread;
@@ -139,8 +140,8 @@ struct thread *tasks_thread(struct tasks *tasks, pid_t pid, pid_t tid)
 	return find_thread(tasks, tid) ?: adopt_thread(tasks, process, tid);
 }
 
-static struct store_task *begin_task(struct tasks *tasks, struct thread *thread, uint64_t time,
-				     pid_t creator)
+static struct store_task *begin_task(struct tasks *tasks, struct sampled_thread *thread,
+				     uint64_t time, pid_t creator)
 {
 	if (thread->waits.task || !thread->process->recorded)
 		return thread->waits.task;
@@ -151,7 +152,7 @@ static struct store_task *begin_task(struct tasks *tasks, struct thread *thread,
 	return thread->waits.task;
 }
 
-struct store_task *tasks_stored(struct tasks *tasks, struct thread *thread, uint64_t time)
+struct store_task *tasks_stored(struct tasks *tasks, struct sampled_thread *thread, uint64_t time)
 {
 	if (thread->exited_at)
 		thread->exited_at = time;
@@ -160,9 +161,9 @@ struct store_task *tasks_stored(struct tasks *tasks, struct thread *thread, uint
 
 static void apply_fork(struct tasks *tasks, const struct record *record)
 {
-	struct thread *old = find_thread(tasks, record->tid), *parent, *child;
+	struct sampled_thread *old = find_thread(tasks, record->tid), *parent, *child;
 	bool new_process = record->pid != record->parent.pid;
-	struct process *process;
+	struct sampled_process *process;
 
 	/* It was met in /proc before this record was read; or its id is in use again. */
 	if (old && !old->exited_at)
@@ -187,7 +188,7 @@ static void apply_fork(struct tasks *tasks, const struct record *record)
 
 static void apply_exec(struct tasks *tasks, const struct record *record)
 {
-	struct process *process =
+	struct sampled_process *process =
 		tasks_process(tasks, record->pid) ?: add_process(tasks, record->pid);
 
 	remove_threads(tasks, process, record->time, NRM_TASK_EXEC);
@@ -199,7 +200,7 @@ static void apply_exec(struct tasks *tasks, const struct record *record)
 
 static void apply_name(struct tasks *tasks, const struct record *record)
 {
-	struct thread *thread = tasks_thread(tasks, record->pid, record->tid);
+	struct sampled_thread *thread = tasks_thread(tasks, record->pid, record->tid);
 
 	g_strlcpy(thread->name, record->name, sizeof(thread->name));
 	if (thread->tid == thread->process->pid)
@@ -210,7 +211,7 @@ static void apply_name(struct tasks *tasks, const struct record *record)
 
 void tasks_apply(struct tasks *tasks, const struct record *record)
 {
-	struct thread *thread = find_thread(tasks, record->tid);
+	struct sampled_thread *thread = find_thread(tasks, record->tid);
 
 	if (record->tid <= 0)
 		return;
@@ -228,7 +229,7 @@ void tasks_apply(struct tasks *tasks, const struct record *record)
 	}
 }
 
-void tasks_pause(struct tasks *tasks, struct process *process, uint64_t time)
+void tasks_pause(struct tasks *tasks, struct sampled_process *process, uint64_t time)
 {
 	g_autoptr(GList) threads = g_hash_table_get_keys(process->threads);
 
@@ -261,14 +262,14 @@ void tasks_sweep(struct tasks *tasks, uint64_t horizon)
 	g_autoptr(GList) processes = NULL;
 
 	for (GList *each = threads; each; each = each->next) {
-		struct thread *thread = each->data;
+		struct sampled_thread *thread = each->data;
 
 		if (thread->exited_at && thread->exited_at + LINGER_NS < horizon)
 			thread_exited(tasks, thread, horizon);
 	}
 	processes = g_hash_table_get_values(tasks->processes);
 	for (GList *each = processes; each; each = each->next) {
-		struct process *process = each->data;
+		struct sampled_process *process = each->data;
 
 		if (process->found_dead_at && process->found_dead_at < horizon)
 			remove_process(tasks, process, horizon, NRM_TASK_EXIT);
@@ -285,6 +286,6 @@ unsigned int tasks_recorded(const struct tasks *tasks)
 
 	g_hash_table_iter_init(&each, tasks->processes);
 	while (g_hash_table_iter_next(&each, NULL, &process))
-		count += ((struct process *)process)->recorded;
+		count += ((struct sampled_process *)process)->recorded;
 	return count;
 }

@@ -6,7 +6,7 @@
 #include "swtrace/system/proc.h"
 #include "swtrace/engines/sampler/waits.h"
 
-struct process {
+struct sampled_process {
 	pid_t pid;
 	char name[PROC_NAME_SIZE];
 	bool recorded;
@@ -16,9 +16,9 @@ struct process {
 	GHashTable *threads; /* A set. */
 };
 
-struct thread {
+struct sampled_thread {
 	pid_t tid;
-	struct process *process;
+	struct sampled_process *process;
 	char name[PROC_NAME_SIZE];
 	uint64_t exited_at;
 	struct waits waits; /* Its `task` is NULL until something of the thread is stored. */
@@ -36,18 +36,18 @@ struct tasks {
 void tasks_init(struct tasks *tasks, struct images *images, const struct wait_context *context);
 void tasks_deinit(struct tasks *tasks);
 
-struct process *tasks_process(const struct tasks *tasks, pid_t pid);
+struct sampled_process *tasks_process(const struct tasks *tasks, pid_t pid);
 /* Adds a process that no record has announced, with what /proc says of it. */
-struct process *tasks_adopt(struct tasks *tasks, pid_t pid, bool with_maps);
+struct sampled_process *tasks_adopt(struct tasks *tasks, pid_t pid, bool with_maps);
 /* Adds the thread, and its process, when they are new. */
-struct thread *tasks_thread(struct tasks *tasks, pid_t pid, pid_t tid);
+struct sampled_thread *tasks_thread(struct tasks *tasks, pid_t pid, pid_t tid);
 /* The thread's task in the store, begun if need be; NULL while its process is not recorded. */
-struct store_task *tasks_stored(struct tasks *tasks, struct thread *thread, uint64_t time);
+struct store_task *tasks_stored(struct tasks *tasks, struct sampled_thread *thread, uint64_t time);
 
 /* For RECORD_FORK, _EXEC, _NAME and _EXIT. */
 void tasks_apply(struct tasks *tasks, const struct record *record);
 /* Stops recording a process; it stays known. */
-void tasks_pause(struct tasks *tasks, struct process *process, uint64_t time);
+void tasks_pause(struct tasks *tasks, struct sampled_process *process, uint64_t time);
 void tasks_remove_all(struct tasks *tasks, uint64_t time);
 /* Removes those that have ended without a record. All records up to `horizon` are applied. */
 void tasks_sweep(struct tasks *tasks, uint64_t horizon);

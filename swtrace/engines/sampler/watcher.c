@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "swtrace/engines/sampler/arch.h"
+#include "symbols/unwind/arch.h"
 #include "swtrace/system/proc.h"
 
 #define STACK_COPY (32 << 10)
@@ -18,46 +18,22 @@
 #define CALL_FUTEX_WAIT 455
 
 static const short transfers[] = {
-	SYS_read,
-	SYS_write,
-	SYS_pread64,
-	SYS_pwrite64,
-	SYS_readv,
-	SYS_writev,
-	SYS_preadv,
-	SYS_pwritev,
-	SYS_preadv2,
-	SYS_pwritev2,
-	SYS_open,
-	SYS_openat,
-	SYS_close,
-	SYS_fsync,
-	SYS_fdatasync,
-	SYS_sync,
-	SYS_syncfs,
-	SYS_msync,
-	SYS_sendfile,
-	SYS_splice,
-	SYS_accept,
-	SYS_accept4,
-	SYS_connect,
-	SYS_recvfrom,
-	SYS_recvmsg,
-	SYS_recvmmsg,
-	SYS_sendto,
-	SYS_sendmsg,
-	SYS_sendmmsg,
-	SYS_epoll_wait,
-	SYS_epoll_pwait,
-	SYS_epoll_pwait2,
-	SYS_io_getevents,
-	SYS_io_uring_enter,
-	SYS_copy_file_range,
-	SYS_getdents64,
-	SYS_newfstatat,
-	SYS_statx,
-	SYS_fallocate,
-	SYS_mq_timedreceive,
+	SYS_read,	  SYS_write,	       SYS_pread64,
+	SYS_pwrite64,	  SYS_readv,	       SYS_writev,
+	SYS_preadv,	  SYS_pwritev,	       SYS_preadv2,
+	SYS_pwritev2,	  SYS_openat,	       SYS_close,
+	SYS_fsync,	  SYS_fdatasync,       SYS_sync,
+	SYS_syncfs,	  SYS_msync,	       SYS_sendfile,
+	SYS_splice,	  SYS_accept,	       SYS_accept4,
+	SYS_connect,	  SYS_recvfrom,	       SYS_recvmsg,
+	SYS_recvmmsg,	  SYS_sendto,	       SYS_sendmsg,
+	SYS_sendmmsg,	  SYS_epoll_pwait,     SYS_epoll_pwait2,
+	SYS_io_getevents, SYS_io_uring_enter,  SYS_copy_file_range,
+	SYS_getdents64,	  SYS_newfstatat,      SYS_statx,
+	SYS_fallocate,	  SYS_mq_timedreceive,
+#ifdef SYS_open /* Newer architectures lack the oldest calls. */
+	SYS_open,	  SYS_epoll_wait,
+#endif
 };
 
 struct watched {
@@ -146,14 +122,20 @@ enum nrm_sample_state blocked_call_state(const struct blocked_call *call)
 		return NRM_SAMPLE_LOCK;
 	case SYS_nanosleep:
 	case SYS_clock_nanosleep:
+#ifdef SYS_pause
 	case SYS_pause:
+#endif
 	case SYS_rt_sigsuspend:
 	case SYS_rt_sigtimedwait:
 		return NRM_SAMPLE_SLEEP;
+#ifdef SYS_select
 	case SYS_select:
+#endif
 	case SYS_pselect6:
 		return call->arguments[0] ? NRM_SAMPLE_IO : NRM_SAMPLE_SLEEP;
+#ifdef SYS_poll
 	case SYS_poll:
+#endif
 	case SYS_ppoll:
 		return call->arguments[1] ? NRM_SAMPLE_IO : NRM_SAMPLE_SLEEP;
 	default:
@@ -299,7 +281,7 @@ static bool examine_blocked(struct watcher *watcher, struct watched *thread,
 	thread->last_pc = call.pc;
 	if (!thread->state) {
 		snapshot->registers.pc = call.pc;
-		register_set(&snapshot->registers, sampler_arch.stack_slot, call.stack);
+		register_set(&snapshot->registers, unwind_arch.stack_slot, call.stack);
 	}
 	return true;
 }
@@ -319,7 +301,7 @@ static struct record *look_at(struct watcher *watcher, struct watched *thread, u
 	snapshot.stack = watcher->stack;
 	if (snapshot.registers.known)
 		snapshot.stack_size =
-			proc_memory(thread->tid, snapshot.registers.value[sampler_arch.stack_slot],
+			proc_memory(thread->tid, snapshot.registers.value[unwind_arch.stack_slot],
 				    watcher->stack, sizeof(watcher->stack));
 	snapshot.stack_filled = snapshot.stack_size == sizeof(watcher->stack);
 	/* Should the thread run during the look, its switch comes first and voids the record. */

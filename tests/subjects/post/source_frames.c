@@ -14,7 +14,8 @@ int main(int argc, char **argv)
 	if (argc > 2)
 		g_ptr_array_add(maps, argv[2]);
 
-	struct sources *sources = sources_new(&(struct replay_settings){ .source_maps = maps });
+	struct sources *sources =
+		sources_new(&(struct replay_settings){ .source_maps = maps }, NULL);
 
 	while (fgets(line, sizeof(line), stdin)) {
 		unsigned int count =

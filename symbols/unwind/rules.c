@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "swtrace/engines/sampler/rules.h"
+#include "symbols/unwind/rules.h"
 
 #include <dwarf.h>
 #include <glib.h>
@@ -27,9 +27,9 @@ struct rules {
 
 static uint8_t slot_of(uint64_t column)
 {
-	if (column == sampler_arch.return_column)
-		return sampler_arch.return_slot;
-	return column < sampler_arch.return_slot ? column : REGISTER_SLOTS;
+	if (column == unwind_arch.return_column)
+		return unwind_arch.return_slot;
+	return column < unwind_arch.return_slot ? column : REGISTER_SLOTS;
 }
 
 static struct operation translate(const Dwarf_Op *op)
@@ -69,35 +69,57 @@ static void add_expression(GArray *operations, const Dwarf_Op *ops, size_t count
 	last->target = target;
 }
 
-struct rules *rules_from_frame(Dwarf_Frame *frame)
+static struct rules *rules_new(const GArray *operations, bool signal, bool outermost)
 {
-	g_autoptr(GArray) operations = g_array_new(false, false, sizeof(struct operation));
-	bool signal = false, outermost = false;
-	int return_column = dwarf_frame_info(frame, NULL, NULL, &signal);
-	Dwarf_Op room[3], *ops;
 	struct rules *rules;
-	size_t count;
 
-	if (return_column < 0 || dwarf_frame_cfa(frame, &ops, &count) || !count)
-		return NULL;
-	add_expression(operations, ops, count, FRAME_ADDRESS);
-	for (int slot = 0; slot <= sampler_arch.return_slot; slot++) {
-		bool returns = slot == sampler_arch.return_slot;
-
-		if (dwarf_frame_register(frame, returns ? return_column : slot, room, &ops, &count))
-			return NULL;
-		/* libdw calls some preserved registers undefined, so only this one is believed. */
-		if (!count)
-			outermost = returns && ops;
-		else if (slot != sampler_arch.stack_slot || signal)
-			add_expression(operations, ops, count, slot);
-	}
 	if (operations->len > MOST_OPERATIONS)
 		return NULL;
 	rules = g_malloc(sizeof(*rules) + operations->len * sizeof(struct operation));
 	*rules = (struct rules){ signal, outermost, operations->len };
 	memcpy(rules->operations, operations->data, operations->len * sizeof(struct operation));
 	return rules;
+}
+
+struct rules *rules_from_layout(const struct frame_layout *layout)
+{
+	g_autoptr(GArray) operations = g_array_new(false, false, sizeof(struct operation));
+
+	add_expression(operations, &(Dwarf_Op){ DW_OP_bregx, layout->base, layout->size, 0 }, 1,
+		       FRAME_ADDRESS);
+	for (int slot = 0; slot < REGISTER_SLOTS; slot++) {
+		const Dwarf_Op place[] = { { .atom = DW_OP_call_frame_cfa },
+					   { DW_OP_plus_uconst, layout->saved[slot], 0, 0 } };
+
+		if (layout->saved[slot])
+			add_expression(operations, place, G_N_ELEMENTS(place), slot);
+	}
+	return rules_new(operations, false, false);
+}
+
+struct rules *rules_from_frame(Dwarf_Frame *frame)
+{
+	g_autoptr(GArray) operations = g_array_new(false, false, sizeof(struct operation));
+	bool signal = false, outermost = false;
+	int return_column = dwarf_frame_info(frame, NULL, NULL, &signal);
+	Dwarf_Op room[3], *ops;
+	size_t count;
+
+	if (return_column < 0 || dwarf_frame_cfa(frame, &ops, &count) || !count)
+		return NULL;
+	add_expression(operations, ops, count, FRAME_ADDRESS);
+	for (int slot = 0; slot <= unwind_arch.return_slot; slot++) {
+		bool returns = slot == unwind_arch.return_slot;
+
+		if (dwarf_frame_register(frame, returns ? return_column : slot, room, &ops, &count))
+			return NULL;
+		/* libdw calls some preserved registers undefined, so only this one is believed. */
+		if (!count)
+			outermost = returns && ops;
+		else if (slot != unwind_arch.stack_slot || signal)
+			add_expression(operations, ops, count, slot);
+	}
+	return rules_new(operations, signal, outermost);
 }
 
 bool rules_are_for_signal(const struct rules *rules)
@@ -170,7 +192,7 @@ static bool execute(struct machine *machine, const struct operation *operation)
 		return ++machine->depth <= STACK_DEPTH;
 	case DW_OP_bregx:
 		/* A stub's rules ask how far into it the thread is. */
-		if (operation->slot == sampler_arch.return_slot && sampler_arch.call_pushes)
+		if (operation->slot == unwind_arch.return_slot && unwind_arch.call_pushes)
 			top[1] = registers->pc + operation->number;
 		else if (register_known(registers, operation->slot))
 			top[1] = registers->value[operation->slot] + operation->number;
@@ -185,7 +207,7 @@ static bool execute(struct machine *machine, const struct operation *operation)
 		*top += operation->number;
 		return true;
 	case DW_OP_deref:
-		machine->below_stack = *top < registers->value[sampler_arch.stack_slot];
+		machine->below_stack = *top < registers->value[unwind_arch.stack_slot];
 		return !machine->below_stack && machine->read(machine->context, *top, top);
 	case DW_OP_drop:
 		return machine->depth--;
@@ -225,7 +247,7 @@ enum rules_result rules_apply(const struct rules *rules, struct registers *regis
 	if (!evaluate(&machine, &at, &machine.frame_address))
 		return register_known(registers, rules->operations->slot) ? RULES_FAILED
 									  : RULES_NEED_REGISTER;
-	register_set(&caller, sampler_arch.stack_slot, machine.frame_address);
+	register_set(&caller, unwind_arch.stack_slot, machine.frame_address);
 	while (at < end) {
 		bool ok = evaluate(&machine, &at, &value);
 
@@ -235,10 +257,10 @@ enum rules_result rules_apply(const struct rules *rules, struct registers *regis
 		else if (!machine.below_stack)
 			caller.known &= ~(1ULL << at[-1].target);
 	}
-	if (!register_known(&caller, sampler_arch.return_slot))
+	if (!register_known(&caller, unwind_arch.return_slot))
 		return RULES_FAILED;
-	caller.pc = caller.value[sampler_arch.return_slot];
-	caller.known &= ~(1ULL << sampler_arch.return_slot);
+	caller.pc = caller.value[unwind_arch.return_slot];
+	caller.known &= ~(1ULL << unwind_arch.return_slot);
 	*registers = caller;
 	return RULES_APPLIED;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include <nrm.h>
 
-#include "swtrace/engines/sampler/arch.h"
+#include "symbols/unwind/arch.h"
 
 enum {
 	STACK = 1,
@@ -12,7 +12,7 @@ enum {
 	SAVED_LINK = 16
 };
 
-const struct sampler_arch sampler_arch = {
+const struct unwind_arch unwind_arch = {
 	.id = NRM_ARCH_PPC64LE,
 	.stack_slot = STACK,
 	.return_slot = LINK,
@@ -25,6 +25,14 @@ const struct sampler_arch sampler_arch = {
 			22,  23, 24, 25, 26, 27, 28, 29, 30, 31, PERF_SLOT_PC,
 			LINK },
 };
+
+void registers_from_ptrace(struct registers *registers, const void *general)
+{
+	const uint64_t *words = general;
+
+	registers_from_perf(registers, words);
+	register_set(registers, LINK, words[PERF_LINK]);
+}
 
 bool arch_follow_chain(struct registers *registers, read_word_fn *read, void *context)
 {
@@ -43,4 +51,11 @@ uint64_t arch_frame_size(const uint8_t *code __attribute__((unused)),
 			 size_t size __attribute__((unused)))
 {
 	return 0;
+}
+
+bool arch_find_return(const struct code_range *code __attribute__((unused)),
+		      uint64_t address __attribute__((unused)),
+		      struct frame_layout *ret __attribute__((unused)))
+{
+	return false;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef SWTRACE_ENGINES_SAMPLER_REGISTERS_H
-#define SWTRACE_ENGINES_SAMPLER_REGISTERS_H
+#ifndef SYMBOLS_UNWIND_REGISTERS_H
+#define SYMBOLS_UNWIND_REGISTERS_H
 
 #include <stdbool.h>
 #include <stdint.h>

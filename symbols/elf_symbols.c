@@ -4,7 +4,7 @@
 #include <lzma.h>
 #include <string.h>
 
-#include "swtrace/images/elf_image.h"
+#include "symbols/elf_image.h"
 
 #define VERSION_HIDDEN 0x8000
 #define MINI_DEBUG_LIMIT (256 << 20)
@@ -69,7 +69,7 @@ static void add_table(struct elf_image *image, const struct table *table)
 	bool power = image->header.e_machine == EM_PPC64;
 	GElf_Shdr opd = { 0 }, section;
 	Elf_Data *descriptors =
-		power ? elf_getdata(elf_section_named(image->main.elf, ".opd", &opd), NULL) : NULL;
+		power ? elf_getdata(elf_section_named(image->elf, ".opd", &opd), NULL) : NULL;
 	GElf_Sym entry;
 
 	if (!table->names || !table->names->d_buf || !table->names->d_size ||
@@ -113,8 +113,9 @@ static Elf_Scn *section_of_type(Elf *elf, uint32_t type, GElf_Shdr *header)
 	return NULL;
 }
 
-static bool add_section(struct elf_image *image, Elf *elf, uint32_t type)
+static bool add_section(struct elf_image *image, const struct elf_image *holder, uint32_t type)
 {
+	Elf *elf = holder ? holder->elf : NULL;
 	GElf_Shdr header = { 0 };
 	struct table table = { .elf = elf, .dynamic = type == SHT_DYNSYM };
 
@@ -150,7 +151,7 @@ static uint64_t dynamic_value(Elf *elf, int64_t tag)
 /* For a file without section headers. Linkers put the names right after the symbols. */
 static void add_dynamic_segment(struct elf_image *image)
 {
-	Elf *elf = image->main.elf;
+	Elf *elf = image->elf;
 	uint64_t symbols = dynamic_value(elf, DT_SYMTAB), names = dynamic_value(elf, DT_STRTAB);
 	uint64_t base = -elf_image_bias(image, 0, 1, 0);
 	struct table table = { .elf = elf, .dynamic = true };
@@ -164,30 +165,29 @@ static void add_dynamic_segment(struct elf_image *image)
 }
 
 /* Fedora and its relatives keep the local functions' names in a compressed inner file. */
-static Elf *open_mini_debug(struct elf_image *image)
+static struct elf_image *open_mini_debug(struct elf_image *image)
 {
 	GElf_Shdr header;
 	Elf_Data *packed =
-		elf_getdata(elf_section_named(image->main.elf, ".gnu_debugdata", &header), NULL);
+		elf_getdata(elf_section_named(image->elf, ".gnu_debugdata", &header), NULL);
 	lzma_ret result = LZMA_BUF_ERROR;
+	g_autofree uint8_t *bytes = NULL;
 	size_t size = 0;
 
-	if (!packed)
-		return NULL;
-	for (size_t room = 1 << 20; result == LZMA_BUF_ERROR && room <= MINI_DEBUG_LIMIT;
+	for (size_t room = 1 << 20; packed && result == LZMA_BUF_ERROR && room <= MINI_DEBUG_LIMIT;
 	     room *= 4) {
 		uint64_t limit = MINI_DEBUG_LIMIT;
 		size_t taken = 0;
 
 		size = 0;
-		image->mini_debug.memory = g_realloc(image->mini_debug.memory, room);
+		bytes = g_realloc(bytes, room);
 		result = lzma_stream_buffer_decode(&limit, 0, NULL, packed->d_buf, &taken,
-						   packed->d_size, image->mini_debug.memory, &size,
-						   room);
+						   packed->d_size, bytes, &size, room);
 	}
 	if (result == LZMA_OK)
-		image->mini_debug.elf = elf_memory(image->mini_debug.memory, size);
-	return image->mini_debug.elf;
+		image->mini_debug =
+			elf_image_from_memory(g_steal_pointer(&bytes), size, image->path);
+	return image->mini_debug;
 }
 
 /* An exported function of the x86 vdso may be just a jump to its body, which has no symbol. */
@@ -242,11 +242,13 @@ void elf_image_load_symbols(struct elf_image *image)
 	if (image->symbols)
 		return;
 	image->aliases = symbols_new();
-	if (!add_section(image, image->main.elf, SHT_DYNSYM))
+	if (!add_section(image, image, SHT_DYNSYM))
 		add_dynamic_segment(image);
-	complete = add_section(image, image->main.elf, SHT_SYMTAB) ||
+	complete = add_section(image, image, SHT_SYMTAB) ||
 		   add_section(image, elf_image_debug(image), SHT_SYMTAB) ||
 		   add_section(image, open_mini_debug(image), SHT_SYMTAB);
+	if (!complete && elf_image_go_table(image))
+		go_table_list(&image->go, image->aliases);
 	if (!complete)
 		bound_unsized(image);
 	if (!complete && image->vdso && image->header.e_machine == EM_X86_64)

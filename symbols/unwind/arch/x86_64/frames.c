@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include <Zydis/Zydis.h>
 #include <nrm.h>
+#include <sys/user.h>
 
-#include "swtrace/engines/sampler/arch.h"
+#include "symbols/unwind/arch.h"
 
 enum {
 	RAX,
@@ -16,7 +17,7 @@ enum {
 	RETURN_ADDRESS = 16
 };
 
-const struct sampler_arch sampler_arch = {
+const struct unwind_arch unwind_arch = {
 	.id = NRM_ARCH_X86_64,
 	.stack_slot = RSP,
 	.return_slot = RETURN_ADDRESS,
@@ -28,6 +29,16 @@ const struct sampler_arch sampler_arch = {
 	.perf_slots = { RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, PERF_SLOT_PC, 8, 9, 10, 11, 12, 13,
 			14, 15 },
 };
+
+void registers_from_ptrace(struct registers *registers, const void *general)
+{
+	const struct user_regs_struct *r = general;
+
+	registers_from_perf(registers,
+			    (const uint64_t[]){ r->rax, r->rbx, r->rcx, r->rdx, r->rsi, r->rdi,
+						r->rbp, r->rsp, r->rip, r->r8, r->r9, r->r10,
+						r->r11, r->r12, r->r13, r->r14, r->r15 });
+}
 
 bool arch_follow_chain(struct registers *registers, read_word_fn *read, void *context)
 {

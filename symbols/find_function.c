@@ -1,117 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Finds functions by the names that people type. */
-#include <dlfcn.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "swtrace/images/elf_image.h"
+#include "symbols/elf_image.h"
 
 #define LONGEST_RESOLVER 4096
-
-typedef char *demangle_fn(const char *name, char *buffer, size_t *size, int *status);
-
-/* Loaded on first use, so that tracing a C program needs no C++ library. */
-static void *load_demangler(void *unused G_GNUC_UNUSED)
-{
-	void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
-
-	return library ? dlsym(library, "__cxa_demangle") : NULL;
-}
-
-static char *demangle(const char *name)
-{
-	static GOnce once = G_ONCE_INIT;
-	demangle_fn *function = g_once(&once, load_demangler, NULL);
-	int status;
-
-	return function ? function(name, NULL, NULL, &status) : NULL;
-}
-
-/* Without the suffix of a compiler's copy; NULL for a piece that is not the function's start. */
-static char *without_clone_suffix(const char *name)
-{
-	static const char *const copies[] = { ".constprop.", ".isra.", ".lto_priv.", ".llvm." };
-	size_t length = strlen(name);
-
-	if (strstr(name, ".cold") || strstr(name, ".part."))
-		return NULL;
-	for (size_t i = 0; i < G_N_ELEMENTS(copies); i++) {
-		const char *suffix = strstr(name, copies[i]);
-
-		if (suffix)
-			length = MIN(length, (size_t)(suffix - name));
-	}
-	return g_strndup(name, length);
-}
-
-/* Skips template arguments and ABI tags. */
-static const char *after_decorations(const char *text)
-{
-	while (*text == '<' || *text == '[') {
-		int depth = 0;
-
-		do {
-			depth += (*text == '<' || *text == '[') - (*text == '>' || *text == ']');
-		} while (*++text && depth);
-	}
-	return text;
-}
-
-/* The return type, the template arguments, the parameters and Rust's hash may be left out. */
-static bool demangled_matches(const char *full, const char *wanted)
-{
-	int depth = 0;
-
-	for (const char *at = full; *at; at++) {
-		bool starts_name = at == full || (!depth && at[-1] == ' ') ||
-				   (at - full == strlen("(anonymous namespace)::") &&
-				    g_str_has_prefix(full, "(anonymous namespace)::"));
-
-		if (starts_name && g_str_has_prefix(at, wanted)) {
-			const char *end = at + strlen(wanted);
-			const char *rest =
-				g_str_has_suffix(wanted, "<") ? end : after_decorations(end);
-
-			if (!*rest || !strcmp(rest, " const") ||
-			    (*rest == '(' && !strstr(rest, ")::")) ||
-			    (g_str_has_prefix(rest, "::h") && strlen(rest) == 19))
-				return true;
-		}
-		depth += (*at == '<' || *at == '(') - (*at == '>' || *at == ')');
-	}
-	return false;
-}
-
-/* A word that any mangled form of the name contains; demangling every symbol would be slow. */
-static char *telling_word(const char *wanted)
-{
-	g_autofree char *head = g_strndup(wanted, strcspn(wanted, "<(["));
-	const char *word = head;
-
-	for (const char *at = head; *at; at++)
-		if (!g_ascii_isalnum(*at) && *at != '_')
-			word = at + 1;
-	return g_strdup(strstr(head, "operator") ? "" : word);
-}
-
-static bool name_matches(const char *name, const char *wanted, const char *word)
-{
-	g_autofree char *plain = NULL;
-	char *full;
-	bool same;
-
-	if (!strstr(name, word))
-		return false;
-	if (!strcmp(name, wanted))
-		return true;
-	plain = without_clone_suffix(name);
-	if (!plain || !g_str_has_prefix(plain, "_Z"))
-		return !g_strcmp0(plain, wanted);
-	full = demangle(plain);
-	same = !strcmp(plain, wanted) || (full && demangled_matches(full, wanted));
-	free(full);
-	return same;
-}
 
 static void add_entry(GArray *entries, uint64_t address)
 {
@@ -221,13 +114,13 @@ static void find_stripped(struct elf_image *image, const char *name, GArray *ent
 
 void elf_image_find_function(struct elf_image *image, const char *name, GArray *entries)
 {
-	g_autofree char *word = telling_word(name);
+	g_autofree char *word = name_telling_word(name);
 
 	elf_image_load_symbols(image);
 	for (size_t i = 0; i < image->aliases->len; i++) {
 		const struct symbol *symbol = symbols_get(image->aliases, i);
 
-		if (!name_matches(symbol->name, name, word))
+		if (!strstr(symbol->name, word) || !name_matches(symbol->name, name))
 			continue;
 		if (symbol->indirect)
 			add_choices(image, symbol, entries);
@@ -235,4 +128,11 @@ void elf_image_find_function(struct elf_image *image, const char *name, GArray *
 			add_function(entries, symbol);
 	}
 	find_stripped(image, name, entries);
+}
+
+void elf_image_suggest(struct elf_image *image, struct suggestions *suggestions)
+{
+	elf_image_load_symbols(image);
+	for (size_t i = 0; i < image->aliases->len; i++)
+		suggestions_offer(suggestions, symbols_get(image->aliases, i)->name);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A table of named address ranges, with one name for each address. */
-#ifndef SWTRACE_IMAGES_SYMBOLS_H
-#define SWTRACE_IMAGES_SYMBOLS_H
+#ifndef SYMBOLS_TABLE_H
+#define SYMBOLS_TABLE_H
 
 #include <glib.h>
 #include <stdbool.h>
@@ -15,6 +15,7 @@ enum symbol_rank {
 	SYMBOL_WEAK,
 	SYMBOL_LOCAL,
 	SYMBOL_LABEL, /* Loses whatever its underscores. */
+	SYMBOL_DATA, /* Only ends the function before it. */
 };
 
 struct symbol {
@@ -40,6 +41,15 @@ struct symbol *symbols_at(const GArray *settled, uint64_t address);
 static inline struct symbol *symbols_get(const GArray *symbols, size_t index)
 {
 	return &g_array_index(symbols, struct symbol, index);
+}
+
+static inline uint64_t number_in_order(const uint8_t *bytes, size_t size, bool big_endian)
+{
+	uint64_t value = 0;
+
+	for (size_t i = 0; i < size; i++)
+		value = value << 8 | bytes[big_endian ? i : size - 1 - i];
+	return value;
 }
 
 #endif

@@ -2,7 +2,7 @@
 /* Names each stub of a procedure linkage table after the relocation of the slot that it reads. */
 #include <string.h>
 
-#include "swtrace/images/elf_image.h"
+#include "symbols/elf_image.h"
 
 struct slots {
 	GHashTable *by_address;
@@ -19,7 +19,7 @@ static const char *indirect_name(const GArray *indirect, uint64_t resolver)
 static void read_relocations(struct elf_image *image, const char *section_name,
 			     const GArray *indirect, struct slots *slots)
 {
-	Elf *elf = image->main.elf;
+	Elf *elf = image->elf;
 	bool lazy = !strcmp(section_name, ".rela.plt");
 	GElf_Shdr header, table = { 0 };
 	Elf_Data *data = elf_getdata(elf_section_named(elf, section_name, &header), NULL);
@@ -91,8 +91,7 @@ static void add_section_stubs(struct elf_image *image, const char *section_name,
 			      const struct slots *slots)
 {
 	GElf_Shdr header;
-	Elf_Data *data =
-		elf_getdata(elf_section_named(image->main.elf, section_name, &header), NULL);
+	Elf_Data *data = elf_getdata(elf_section_named(image->elf, section_name, &header), NULL);
 	bool named = true;
 	size_t size;
 
@@ -137,8 +136,8 @@ void elf_image_add_stubs(struct elf_image *image)
 	indirect = indirect_functions(image);
 	slots = (struct slots){ g_hash_table_new(NULL, NULL), g_ptr_array_new() };
 	read_relocations(image, ".rela.plt", indirect, &slots);
-	if (elf_section_named(image->main.elf, ".plt.got", &header) ||
-	    elf_section_named(image->main.elf, ".iplt", &header))
+	if (elf_section_named(image->elf, ".plt.got", &header) ||
+	    elf_section_named(image->elf, ".iplt", &header))
 		read_relocations(image, ".rela.dyn", indirect, &slots);
 	for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
 		add_section_stubs(image, sections[i], &slots);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "swtrace/images/symbols.h"
+#include "symbols/table.h"
 
 #include <string.h>
 
@@ -19,7 +19,7 @@ static size_t obscurity(const struct symbol *symbol)
 {
 	if (symbol->rank == SYMBOL_PREFERRED)
 		return 0;
-	if (symbol->rank == SYMBOL_LABEL)
+	if (symbol->rank >= SYMBOL_LABEL)
 		return SIZE_MAX;
 	return 1 + strspn(symbol->name, "_.");
 }
@@ -68,7 +68,7 @@ GArray *symbols_settle(const GArray *symbols)
 		struct symbol *symbol = symbols_get(settled, i);
 		uint64_t next = i + 1 < settled->len ? symbol[1].start : UINT64_MAX;
 
-		if (!symbol->size && symbol->limit > symbol->start)
+		if (!symbol->size && symbol->rank != SYMBOL_DATA && symbol->limit > symbol->start)
 			symbol->size = symbol->limit - symbol->start;
 		symbol->size = MIN(symbol->size, next - symbol->start);
 	}

@@ -2,7 +2,7 @@
 /* The bounds of functions, from .eh_frame, which stripping leaves in place. */
 #include <dwarf.h>
 
-#include "swtrace/images/elf_image.h"
+#include "symbols/elf_image.h"
 
 /* 0 for the variable-length forms, which no linker uses for these fields. */
 static size_t encoded_size(uint8_t encoding)
@@ -68,7 +68,7 @@ const GArray *elf_image_ranges(struct elf_image *image)
 		return image->ranges;
 	encodings = g_hash_table_new(NULL, NULL);
 	ranges = symbols_new();
-	data = elf_rawdata(elf_section_named(image->main.elf, ".eh_frame", &header), NULL);
+	data = elf_rawdata(elf_section_named(image->elf, ".eh_frame", &header), NULL);
 	for (Dwarf_Off at = 0, next;
 	     data && !dwarf_next_cfi(image->header.e_ident, data, true, at, &next, &entry);
 	     at = next) {

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* The unwind rules at one address, taken from libdw once and then applied without it. */
-#ifndef SWTRACE_ENGINES_SAMPLER_RULES_H
-#define SWTRACE_ENGINES_SAMPLER_RULES_H
+#ifndef SYMBOLS_UNWIND_RULES_H
+#define SYMBOLS_UNWIND_RULES_H
 
 #include <elfutils/libdw.h>
 
-#include "swtrace/engines/sampler/arch.h"
+#include "symbols/unwind/arch.h"
 
 struct rules;
 
@@ -18,6 +18,7 @@ enum rules_result {
 
 /* NULL when the frame has no usable rules. Release them with g_free(). */
 struct rules *rules_from_frame(Dwarf_Frame *frame);
+struct rules *rules_from_layout(const struct frame_layout *layout);
 /* The caller was interrupted by a signal, so its address is no return address. */
 bool rules_are_for_signal(const struct rules *rules);
 /* Turns a frame's registers into its caller's; leaves them alone unless it succeeds. */

@@ -473,6 +473,12 @@ NRM_API NRM_MUST_CHECK struct nrm_error *nrm_cursor_select(struct nrm_cursor *cu
 NRM_API NRM_MUST_CHECK struct nrm_error *nrm_cursor_next(struct nrm_cursor *cursor,
 							 const struct nrm_event **ret);
 /*
+ * Looks ahead in the task of the last event, also past the selection's end: at its next event, or
+ * with `again` at the one after the last look. NULL at the task's end, and after a run. Of a run,
+ * only blocks[0] and `first` are set. The last event stays valid.
+ */
+NRM_API const struct nrm_event *nrm_cursor_peek(struct nrm_cursor *cursor, bool again);
+/*
  * NULL while all that has been read is whole, else the first fault and its byte offset. Ask after
  * the last event, since a chunk is checked when it is read.
  */

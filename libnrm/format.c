@@ -94,7 +94,7 @@ bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
 }
 
 bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,
-		      struct nrm_bytes sections[NRM_SECTION_COUNT])
+		      unsigned int wanted, struct nrm_bytes sections[NRM_SECTION_COUNT])
 {
 	struct nrm_input in = nrm_input_over(payload, chunk->payload_bytes);
 	size_t allowed = NRM_MAX_CHUNK_BYTES;
@@ -104,7 +104,7 @@ bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint
 	for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++) {
 		const uint8_t *header =
 			nrm_input_more(&in) ? nrm_input_take(&in, SECTION_HEADER_BYTES) : NULL;
-		size_t size = header ? nrm_load32(header) : 0;
+		size_t size = header && wanted >> i & 1 ? nrm_load32(header) : 0;
 		size_t stored = header ? nrm_load32(header + 4) : 0;
 		const uint8_t *frame = nrm_input_take(&in, stored);
 

@@ -79,9 +79,11 @@ bool nrm_chunk_header_load(const uint8_t in[NRM_CHUNK_HEADER_BYTES], struct nrm_
 /* Makes `out` the whole chunk, header and payload, and completes *chunk. False: no memory. */
 bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
 		    const struct nrm_bytes sections[NRM_SECTION_COUNT], struct nrm_bytes *out);
-/* Absent sections come back empty. Each is followed by 8 readable bytes. */
+#define NRM_ALL_SECTIONS (~0U)
+
+/* `wanted` has a bit for each section; others come back empty. 8 readable bytes follow each. */
 bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,
-		      struct nrm_bytes sections[NRM_SECTION_COUNT]);
+		      unsigned int wanted, struct nrm_bytes sections[NRM_SECTION_COUNT]);
 void nrm_sections_free(struct nrm_bytes sections[NRM_SECTION_COUNT]);
 
 /* Times are stored as the distance from `previous_time`, the event before in the chunk. */

@@ -14,7 +14,7 @@ struct nrm_intern_slot {
 
 static bool grow(struct nrm_intern *table)
 {
-	size_t capacity = table->capacity ? table->capacity * 2 : 256;
+	size_t capacity = table->capacity ? table->capacity * 2 : 16;
 	struct nrm_intern_slot *slots = calloc(capacity, sizeof(*slots));
 
 	if (!slots)

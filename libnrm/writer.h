@@ -44,14 +44,29 @@ uint32_t nrm_define_frame(struct nrm_writer *writer, const struct nrm_frame *fra
 void nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *symbol);
 void nrm_define_property(struct nrm_writer *writer, const char *key, const char *value);
 
-/* The tasks of `space`, a number other than 0, run the blocks of `home` in `mapping`. */
-void nrm_define_placement(struct nrm_writer *writer, uint32_t space, uint32_t home,
-			  uint32_t mapping);
+/*
+ * A space is a process's memory from one exec to the next. Its blocks are stored at the addresses
+ * of a home mapping, so that all processes that run the same code share them. In the NULL space,
+ * every mapping is its own home.
+ */
+struct nrm_space;
+
+/* An empty one, or a fork's copy of `parent`. NULL after a failure. */
+struct nrm_space *nrm_space_new(struct nrm_writer *writer, const struct nrm_space *parent);
+struct nrm_space *nrm_space_ref(struct nrm_space *space);
+void nrm_space_unref(struct nrm_space *space);
+/*
+ * The home of one of the space's mappings, and how far the mapping lies above it. From now on the
+ * space's tasks may use every token of that home.
+ */
+uint32_t nrm_space_home(struct nrm_writer *writer, struct nrm_space *space, uint32_t mapping,
+			uint64_t *shift);
 
 /* Returns the block's token, or 0 after a failure. Equal blocks get the same token. */
 uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *block);
-/* The same, and says whether the block is new. */
-uint32_t nrm_intern_block(struct nrm_writer *writer, const struct nrm_block *block, bool *is_new);
+/* The same for a block at its run-time addresses in a space. Says whether it is new. */
+uint32_t nrm_define_block_in(struct nrm_writer *writer, struct nrm_space *space,
+			     const struct nrm_block *block, bool *is_new);
 /* A block of `count` instructions from the `first` of another. It takes the same values. */
 uint32_t nrm_define_block_part(struct nrm_writer *writer, uint32_t token, uint32_t first,
 			       uint32_t count);
@@ -71,9 +86,9 @@ uint32_t nrm_writer_block_insns(const struct nrm_writer *writer, uint32_t token)
 
 /* Returns NULL after a failure; the calls below accept that. */
 struct nrm_stream *nrm_stream_open(struct nrm_writer *writer, int32_t pid, int32_t tid);
-/* For a task that has placements. */
+/* For a task of a space, to which it keeps a reference. */
 struct nrm_stream *nrm_stream_open_in(struct nrm_writer *writer, int32_t pid, int32_t tid,
-				      uint32_t space);
+				      struct nrm_space *space);
 void nrm_stream_close(struct nrm_stream *stream);
 void nrm_stream_name(struct nrm_stream *stream, const char *process_name, const char *thread_name);
 /* Any kind but a run. `task` and `position` are ignored; a time of 0 means now. */

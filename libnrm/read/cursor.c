@@ -11,6 +11,8 @@ struct nrm_cursor {
 	bool from_the_first; /* The events before the first instruction are in it. */
 	struct nrm_event rest; /* What is left of a run that the selection cuts. */
 	struct nrm_event event;
+	struct nrm_peek peek;
+	bool peeking;
 };
 
 struct nrm_error *nrm_cursor_open(const struct nrm_trace *trace,
@@ -31,8 +33,10 @@ struct nrm_error *nrm_cursor_open(const struct nrm_trace *trace,
 
 void nrm_cursor_close(struct nrm_cursor *cursor)
 {
-	if (cursor)
-		nrm_merge_deinit(&cursor->merge);
+	if (!cursor)
+		return;
+	nrm_merge_deinit(&cursor->merge);
+	nrm_unpacker_free(&cursor->peek.unpacker);
 	free(cursor);
 }
 
@@ -70,6 +74,7 @@ struct nrm_error *nrm_cursor_select(struct nrm_cursor *cursor,
 		return nrm_error_new("there is no shard %u of %u; they count from 0",
 				     selection->shard, selection->shards);
 	cursor->rest = (struct nrm_event){ 0 };
+	cursor->peeking = false;
 	NRM_TRY(nrm_merge_choose(&cursor->merge, selection, &total));
 	set_bounds(cursor, selection, total);
 	cursor->position = nrm_merge_seek(&cursor->merge, cursor->start, !selection->no_threads);
@@ -154,6 +159,7 @@ struct nrm_error *nrm_cursor_next(struct nrm_cursor *cursor, const struct nrm_ev
 	struct nrm_event *event;
 
 	*ret = NULL;
+	cursor->peeking = false;
 	do {
 		if (cursor->rest.run.block_count && take_selected_run(cursor)) {
 			*ret = &cursor->event;
@@ -165,4 +171,17 @@ struct nrm_error *nrm_cursor_next(struct nrm_cursor *cursor, const struct nrm_ev
 	} while (event && !takes_whole(cursor, event));
 	*ret = event;
 	return NULL;
+}
+
+const struct nrm_event *nrm_cursor_peek(struct nrm_cursor *cursor, bool again)
+{
+	if (cursor->rest.run.block_count)
+		return again ? NULL : &cursor->rest;
+	if (!again)
+		cursor->peeking = nrm_merge_start_peek(&cursor->merge, &cursor->peek);
+	const struct nrm_event *event =
+		cursor->peeking ? nrm_peek_next(&cursor->peek, cursor->merge.trace) : NULL;
+
+	cursor->peeking = event && event->kind != NRM_EVENT_RUN;
+	return event;
 }

@@ -73,21 +73,19 @@ static bool check_run(const struct nrm_decoder *decoder, struct nrm_decoded *dec
 	return instructions == event->run.instructions;
 }
 
-static bool fields_in_range(const struct nrm_decoder *decoder, const struct nrm_event *event)
+bool nrm_event_in_range(const struct nrm_info *info, const struct nrm_event *event)
 {
-	uint32_t mappings = decoder->dictionary->info.mappings;
-
 	switch (event->kind) {
 	case NRM_EVENT_SAMPLE:
-		return event->sample.frame <= decoder->dictionary->info.frames;
+		return event->sample.frame <= info->frames;
 	case NRM_EVENT_REGISTER:
 		return event->reg.size <= sizeof(event->reg.value);
 	case NRM_EVENT_TRANSITION:
 		return event->transition.what != NRM_TRANSITION_SIGNAL ||
-		       (event->signal.mapping <= mappings &&
+		       (event->signal.mapping <= info->mappings &&
 			event->signal.length <= NRM_MAX_INSN_BYTES);
 	case NRM_EVENT_OUTER_FRAME:
-		return event->outer.mapping <= mappings;
+		return event->outer.mapping <= info->mappings;
 	default:
 		return true;
 	}
@@ -108,7 +106,7 @@ static bool check_events(const struct nrm_decoder *decoder, struct nrm_decoded *
 				return false;
 			instructions += event.run.instructions;
 		}
-		if (!fields_in_range(decoder, &event))
+		if (!nrm_event_in_range(&decoder->dictionary->info, &event))
 			return false;
 	} while (nrm_input_more(&in.events));
 	return !in.events.failed && event.time == decoded->chunk->last_time &&

@@ -16,6 +16,9 @@ struct nrm_decoded {
 	struct nrm_bytes run_values; /* uint32_t: how many values each run takes */
 };
 
+/* Whether the ids and sizes in an event other than a run are possible. */
+bool nrm_event_in_range(const struct nrm_info *info, const struct nrm_event *event);
+
 struct nrm_decoder;
 
 /* NULL when memory has run out. */

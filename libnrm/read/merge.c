@@ -266,3 +266,17 @@ struct nrm_error *nrm_merge_next(struct nrm_merge *merge, struct nrm_event **ret
 	*ret = merge->top_is_spent ? &heap_of(merge)[0]->event : NULL;
 	return NULL;
 }
+
+bool nrm_merge_start_peek(const struct nrm_merge *merge, struct nrm_peek *peek)
+{
+	if (!merge->top_is_spent)
+		return false;
+	const struct open_chunk *top = heap_of(merge)[0];
+
+	peek->chunk = top->decoded.chunk;
+	peek->events = top->events;
+	peek->block = NRM_ITEMS(top->decoded.blocks, uint32_t) + top->next_block;
+	peek->event.task = top->event.task;
+	peek->event.time = top->event.time;
+	return true;
+}

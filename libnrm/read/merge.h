@@ -4,7 +4,7 @@
 #define LIBNRM_READ_MERGE_H
 
 #include "libnrm/read/decoder.h"
-#include "libnrm/read/trace.h"
+#include "libnrm/read/peek.h"
 
 #define NRM_MAX_OPEN_CHUNK_BYTES (1ULL << 30)
 
@@ -32,5 +32,8 @@ struct nrm_error *nrm_merge_choose(struct nrm_merge *merge, const struct nrm_sel
 uint64_t nrm_merge_seek(struct nrm_merge *merge, uint64_t skip, bool ahead);
 /* *ret lives until the next call, and is NULL at the end. It lacks its position. */
 struct nrm_error *nrm_merge_next(struct nrm_merge *merge, struct nrm_event **ret);
+
+/* Makes a look-ahead start after the event that was handed out last. False when there is none. */
+bool nrm_merge_start_peek(const struct nrm_merge *merge, struct nrm_peek *peek);
 
 #endif

@@ -62,7 +62,8 @@ enum nrm_chunk_state nrm_source_unpack(const struct nrm_source *source,
 		return NRM_CHUNK_NO_MEMORY;
 	if (read_at(source, chunk->offset, stored, size) != size)
 		return NRM_CHUNK_DAMAGED;
-	if (!nrm_chunk_unpack(unpacker->zstd, chunk, stored + sizeof(header), unpacker->sections)) {
+	if (!nrm_chunk_unpack(unpacker->zstd, chunk, stored + sizeof(header), ~unpacker->unwanted,
+			      unpacker->sections)) {
 		for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++)
 			if (unpacker->sections[i].failed)
 				return NRM_CHUNK_NO_MEMORY;

@@ -22,6 +22,7 @@ struct nrm_source {
 
 /* Buffers for reading chunks, one set for each thread. */
 struct nrm_unpacker {
+	unsigned int unwanted; /* A bit for each section to leave empty. */
 	ZSTD_DCtx *zstd;
 	struct nrm_bytes stored;
 	struct nrm_bytes sections[NRM_SECTION_COUNT];

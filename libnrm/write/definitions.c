@@ -48,6 +48,8 @@ void nrm_definitions_free(struct nrm_definitions *definitions)
 	nrm_symbol_batch_free(&definitions->symbols);
 	nrm_intern_free(&definitions->blocks);
 	nrm_intern_free(&definitions->parts);
+	nrm_intern_free(&definitions->homes);
+	nrm_bytes_free(&definitions->mappings);
 }
 
 static void flush_if_full(struct nrm_writer *writer)
@@ -145,18 +147,32 @@ uint32_t nrm_define_module(struct nrm_writer *writer, const struct nrm_module *m
 		      TEXTS(module->path, module->build_id));
 }
 
-uint32_t nrm_define_mapping(struct nrm_writer *writer, const struct nrm_mapping *mapping)
+uint32_t nrm_define_mapping_locked(struct nrm_writer *writer, const struct nrm_mapping *mapping)
 {
-	return define(writer, NRM_DEFINE_MAPPING,
-		      NUMBERS(mapping->module, mapping->start, mapping->end, mapping->file_offset,
-			      mapping->bias),
-		      NONE);
+	const struct nrm_known_mapping known = { .mapping = *mapping };
+
+	nrm_bytes_append(&writer->definitions.mappings, &known, sizeof(known));
+	if (writer->definitions.mappings.failed) {
+		nrm_sink_fail(writer->sink, nrm_error_no_memory());
+		return 0;
+	}
+	return define_locked(writer, NRM_DEFINE_MAPPING,
+			     NUMBERS(mapping->module, mapping->start, mapping->end,
+				     mapping->file_offset, mapping->bias),
+			     NONE);
 }
 
-void nrm_define_placement(struct nrm_writer *writer, uint32_t space, uint32_t home,
-			  uint32_t mapping)
+uint32_t nrm_define_mapping(struct nrm_writer *writer, const struct nrm_mapping *mapping)
 {
-	define(writer, NRM_DEFINE_PLACEMENT, NUMBERS(space, home, mapping), NONE);
+	NRM_LOCKED(&writer->definitions.lock);
+
+	return nrm_define_mapping_locked(writer, mapping);
+}
+
+void nrm_define_placement_locked(struct nrm_writer *writer, uint32_t space, uint32_t home,
+				 uint32_t mapping)
+{
+	define_locked(writer, NRM_DEFINE_PLACEMENT, NUMBERS(space, home, mapping), NONE);
 }
 
 void nrm_define_symbol(struct nrm_writer *writer, const struct nrm_symbol *symbol)
@@ -178,7 +194,7 @@ uint32_t nrm_define_frame(struct nrm_writer *writer, const struct nrm_frame *fra
 			     NUMBERS(back, frame->mapping, frame->flags, frame->address), NONE);
 }
 
-static void put_operand(struct nrm_bytes *out, const struct nrm_operand *operand)
+static void put_operand(struct nrm_bytes *out, const struct nrm_operand *operand, uint64_t shift)
 {
 	const uint8_t fields[] = {
 		operand->form,	operand->flags, operand->segment, operand->base,
@@ -186,22 +202,26 @@ static void put_operand(struct nrm_bytes *out, const struct nrm_operand *operand
 	};
 
 	nrm_bytes_append(out, fields, sizeof(fields));
-	put_numbers(out, NUMBERS(operand->size, nrm_zigzag(operand->displacement)));
+	if (!(operand->flags & NRM_OPERAND_RELATIVE))
+		shift = 0;
+	put_numbers(out, NUMBERS(operand->size, nrm_zigzag(operand->displacement - shift)));
 }
 
-static void put_block(struct nrm_bytes *out, const struct nrm_block *block)
+/* Stores it at its home, `shift` bytes below its addresses. */
+static void put_block(struct nrm_bytes *out, const struct nrm_block *block, uint32_t home,
+		      uint64_t shift)
 {
-	uint64_t next_address = 0;
+	uint64_t next_address = shift;
 
-	put_numbers(out, NUMBERS(block->mapping, block->generation, block->flags,
-				 block->value_count, block->insn_count));
+	put_numbers(out, NUMBERS(home, block->generation, block->flags, block->value_count,
+				 block->insn_count));
 	for (const struct nrm_insn *insn = block->insns; insn < block->insns + block->insn_count;
 	     insn++) {
 		put_numbers(out, NUMBERS(nrm_zigzag(insn->address - next_address), insn->length,
 					 insn->operand_count));
 		nrm_bytes_append(out, insn->bytes, insn->length);
 		for (unsigned int i = 0; i < insn->operand_count; i++)
-			put_operand(out, &block->operands[insn->first_operand + i]);
+			put_operand(out, &block->operands[insn->first_operand + i], shift);
 		next_address = insn->address + insn->length;
 	}
 }
@@ -250,14 +270,17 @@ static uint32_t *find_composed(struct nrm_writer *writer, struct nrm_intern *tab
 	return token;
 }
 
-uint32_t nrm_intern_block(struct nrm_writer *writer, const struct nrm_block *block, bool *is_new)
+uint32_t nrm_define_block_in(struct nrm_writer *writer, struct nrm_space *space,
+			     const struct nrm_block *block, bool *is_new)
 {
+	uint64_t shift;
+	uint32_t home = nrm_space_home(writer, space, block->mapping, &shift);
 	NRM_LOCKED(&writer->definitions.lock);
 
 	*is_new = false;
 	if (!nrm_block_valid(block))
 		return refuse_block(writer);
-	put_block(&writer->definitions.record, block);
+	put_block(&writer->definitions.record, block, home, shift);
 	uint32_t *token = find_composed(writer, &writer->definitions.blocks);
 
 	*is_new = token && !*token;
@@ -271,7 +294,7 @@ uint32_t nrm_define_block(struct nrm_writer *writer, const struct nrm_block *blo
 {
 	bool is_new;
 
-	return nrm_intern_block(writer, block, &is_new);
+	return nrm_define_block_in(writer, NULL, block, &is_new);
 }
 
 static uint32_t define_part(struct nrm_writer *writer, uint32_t whole, uint32_t first,

@@ -11,6 +11,11 @@
 #include "libnrm/write/sink.h"
 #include "libnrm/write/symbols.h"
 
+struct nrm_known_mapping {
+	struct nrm_mapping mapping;
+	bool is_home;
+};
+
 struct nrm_definitions {
 	pthread_mutex_t lock;
 	struct nrm_bytes pending[NRM_SECTION_COUNT];
@@ -20,6 +25,9 @@ struct nrm_definitions {
 	uint32_t last_ids[NRM_DEFINE_PLACEMENT + 1];
 	struct nrm_intern blocks;
 	struct nrm_intern parts;
+	struct nrm_bytes mappings; /* struct nrm_known_mapping, from id 1. */
+	struct nrm_intern homes;
+	uint32_t last_space;
 };
 
 struct nrm_writer {
@@ -39,6 +47,11 @@ void nrm_define_info(struct nrm_writer *writer, const struct nrm_info *info);
 uint32_t nrm_define_task(struct nrm_writer *writer, int32_t pid, int32_t tid, uint32_t space);
 void nrm_define_task_names(struct nrm_writer *writer, uint32_t task, const char *process_name,
 			   const char *thread_name);
+/* With the definitions' lock held. */
+uint32_t nrm_define_mapping_locked(struct nrm_writer *writer, const struct nrm_mapping *mapping);
+void nrm_define_placement_locked(struct nrm_writer *writer, uint32_t space, uint32_t home,
+				 uint32_t mapping);
+uint32_t nrm_space_id(const struct nrm_space *space);
 void nrm_definitions_flush(struct nrm_writer *writer);
 void nrm_definitions_free(struct nrm_definitions *definitions);
 

@@ -18,6 +18,7 @@ _Static_assert((LARGEST_CHUNK + NRM_BATCH_BYTES) / sizeof(uint32_t) <= NRM_MAX_C
 
 struct nrm_stream {
 	struct nrm_writer *writer;
+	struct nrm_space *space;
 	struct nrm_stream *next, **link;
 	pthread_mutex_t lock;
 	struct nrm_chunk chunk;
@@ -29,13 +30,13 @@ struct nrm_stream {
 
 struct nrm_stream *nrm_stream_open(struct nrm_writer *writer, int32_t pid, int32_t tid)
 {
-	return nrm_stream_open_in(writer, pid, tid, 0);
+	return nrm_stream_open_in(writer, pid, tid, NULL);
 }
 
 struct nrm_stream *nrm_stream_open_in(struct nrm_writer *writer, int32_t pid, int32_t tid,
-				      uint32_t space)
+				      struct nrm_space *space)
 {
-	uint32_t task = nrm_define_task(writer, pid, tid, space);
+	uint32_t task = nrm_define_task(writer, pid, tid, nrm_space_id(space));
 	struct nrm_stream *stream = task ? calloc(1, sizeof(*stream)) : NULL;
 
 	if (!stream) {
@@ -43,6 +44,7 @@ struct nrm_stream *nrm_stream_open_in(struct nrm_writer *writer, int32_t pid, in
 		return NULL;
 	}
 	stream->writer = writer;
+	stream->space = nrm_space_ref(space);
 	stream->chunk = (struct nrm_chunk){ .kind = NRM_CHUNK_EVENTS, .task = task };
 	pthread_mutex_init(&stream->lock, NULL);
 
@@ -132,6 +134,7 @@ void nrm_stream_close(struct nrm_stream *stream)
 	if (stream->next)
 		stream->next->link = stream->link;
 	pthread_mutex_destroy(&stream->lock);
+	nrm_space_unref(stream->space);
 	free(stream);
 }
 
@@ -283,7 +286,7 @@ bool nrm_stream_step(struct nrm_stream *stream, uint64_t time, const struct nrm_
 	}
 	insn.operand_count = block.operand_count;
 
-	uint32_t token = nrm_intern_block(stream->writer, &block, &is_new);
+	uint32_t token = nrm_define_block_in(stream->writer, stream->space, &block, &is_new);
 	uint8_t *start = (uint8_t *)(record + 1) - sizeof(token);
 
 	memcpy(start, &token, sizeof(token));

@@ -16,6 +16,7 @@ struct recording {
 	struct nrm_writer *writer;
 	struct images *images;
 
+	bool guest;
 	bool windowed;
 	GMutex window_lock; /* Held while instructions are numbered. */
 	_Atomic uint64_t position;
@@ -25,6 +26,8 @@ struct recording {
 	GMutex lock; /* For what follows. */
 	GHashTable *tracks; /* The latest of each thread, open or resting. */
 	GHashTable *annotations; /* Streams of threads that have no track. */
+	GHashTable *spaces; /* By pid. */
+	GHashTable *open_tracks; /* How many, by pid. */
 	GPtrArray *notices;
 	GThread *flusher;
 	GCond closing_changed;
@@ -34,11 +37,13 @@ struct recording {
 struct track {
 	struct recording *recording;
 	struct nrm_stream *stream;
+	const struct nrm_space *space; /* The stream holds it. */
 	pid_t pid;
 	pid_t tid;
 	char *program; /* What /proc/PID/exe named, to notice an exec while tracing was off. */
 	bool resting; /* Closed, but it may be opened again. */
 	bool ended; /* It exited or replaced its program. */
+	bool exited;
 	bool outside; /* Its last instruction was passed over. */
 	uint64_t skipped; /* Not yet stated in a gap. */
 };
@@ -106,6 +111,9 @@ struct nrm_error *recording_open(int fd, const struct nrm_info *info,
 		store_setting(writer, options);
 	recording->tracks = g_hash_table_new(NULL, NULL);
 	recording->annotations = g_hash_table_new(NULL, NULL);
+	recording->spaces =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)nrm_space_unref);
+	recording->open_tracks = g_hash_table_new(NULL, NULL);
 	recording->notices = g_ptr_array_new_with_free_func(g_free);
 	g_mutex_init(&recording->window_lock);
 	g_mutex_init(&recording->lock);
@@ -142,6 +150,8 @@ struct nrm_error *recording_finish(struct recording *recording)
 
 	g_hash_table_destroy(recording->tracks);
 	g_hash_table_destroy(recording->annotations);
+	g_hash_table_destroy(recording->spaces);
+	g_hash_table_destroy(recording->open_tracks);
 	g_ptr_array_unref(recording->notices);
 	g_mutex_clear(&recording->window_lock);
 	g_mutex_clear(&recording->lock);
@@ -265,27 +275,86 @@ void recording_annotate(struct recording *recording, pid_t pid, pid_t tid,
 	/* Not the thread's own stream, whose engine may still be adding earlier events. */
 	if (!stream) {
 		stream = nrm_stream_open(recording->writer, pid, tid);
-		name_from_proc(stream, pid, tid);
+		if (!recording->guest)
+			name_from_proc(stream, pid, tid);
 		g_hash_table_insert(recording->annotations, GINT_TO_POINTER(tid), stream);
 	}
 	nrm_stream_event(stream, event);
 }
 
-uint32_t recording_define_block(struct recording *recording, const struct nrm_block *block)
+void recording_use_guest(struct recording *recording)
 {
-	for (uint32_t i = 0; block->mapping && i < block->insn_count; i++)
+	recording->guest = true;
+}
+
+static struct nrm_space *space_of(const struct recording *recording, pid_t pid)
+{
+	return g_hash_table_lookup(recording->spaces, GINT_TO_POINTER(pid));
+}
+
+void recording_exec(struct recording *recording, pid_t pid)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recording->lock);
+
+	g_hash_table_insert(recording->spaces, GINT_TO_POINTER(pid),
+			    nrm_space_new(recording->writer, NULL));
+}
+
+void recording_fork(struct recording *recording, pid_t parent, pid_t child, bool shares_memory)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recording->lock);
+	struct nrm_space *space = space_of(recording, parent);
+
+	g_hash_table_insert(recording->spaces, GINT_TO_POINTER(child),
+			    space && !shares_memory ? nrm_space_new(recording->writer, space)
+						    : nrm_space_ref(space));
+}
+
+uint32_t recording_home(struct recording *recording, pid_t pid, uint32_t mapping, uint64_t *shift)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recording->lock);
+
+	return nrm_space_home(recording->writer, space_of(recording, pid), mapping, shift);
+}
+
+uint32_t recording_define_block(struct recording *recording, pid_t pid,
+				const struct nrm_block *block)
+{
+	bool is_new;
+
+	g_mutex_lock(&recording->lock);
+	uint32_t token =
+		nrm_define_block_in(recording->writer, space_of(recording, pid), block, &is_new);
+
+	g_mutex_unlock(&recording->lock);
+	for (uint32_t i = 0; is_new && block->mapping && i < block->insn_count; i++)
 		images_name(recording->images, block->mapping, block->insns[i].address);
-	return nrm_define_block(recording->writer, block);
+	return token;
+}
+
+/* Returns how many the process has now. */
+static int count_open_tracks(struct recording *recording, pid_t pid, int change)
+{
+	void *key = GINT_TO_POINTER(pid);
+	int count = GPOINTER_TO_INT(g_hash_table_lookup(recording->open_tracks, key)) + change;
+
+	if (count)
+		g_hash_table_insert(recording->open_tracks, key, GINT_TO_POINTER(count));
+	else
+		g_hash_table_remove(recording->open_tracks, key);
+	return count;
 }
 
 struct track *track_open(struct recording *recording, pid_t pid, pid_t tid)
 {
 	g_autofree char *link = g_strdup_printf("/proc/%d/task/%d/exe", pid, tid);
-	g_autofree char *program = g_file_read_link(link, NULL);
+	g_autofree char *program = recording->guest ? NULL : g_file_read_link(link, NULL);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recording->lock);
 	struct track *track = g_hash_table_lookup(recording->tracks, GINT_TO_POINTER(tid));
 
+	count_open_tracks(recording, pid, 1);
 	if (track && track->resting && track->pid == pid &&
+	    track->space == space_of(recording, pid) &&
 	    (!program || !g_strcmp0(program, track->program))) {
 		track->resting = false;
 		track_gap(track, 0, NRM_GAP_OFF, 0, NULL);
@@ -296,14 +365,16 @@ struct track *track_open(struct recording *recording, pid_t pid, pid_t tid)
 	track = g_new(struct track, 1);
 	*track = (struct track){
 		.recording = recording,
-		.stream = nrm_stream_open(recording->writer, pid, tid),
+		.stream = nrm_stream_open_in(recording->writer, pid, tid, space_of(recording, pid)),
+		.space = space_of(recording, pid),
 		.pid = pid,
 		.tid = tid,
 		.program = g_steal_pointer(&program),
 		.outside = recording_to_skip(recording),
 	};
-	name_from_proc(track->stream, pid, tid);
-	if (pid == tid)
+	if (!recording->guest)
+		name_from_proc(track->stream, pid, tid);
+	if (pid == tid && !recording->guest)
 		store_arguments(recording, pid);
 	g_hash_table_insert(recording->tracks, GINT_TO_POINTER(tid), track);
 	recording->track_count++;
@@ -334,6 +405,8 @@ void track_close(struct track *track)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&recording->lock);
 	bool latest = g_hash_table_lookup(recording->tracks, GINT_TO_POINTER(track->tid)) == track;
 
+	if (!count_open_tracks(recording, track->pid, -1) && track->exited)
+		g_hash_table_remove(recording->spaces, GINT_TO_POINTER(track->pid));
 	track->resting = latest && !track->ended;
 	if (track->resting)
 		return;
@@ -384,8 +457,8 @@ void track_event(struct track *track, const struct nrm_event *event)
 		if (event->change.what == NRM_TASK_EXIT || event->change.what == NRM_TASK_EXEC ||
 		    event->change.what == NRM_TASK_DETACH)
 			state_skipped(track, event->time);
-		track->ended =
-			event->change.what == NRM_TASK_EXIT || event->change.what == NRM_TASK_EXEC;
+		track->exited = event->change.what == NRM_TASK_EXIT;
+		track->ended = track->exited || event->change.what == NRM_TASK_EXEC;
 		break;
 	default:
 		break;

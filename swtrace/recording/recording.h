@@ -55,8 +55,28 @@ char *recording_notices(struct recording *recording);
 void recording_annotate(struct recording *recording, pid_t pid, pid_t tid,
 			const struct nrm_event *event);
 
-/* nrm_define_block(), and the names of the functions that the block touches. */
-uint32_t recording_define_block(struct recording *recording, const struct nrm_block *block);
+/* The pids are those of a virtual machine, so /proc says nothing about them. */
+void recording_use_guest(struct recording *recording);
+
+/*
+ * Processes that are announced here share the definitions of their code, wherever it is mapped.
+ * Call these before the process's track_open(). Any other process has its blocks defined at its
+ * own addresses, and its tokens are good for all such processes.
+ */
+void recording_exec(struct recording *recording, pid_t pid);
+/* The child may use its parent's tokens; if they share memory, also the later ones. */
+void recording_fork(struct recording *recording, pid_t parent, pid_t child, bool shares_memory);
+/*
+ * The home of a process's mapping, and how far the mapping lies above it. After this call the
+ * process may use every token that was defined for that home, in whatever process.
+ */
+uint32_t recording_home(struct recording *recording, pid_t pid, uint32_t mapping, uint64_t *shift);
+/*
+ * Takes a block at its run-time addresses, and stores the names of its functions. Blocks that are
+ * equal but for their place get the same token. Returns 0 after a failure.
+ */
+uint32_t recording_define_block(struct recording *recording, pid_t pid,
+				const struct nrm_block *block);
 
 /*
  * Takes its names from /proc when the thread still lives. A thread that had a track before keeps

@@ -36,6 +36,13 @@ struct space *space_fork(struct space *parent, pid_t child)
 	return space;
 }
 
+pid_t space_pid(const struct space *space)
+{
+	const struct thread *thread = space->threads->data;
+
+	return thread->process->pid;
+}
+
 void space_join(struct space *space, struct thread *thread)
 {
 	space->threads = g_list_prepend(space->threads, thread);

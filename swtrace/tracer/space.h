@@ -30,6 +30,8 @@ struct space {
 };
 
 struct space *space_new(struct tracer *tracer, pid_t tid);
+/* One of the processes that run in it. */
+pid_t space_pid(const struct space *space);
 struct space *space_fork(struct space *parent, pid_t child);
 void space_join(struct space *space, struct thread *thread);
 /* Frees the space after its last thread. */

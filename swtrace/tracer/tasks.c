@@ -256,6 +256,8 @@ void thread_cloned(struct thread *parent, int event)
 		process = process_new(tracer, process, tid);
 		if (!clone_shares_memory(parent, event))
 			space = space_fork(space, tid);
+		recording_fork(tracer->recording, parent->process->pid, tid,
+			       space == parent->space);
 	}
 	outlet_change(parent->outlet, is_thread ? NRM_TASK_THREAD : NRM_TASK_FORK, tid, "");
 	thread_new(process, space, tid, scope, parent->tid);
@@ -285,6 +287,7 @@ struct thread *thread_execed(struct tracer *tracer, pid_t pid)
 	outlet_change(thread->outlet, NRM_TASK_EXEC, 0, path ? path : "");
 	process->threads++; /* Keeps the process while it has no thread. */
 	thread_free(thread);
+	recording_exec(tracer->recording, pid);
 	thread = thread_new(process, space_new(tracer, pid), pid, scope, 0);
 	process->threads--;
 	if (thread->space->memory < 0)

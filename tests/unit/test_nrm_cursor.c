@@ -130,13 +130,19 @@ START_TEST(tasks_are_selected_from_their_end)
 }
 END_TEST
 
+static uint32_t define_mapping(struct nrm_writer *writer, uint32_t module, uint64_t start)
+{
+	return nrm_define_mapping(
+		writer, &(struct nrm_mapping){ 0, module, start, start + 0x100, 0, start });
+}
+
 /* Task 1 runs a block at its home, 0x1000, and task 2 at 0x7000. */
 static struct model write_placed(void)
 {
 	const struct nrm_operand fixed = { 0x20,	 4, 0, 0, NRM_NO_VALUE, NRM_NO_VALUE,
 					   NRM_NO_VALUE, 0, 0, 0 };
 	struct nrm_operand operands[] = { fixed, fixed, fixed };
-	const struct nrm_insn insns[] = { { 0x1010, 0, 2, 1, { 0 } }, { 0x1011, 2, 1, 1, { 0 } } };
+	struct nrm_insn insns[] = { { 0, 0, 2, 1, { 0 } }, { 0, 2, 1, 1, { 0 } } };
 	struct nrm_block block = { .insn_count = 2, .insns = insns, .operands = operands };
 	struct model file = model_empty();
 	struct nrm_writer *writer;
@@ -146,16 +152,21 @@ static struct model write_placed(void)
 	assert_ok(nrm_writer_open(file.fd, &(struct nrm_info){ 0 }, NULL, &writer));
 	uint32_t module = nrm_define_module(writer, &(struct nrm_module){ .path = "/lib" });
 
-	block.mapping = nrm_define_mapping(
-		writer, &(struct nrm_mapping){ .module = module, .start = 0x1000 });
-	nrm_define_placement(writer, 2, block.mapping,
-			     nrm_define_mapping(writer, &(struct nrm_mapping){ .module = module,
-									       .start = 0x7000 }));
-	for (uint32_t space = 1; space <= 2; space++) {
-		uint32_t token = nrm_define_block(writer, &block);
+	for (uint32_t task = 1; task <= 2; task++) {
+		uint64_t start = task == 1 ? 0x1000 : 0x7000;
+		struct nrm_space *space = nrm_space_new(writer, NULL);
+		bool is_new;
 
-		nrm_stream_records(nrm_stream_open_in(writer, space, space, space), space, &token,
+		block.mapping = define_mapping(writer, module, start);
+		insns[0].address = start + 0x10;
+		insns[1].address = start + 0x11;
+		operands[1].displacement = operands[2].displacement =
+			(int64_t)start - 0x1000 + 0x20;
+		uint32_t token = nrm_define_block_in(writer, space, &block, &is_new);
+
+		nrm_stream_records(nrm_stream_open_in(writer, task, task, space), task, &token,
 				   sizeof(token), NRM_ALL);
+		nrm_space_unref(space);
 	}
 	assert_ok(nrm_writer_finish(writer));
 	return file;
@@ -189,8 +200,77 @@ START_TEST(the_reader_gives_real_addresses)
 }
 END_TEST
 
+START_TEST(a_home_has_one_place_in_a_space_and_in_its_forks)
+{
+	struct model file = model_empty();
+	struct nrm_writer *writer;
+	uint64_t shift;
+
+	assert_ok(nrm_writer_open(file.fd, &(struct nrm_info){ 0 }, NULL, &writer));
+	uint32_t module = nrm_define_module(writer, &(struct nrm_module){ .path = "/lib" });
+	uint32_t low = define_mapping(writer, module, 0x1000);
+	uint32_t high = define_mapping(writer, module, 0x7000);
+	struct nrm_space *parent = nrm_space_new(writer, NULL);
+
+	ck_assert_uint_eq(nrm_space_home(writer, NULL, low, &shift), low);
+	ck_assert(nrm_space_home(writer, parent, high, &shift) == low && shift == 0x6000);
+	uint32_t second = nrm_space_home(writer, parent, low, &shift);
+	struct nrm_space *child = nrm_space_new(writer, parent);
+	struct nrm_trace *trace;
+
+	ck_assert(second != low && second != high && !shift);
+	nrm_stream_open_in(writer, 2, 2, child);
+	nrm_space_unref(parent);
+	nrm_space_unref(child);
+	assert_ok(nrm_writer_finish(writer));
+	assert_ok(nrm_trace_open(file.path, &trace));
+	ck_assert_uint_eq(nrm_trace_placement(trace, nrm_trace_task(trace, 1), low).mapping, high);
+	ck_assert_uint_eq(nrm_trace_placement(trace, nrm_trace_task(trace, 1), second).mapping,
+			  low);
+	nrm_trace_close(trace);
+	model_free(&file);
+}
+END_TEST
+
+/* The first block of the task's next run, or 0; adds the marks on the way to *marks. */
+static uint32_t peek_at_next_run(struct nrm_cursor *cursor, unsigned int *marks)
+{
+	const struct nrm_event *event = nrm_cursor_peek(cursor, false);
+
+	for (; event && event->kind != NRM_EVENT_RUN; event = nrm_cursor_peek(cursor, true))
+		*marks += event->kind == NRM_EVENT_MARK;
+	return event ? *event->run.blocks : 0;
+}
+
+START_TEST(a_peek_sees_what_the_task_does_next)
+{
+	struct model model = model_write(&shape);
+	uint32_t foreseen[6] = { 0 };
+	const struct nrm_event *event;
+	struct nrm_cursor *cursor;
+	struct nrm_trace *trace;
+	unsigned int marks = 0, met = 0;
+
+	assert_ok(nrm_trace_open(model.path, &trace));
+	assert_ok(nrm_cursor_open(trace, NULL, &cursor));
+	while (!nrm_cursor_next(cursor, &event) && event) {
+		if (event->kind != NRM_EVENT_RUN)
+			continue;
+		met += foreseen[event->task->id] == *event->run.blocks;
+		foreseen[event->task->id] = peek_at_next_run(cursor, &marks);
+	}
+	ck_assert_uint_eq(met, shape.bursts - shape.threads);
+	ck_assert_uint_eq(marks, shape.bursts);
+	nrm_cursor_close(cursor);
+	nrm_trace_close(trace);
+	model_free(&model);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+	tcase_add_test(tests, a_home_has_one_place_in_a_space_and_in_its_forks);
+	tcase_add_test(tests, a_peek_sees_what_the_task_does_next);
 	add_table_test(tests, shards_read_at_once_make_up_the_trace, sharded);
 	tcase_add_test(tests, tasks_are_selected_from_their_end);
 	tcase_add_test(tests, the_reader_gives_real_addresses);

@@ -149,7 +149,7 @@ START_TEST(a_section_past_the_limit_is_not_decompressed)
 	ck_assert(nrm_chunk_pack(packer, NRM_PACK_FAST, &chunk, sections, &packed));
 	nrm_sections_free(sections);
 	ck_assert(!nrm_chunk_unpack(unpacker, &chunk, packed.data + NRM_CHUNK_HEADER_BYTES,
-				    sections));
+				    NRM_ALL_SECTIONS, sections));
 	ck_assert_uint_eq(sections[0].capacity, 0);
 	nrm_bytes_free(&packed);
 	ZSTD_freeCCtx(packer);

@@ -220,9 +220,11 @@ static struct process *join_process(struct threads *threads, pid_t pid, const st
 		process->pid = pid;
 		process->entries = g_array_new(false, false, sizeof(uint64_t));
 		g_hash_table_insert(threads->processes, GINT_TO_POINTER(pid), process);
-		if (parent)
+		if (parent) {
 			images_fork(recording_images(threads->recording), parent->process->pid,
 				    pid);
+			recording_fork(threads->recording, parent->process->pid, pid, false);
+		}
 	}
 	process->thread_count++;
 	return process;
@@ -266,6 +268,7 @@ static void follow_exec(struct thread *thread, const struct pitrace_event *event
 	if (thread->track)
 		track_close(thread->track);
 	images_forget(recording_images(thread->threads->recording), process->pid);
+	recording_exec(thread->threads->recording, process->pid);
 	process->maps_stored = false;
 	g_array_set_size(process->entries, 0);
 	thread->tid = (pid_t)event->numbers[0];

@@ -191,7 +191,7 @@ void qemu_code_define(struct qemu_code *code, pid_t pid, uint32_t id)
 		definition.block.value_count = 0;
 	else if (definition.has_unknown_accesses)
 		return;
-	code->tokens[id] = recording_define_block(code->recording, &definition.block);
+	code->tokens[id] = recording_define_block(code->recording, pid, &definition.block);
 }
 
 bool qemu_code_record(struct qemu_code *code, pid_t pid, struct track *track, uint64_t time,

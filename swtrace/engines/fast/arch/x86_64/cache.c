@@ -285,7 +285,8 @@ static bool define_blocks(struct cache *cache, struct fragment *fragment, uint32
 
 	block.mapping = fragment->mapping;
 	block.generation = cache->space->generation;
-	fragment->token = recording_define_block(cache->space->tracer->recording, &block);
+	fragment->token = recording_define_block(cache->space->tracer->recording,
+						 space_pid(cache->space), &block);
 	for (unsigned int count = plan->count; fragment->token && count; count--) {
 		enum action action = plan->steps[count - 1].action;
 

@@ -43,6 +43,14 @@ void nrm_bytes_number(struct nrm_bytes *bytes, uint64_t value);
 void nrm_bytes_text(struct nrm_bytes *bytes, const char *text);
 void nrm_bytes_free(struct nrm_bytes *bytes);
 
+static inline void nrm_bytes_swap(struct nrm_bytes *a, struct nrm_bytes *b)
+{
+	struct nrm_bytes first = *a;
+
+	*a = *b;
+	*b = first;
+}
+
 /* A buffer as an array of `type`. */
 #define NRM_ITEMS(bytes, type) ((type *)(void *)(bytes).data)
 #define NRM_ITEM_COUNT(bytes, type) ((bytes).size / sizeof(type))
@@ -83,6 +91,12 @@ static inline uint64_t nrm_zigzag(uint64_t value)
 static inline uint64_t nrm_unzigzag(uint64_t value)
 {
 	return (value >> 1) ^ -(value & 1);
+}
+
+/* Its bytes without the leading zero ones. */
+static inline unsigned int nrm_delta_size(uint64_t bits)
+{
+	return (71 - __builtin_clzll(bits | 1)) / 8 - !bits;
 }
 
 static inline uint32_t nrm_load32(const void *from)

@@ -31,14 +31,14 @@ NRM_ALWAYS_INLINE void subtract(const uint8_t *values, unsigned int count, uint6
 	}
 }
 
-NRM_ALWAYS_INLINE size_t shorten(const uint64_t *differences, size_t count, uint8_t *sizes,
+NRM_ALWAYS_INLINE size_t shorten(uint64_t *differences, size_t count, uint8_t *sizes,
 				 uint8_t *deltas)
 {
 	size_t used = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t delta = nrm_zigzag(differences[i]);
-		unsigned int size = (71 - __builtin_clzll(delta | 1)) / 8 - !delta;
+		unsigned int size = nrm_delta_size(delta);
 
 		nrm_store64(deltas + used, delta);
 		sizes[i] = size;

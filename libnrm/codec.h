@@ -64,8 +64,8 @@ typedef struct nrm_consumed nrm_encode_fn(const struct nrm_batch *batch);
 
 /* All encoders write the same bytes. */
 nrm_encode_fn nrm_encode_portable;
-/* The host architecture's, in arch/NAME/; NULL when it has none or the processor is too old. */
-nrm_encode_fn *nrm_vector_encoder(void);
+/* Those of arch/NAME/ that this processor can run, the fastest at rank 0; NULL past the last. */
+nrm_encode_fn *nrm_vector_encoder(unsigned int rank);
 
 /* All that a trace says of its blocks. */
 struct nrm_codebook {

@@ -11,9 +11,8 @@
 /* Writes the differences of up to 8 values from their line, and updates it. May write all 8. */
 typedef void nrm_subtract_fn(const uint8_t *values, unsigned int count, uint64_t *line,
 			     uint64_t *differences);
-/* Writes each difference's size and bytes; returns the bytes. May read and write 8 too many. */
-typedef size_t nrm_shorten_fn(const uint64_t *differences, size_t count, uint8_t *sizes,
-			      uint8_t *deltas);
+/* Writes each difference's size and bytes; returns the bytes. May use 8 too many of each. */
+typedef size_t nrm_shorten_fn(uint64_t *differences, size_t count, uint8_t *sizes, uint8_t *deltas);
 
 /* Reads the token once, because the traced program can change it meanwhile. */
 NRM_ALWAYS_INLINE uint32_t nrm_record_token(const uint8_t *record)

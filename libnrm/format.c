@@ -7,6 +7,9 @@
 #define HEADER_CHECKSUM_AT (NRM_CHUNK_HEADER_BYTES - 4)
 #define SECTION_HEADER_BYTES 8
 #define SECTION_SLACK 8
+/* Enough for zstd to see, and to remember, all of a base. */
+#define BASE_WINDOW_LOG 24
+#define BASE_HASH_LOG 18
 
 uint64_t nrm_checksum(const void *data, size_t size)
 {
@@ -53,8 +56,21 @@ bool nrm_chunk_header_load(const uint8_t in[NRM_CHUNK_HEADER_BYTES], struct nrm_
 	       ret->instructions <= (uint64_t)NRM_MAX_CHUNK_BLOCKS * NRM_MAX_BLOCK_INSNS;
 }
 
-static bool pack_section(ZSTD_CCtx *zstd, int level, const struct nrm_bytes *section,
-			 struct nrm_bytes *out)
+static size_t compress(ZSTD_CCtx *zstd, int level, const struct nrm_bytes *base,
+		       const struct nrm_bytes *section, uint8_t *to, size_t room)
+{
+	if (!base || !base->size)
+		return ZSTD_compressCCtx(zstd, to, room, section->data, section->size, level);
+	ZSTD_CCtx_reset(zstd, ZSTD_reset_session_and_parameters);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, level);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_windowLog, BASE_WINDOW_LOG);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_hashLog, BASE_HASH_LOG);
+	ZSTD_CCtx_refPrefix(zstd, base->data, base->size);
+	return ZSTD_compress2(zstd, to, room, section->data, section->size);
+}
+
+static bool pack_section(ZSTD_CCtx *zstd, int level, const struct nrm_bytes *base,
+			 const struct nrm_bytes *section, struct nrm_bytes *out)
 {
 	size_t room = ZSTD_compressBound(section->size);
 	uint8_t *to = nrm_bytes_reserve(out, SECTION_HEADER_BYTES + room);
@@ -63,8 +79,7 @@ static bool pack_section(ZSTD_CCtx *zstd, int level, const struct nrm_bytes *sec
 	if (!to || section->failed)
 		return false;
 	if (section->size)
-		stored = ZSTD_compressCCtx(zstd, to + SECTION_HEADER_BYTES, room, section->data,
-					   section->size, level);
+		stored = compress(zstd, level, base, section, to + SECTION_HEADER_BYTES, room);
 	if (ZSTD_isError(stored))
 		return false;
 	nrm_store32(to, section->size);
@@ -74,6 +89,7 @@ static bool pack_section(ZSTD_CCtx *zstd, int level, const struct nrm_bytes *sec
 }
 
 bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
+		    const struct nrm_bytes *base,
 		    const struct nrm_bytes sections[NRM_SECTION_COUNT], struct nrm_bytes *out)
 {
 	unsigned int count = NRM_SECTION_COUNT;
@@ -85,7 +101,7 @@ bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
 		return false;
 	out->size = NRM_CHUNK_HEADER_BYTES;
 	for (unsigned int i = 0; i < count; i++)
-		if (!pack_section(zstd, level, &sections[i], out))
+		if (!pack_section(zstd, level, base ? &base[i] : NULL, &sections[i], out))
 			return false;
 	chunk->payload_bytes = out->size - NRM_CHUNK_HEADER_BYTES;
 	chunk->checksum = nrm_checksum(out->data + NRM_CHUNK_HEADER_BYTES, chunk->payload_bytes);
@@ -94,7 +110,8 @@ bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
 }
 
 bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,
-		      unsigned int wanted, struct nrm_bytes sections[NRM_SECTION_COUNT])
+		      unsigned int wanted, const struct nrm_bytes *base,
+		      struct nrm_bytes sections[NRM_SECTION_COUNT])
 {
 	struct nrm_input in = nrm_input_over(payload, chunk->payload_bytes);
 	size_t allowed = NRM_MAX_CHUNK_BYTES;
@@ -113,6 +130,8 @@ bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint
 			return false;
 		uint8_t *to = nrm_bytes_reserve(&sections[i], size + SECTION_SLACK);
 
+		if (to && size && base)
+			ZSTD_DCtx_refPrefix(zstd, base[i].data, base[i].size);
 		if (!to || (size && ZSTD_decompressDCtx(zstd, to, size, frame, stored) != size))
 			return false;
 		memset(to + size, 0, SECTION_SLACK);

@@ -26,6 +26,7 @@ enum nrm_chunk_kind {
 	NRM_CHUNK_EVENTS = 2,
 	NRM_CHUNK_INDEX = 3,
 	NRM_CHUNK_END = 4,
+	NRM_CHUNK_BASE = 5, /* A copy of an events chunk against which later ones are compressed. */
 };
 
 /* Of an events chunk. A definitions chunk has two, and the other kinds only the first. */
@@ -59,7 +60,7 @@ struct nrm_chunk {
 	uint32_t kind;
 	uint32_t payload_bytes;
 	uint32_t task;
-	uint32_t sequence; /* Of a definitions chunk, from 0. */
+	uint32_t sequence; /* Definitions count from 0, bases from 1. Events: its base, or 0. */
 	uint64_t first_time;
 	uint64_t last_time;
 	uint64_t instructions;
@@ -76,14 +77,19 @@ bool nrm_chunk_header_load(const uint8_t in[NRM_CHUNK_HEADER_BYTES], struct nrm_
 #define NRM_PACK_FAST 1
 #define NRM_PACK_SMALL 9
 
-/* Makes `out` the whole chunk, header and payload, and completes *chunk. False: no memory. */
+/*
+ * Makes `out` the whole chunk, header and payload, and completes *chunk. `base` is NULL, or the
+ * sections to compress against. False: no memory.
+ */
 bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
+		    const struct nrm_bytes *base,
 		    const struct nrm_bytes sections[NRM_SECTION_COUNT], struct nrm_bytes *out);
 #define NRM_ALL_SECTIONS (~0U)
 
 /* `wanted` has a bit for each section; others come back empty. 8 readable bytes follow each. */
 bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,
-		      unsigned int wanted, struct nrm_bytes sections[NRM_SECTION_COUNT]);
+		      unsigned int wanted, const struct nrm_bytes *base,
+		      struct nrm_bytes sections[NRM_SECTION_COUNT]);
 void nrm_sections_free(struct nrm_bytes sections[NRM_SECTION_COUNT]);
 
 /* Times are stored as the distance from `previous_time`, the event before in the chunk. */

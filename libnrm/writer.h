@@ -28,8 +28,10 @@ NRM_MUST_CHECK struct nrm_error *nrm_writer_open(int fd, const struct nrm_info *
 NRM_MUST_CHECK struct nrm_error *nrm_writer_finish(struct nrm_writer *writer);
 /* Writes a whole trace of everything so far to another file; recording goes on. */
 NRM_MUST_CHECK struct nrm_error *nrm_writer_snapshot(struct nrm_writer *writer, int fd);
-/* Sends what is buffered on its way to the file. Call it about once a second. */
+/* Sends what is buffered on its way to the file. */
 void nrm_writer_flush(struct nrm_writer *writer);
+/* The same, but for chunks begun after `time`: one that is not cut compresses better. */
+void nrm_writer_flush_until(struct nrm_writer *writer, uint64_t time);
 bool nrm_writer_failed(const struct nrm_writer *writer);
 uint64_t nrm_writer_bytes(const struct nrm_writer *writer);
 

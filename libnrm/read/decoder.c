@@ -142,14 +142,6 @@ static void *resize(struct nrm_bytes *bytes, size_t size)
 	return data;
 }
 
-static void swap(struct nrm_bytes *a, struct nrm_bytes *b)
-{
-	struct nrm_bytes first = *a;
-
-	*a = *b;
-	*b = first;
-}
-
 /* So that no later look-up of a block that ran can fail. */
 static bool expand_blocks(const struct nrm_dictionary *dictionary, const struct nrm_bytes *ids)
 {
@@ -168,7 +160,7 @@ static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct wor
 	size_t block_count = sections[NRM_SECTION_FLOW].size;
 	size_t value_count = sections[NRM_SECTION_SIZES].size;
 
-	if (state != NRM_CHUNK_WHOLE && state != NRM_CHUNK_MENDED)
+	if (!nrm_chunk_is_usable(state))
 		return state;
 	if (block_count > NRM_MAX_CHUNK_BLOCKS || value_count > NRM_MAX_CHUNK_VALUES)
 		return NRM_CHUNK_DAMAGED;
@@ -189,8 +181,8 @@ static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct wor
 	else
 		memset(space->predictor, 0, sizeof(*space->predictor));
 
-	swap(&decoded->events, &sections[NRM_SECTION_MAIN]);
-	swap(&decoded->times, &sections[NRM_SECTION_TIMES]);
+	nrm_bytes_swap(&decoded->events, &sections[NRM_SECTION_MAIN]);
+	nrm_bytes_swap(&decoded->times, &sections[NRM_SECTION_TIMES]);
 	sound = sound && check_events(decoder, decoded) &&
 		expand_blocks(decoder->dictionary, &sections[NRM_SECTION_MISSES]);
 	if (decoded->run_values.failed || decoder->dictionary->arena.failed)

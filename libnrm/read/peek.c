@@ -33,7 +33,7 @@ static bool open_chunk(struct nrm_peek *peek, const struct nrm_trace *trace)
 	enum nrm_chunk_state state =
 		nrm_source_unpack(&trace->source, peek->chunk, &peek->unpacker);
 
-	if (state != NRM_CHUNK_WHOLE && state != NRM_CHUNK_MENDED)
+	if (!nrm_chunk_is_usable(state))
 		return false;
 	peek->events = nrm_events_over(&sections[NRM_SECTION_MAIN], &sections[NRM_SECTION_TIMES]);
 	peek->first_block = nrm_load32(sections[NRM_SECTION_MISSES].data);

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "libnrm/distant.h"
+
 #define SEARCH_WINDOW 65536
 
 void nrm_damage_note(struct nrm_damage *damage, uint64_t offset, const char *fault)
@@ -24,7 +26,7 @@ bool nrm_damage_judge(struct nrm_damage *damage, const struct nrm_chunk *chunk,
 {
 	if (state == NRM_CHUNK_MENDED || state == NRM_CHUNK_DAMAGED)
 		nrm_damage_note(damage, chunk->offset, "a chunk is damaged");
-	return state == NRM_CHUNK_WHOLE || state == NRM_CHUNK_MENDED;
+	return nrm_chunk_is_usable(state);
 }
 
 /* An unreadable sector counts as damage, like any other. */
@@ -49,8 +51,18 @@ static uint64_t chunk_end(const struct nrm_chunk *chunk)
 	return chunk->offset + NRM_CHUNK_HEADER_BYTES + chunk->payload_bytes;
 }
 
-enum nrm_chunk_state nrm_source_unpack(const struct nrm_source *source,
-				       const struct nrm_chunk *chunk, struct nrm_unpacker *unpacker)
+static enum nrm_chunk_state failure_of(const struct nrm_unpacker *unpacker,
+				       const struct nrm_bytes *sections)
+{
+	for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++)
+		if (sections[i].failed)
+			return NRM_CHUNK_NO_MEMORY;
+	return unpacker->spare.failed ? NRM_CHUNK_NO_MEMORY : NRM_CHUNK_DAMAGED;
+}
+
+static enum nrm_chunk_state unpack(const struct nrm_source *source, const struct nrm_chunk *chunk,
+				   struct nrm_unpacker *unpacker, const struct nrm_bytes *base,
+				   struct nrm_bytes *sections)
 {
 	size_t size = chunk_end(chunk) - chunk->offset;
 	uint8_t *stored = nrm_bytes_reserve(&unpacker->stored, size);
@@ -63,14 +75,68 @@ enum nrm_chunk_state nrm_source_unpack(const struct nrm_source *source,
 	if (read_at(source, chunk->offset, stored, size) != size)
 		return NRM_CHUNK_DAMAGED;
 	if (!nrm_chunk_unpack(unpacker->zstd, chunk, stored + sizeof(header), ~unpacker->unwanted,
-			      unpacker->sections)) {
-		for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++)
-			if (unpacker->sections[i].failed)
-				return NRM_CHUNK_NO_MEMORY;
-		return NRM_CHUNK_DAMAGED;
-	}
+			      base, sections))
+		return failure_of(unpacker, sections);
 	nrm_chunk_header_store(chunk, header);
 	return memcmp(header, stored, sizeof(header)) ? NRM_CHUNK_MENDED : NRM_CHUNK_WHOLE;
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+	const struct nrm_chunk *a = left, *b = right;
+
+	return (a->sequence > b->sequence) - (a->sequence < b->sequence);
+}
+
+/* When the copy is damaged, the chunk of which it is a copy stands in. */
+static enum nrm_chunk_state unpack_base(const struct nrm_source *source,
+					const struct nrm_chunk *chunk,
+					struct nrm_unpacker *unpacker)
+{
+	const struct nrm_chunk *chunks = NRM_ITEMS(source->chunks, struct nrm_chunk);
+	const struct nrm_chunk *copy =
+		source->bases.size ? bsearch(chunk, source->bases.data,
+					     NRM_ITEM_COUNT(source->bases, struct nrm_chunk),
+					     sizeof(*chunk), compare_numbers)
+				   : NULL;
+	struct nrm_bytes *sections = unpacker->base_sections;
+
+	unpacker->base = 0;
+	if (!copy)
+		return NRM_CHUNK_DAMAGED;
+	enum nrm_chunk_state state = unpack(source, copy, unpacker, NULL, sections);
+
+	for (; state == NRM_CHUNK_DAMAGED && chunks->offset < copy->offset; chunks++) {
+		if (chunks->checksum != copy->checksum)
+			continue;
+		if (!nrm_chunk_is_usable(unpack(source, chunks, unpacker, NULL, sections)))
+			break;
+		state = NRM_CHUNK_MENDED;
+	}
+	if (nrm_chunk_is_usable(state) && !nrm_distant_fold(sections, &unpacker->spare))
+		return failure_of(unpacker, sections);
+	if (state == NRM_CHUNK_WHOLE)
+		unpacker->base = chunk->sequence;
+	return state;
+}
+
+enum nrm_chunk_state nrm_source_unpack(const struct nrm_source *source,
+				       const struct nrm_chunk *chunk, struct nrm_unpacker *unpacker)
+{
+	if (chunk->kind != NRM_CHUNK_EVENTS || !chunk->sequence)
+		return unpack(source, chunk, unpacker, NULL, unpacker->sections);
+	enum nrm_chunk_state base = unpacker->base == chunk->sequence
+					    ? NRM_CHUNK_WHOLE
+					    : unpack_base(source, chunk, unpacker);
+
+	if (!nrm_chunk_is_usable(base))
+		return base;
+	enum nrm_chunk_state own =
+		unpack(source, chunk, unpacker, unpacker->base_sections, unpacker->sections);
+
+	if (nrm_chunk_is_usable(own) && !nrm_distant_unfold(unpacker->sections, &unpacker->spare))
+		return failure_of(unpacker, unpacker->sections);
+	return own == NRM_CHUNK_WHOLE ? base : own;
 }
 
 void nrm_unpacker_free(struct nrm_unpacker *unpacker)
@@ -78,6 +144,8 @@ void nrm_unpacker_free(struct nrm_unpacker *unpacker)
 	ZSTD_freeDCtx(unpacker->zstd);
 	nrm_bytes_free(&unpacker->stored);
 	nrm_sections_free(unpacker->sections);
+	nrm_sections_free(unpacker->base_sections);
+	nrm_bytes_free(&unpacker->spare);
 }
 
 static bool has_room_for_chunk(const struct nrm_source *source)
@@ -240,7 +308,13 @@ struct nrm_error *nrm_source_open(struct nrm_source *source, const char *path)
 	nrm_unpacker_free(&unpacker);
 	if (!indexed)
 		NRM_TRY(scan(source));
-	return source->chunks.failed ? nrm_error_no_memory() : NULL;
+	for (size_t i = 0; i < NRM_ITEM_COUNT(source->chunks, struct nrm_chunk); i++) {
+		const struct nrm_chunk *chunk = &NRM_ITEMS(source->chunks, struct nrm_chunk)[i];
+
+		if (chunk->kind == NRM_CHUNK_BASE)
+			nrm_bytes_append(&source->bases, chunk, sizeof(*chunk));
+	}
+	return source->chunks.failed || source->bases.failed ? nrm_error_no_memory() : NULL;
 }
 
 void nrm_source_close(struct nrm_source *source)
@@ -249,4 +323,5 @@ void nrm_source_close(struct nrm_source *source)
 		close(source->fd);
 	free(source->path);
 	nrm_bytes_free(&source->chunks);
+	nrm_bytes_free(&source->bases);
 }

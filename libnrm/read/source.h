@@ -17,6 +17,7 @@ struct nrm_source {
 	char *path;
 	uint64_t size;
 	struct nrm_bytes chunks; /* struct nrm_chunk, in file order */
+	struct nrm_bytes bases; /* The same of the bases, by their numbers. */
 	struct nrm_damage damage;
 };
 
@@ -26,6 +27,9 @@ struct nrm_unpacker {
 	ZSTD_DCtx *zstd;
 	struct nrm_bytes stored;
 	struct nrm_bytes sections[NRM_SECTION_COUNT];
+	uint32_t base; /* The number of the whole base that base_sections holds, or 0. */
+	struct nrm_bytes base_sections[NRM_SECTION_COUNT];
+	struct nrm_bytes spare;
 };
 
 enum nrm_chunk_state {
@@ -34,6 +38,11 @@ enum nrm_chunk_state {
 	NRM_CHUNK_DAMAGED,
 	NRM_CHUNK_NO_MEMORY,
 };
+
+static inline bool nrm_chunk_is_usable(enum nrm_chunk_state state)
+{
+	return state == NRM_CHUNK_WHOLE || state == NRM_CHUNK_MENDED;
+}
 
 /* Call nrm_source_close() after a failure too. */
 struct nrm_error *nrm_source_open(struct nrm_source *source, const char *path);

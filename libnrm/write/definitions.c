@@ -31,7 +31,7 @@ static void flush_locked(struct nrm_writer *writer)
 	if (!all->pending[NRM_SECTION_MAIN].size)
 		return;
 	all->sequence++;
-	nrm_sink_submit(writer->sink, &chunk, all->pending);
+	nrm_sink_submit(writer->sink, &chunk, 0, all->pending);
 }
 
 void nrm_definitions_flush(struct nrm_writer *writer)

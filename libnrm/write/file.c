@@ -69,7 +69,7 @@ struct nrm_error *nrm_file_append_sections(struct nrm_file *file, struct nrm_chu
 	struct nrm_bytes packed = { 0 };
 	ZSTD_CCtx *zstd = ZSTD_createCCtx();
 	struct nrm_error *error =
-		zstd && nrm_chunk_pack(zstd, NRM_PACK_FAST, &chunk, sections, &packed)
+		zstd && nrm_chunk_pack(zstd, NRM_PACK_FAST, &chunk, NULL, sections, &packed)
 			? nrm_file_append(file, &packed)
 			: nrm_error_no_memory();
 

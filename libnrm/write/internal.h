@@ -11,6 +11,8 @@
 #include "libnrm/write/sink.h"
 #include "libnrm/write/symbols.h"
 
+#define NRM_SPARE_PREDICTORS 4
+
 struct nrm_known_mapping {
 	struct nrm_mapping mapping;
 	bool is_home;
@@ -41,6 +43,8 @@ struct nrm_writer {
 	pthread_mutex_t streams_lock;
 	struct nrm_stream *streams;
 	atomic_uint busy_streams; /* Those with an unfinished chunk that holds blocks. */
+	/* Clearing one costs less than the page faults of a new one. */
+	struct nrm_predictor *_Atomic spare_predictors[NRM_SPARE_PREDICTORS];
 };
 
 void nrm_define_info(struct nrm_writer *writer, const struct nrm_info *info);
@@ -55,6 +59,6 @@ uint32_t nrm_space_id(const struct nrm_space *space);
 void nrm_definitions_flush(struct nrm_writer *writer);
 void nrm_definitions_free(struct nrm_definitions *definitions);
 
-void nrm_streams_flush(struct nrm_writer *writer);
+void nrm_streams_flush(struct nrm_writer *writer, uint64_t until);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "libnrm/threads.h"
 #include "libnrm/write/backlog.h"
+#include "libnrm/write/bases.h"
 
 #define QUEUE_LENGTH 8
 /* A stream that fills chunks this large gets used buffers back, whose pages are already there. */
@@ -13,6 +14,7 @@
 
 struct job {
 	struct nrm_chunk chunk;
+	uint64_t likeness;
 	struct nrm_bytes sections[NRM_SECTION_COUNT];
 };
 
@@ -24,6 +26,7 @@ struct nrm_sink {
 	uint64_t submitted, taken, written; /* Jobs; the one whose turn it is owns what follows. */
 	bool closing;
 	int level;
+	struct nrm_bases bases;
 
 	struct nrm_file file;
 	struct nrm_backlog backlog;
@@ -52,15 +55,20 @@ uint64_t nrm_sink_bytes(const struct nrm_sink *sink)
 	return sink->bytes;
 }
 
-static struct nrm_error *store(struct nrm_sink *sink, const struct nrm_chunk *chunk,
-			       const struct nrm_bytes *packed)
+static struct nrm_error *store(struct nrm_sink *sink, const struct job *job,
+			       struct nrm_packer *packer)
 {
+	const struct nrm_chunk *chunk = &job->chunk;
+	const struct nrm_bytes *packed = &packer->packed;
+
 	if (chunk->kind == NRM_CHUNK_EVENTS && sink->keeps_backlog)
 		return nrm_backlog_add(&sink->backlog, chunk, packed);
 	if (sink->file.index.size / NRM_INDEX_ENTRY_BYTES + 2 > NRM_MAX_CHUNKS)
 		return nrm_error_new(
 			"the trace has reached its limit of %u chunks; record less at a time",
 			NRM_MAX_CHUNKS);
+	if (job->likeness)
+		return nrm_bases_append(&sink->bases, packer, &sink->file, job->likeness, *chunk);
 	/* Every later chunk depends on definitions, so they must survive damage to one copy. */
 	if (chunk->kind == NRM_CHUNK_DEFINITIONS)
 		NRM_TRY(nrm_file_append(&sink->file, packed));
@@ -96,30 +104,36 @@ static void end_turn(struct nrm_sink *sink)
 	pthread_cond_broadcast(&sink->wrote_one);
 }
 
+static bool pack(struct nrm_sink *sink, struct job *job, struct nrm_packer *packer)
+{
+	if (job->likeness)
+		return nrm_bases_pack(&sink->bases, packer, sink->file.fd, job->likeness,
+				      &job->chunk, job->sections);
+	return nrm_chunk_pack(packer->zstd, sink->level, &job->chunk, NULL, job->sections,
+			      &packer->packed);
+}
+
 static void *work(void *argument)
 {
 	struct nrm_sink *sink = argument;
-	ZSTD_CCtx *zstd = ZSTD_createCCtx();
-	struct nrm_bytes packed = { 0 };
+	struct nrm_packer packer = { .zstd = ZSTD_createCCtx() };
 	uint64_t number;
 
 	while (take_job(sink, &number)) {
 		struct job *job = &sink->queue[number % QUEUE_LENGTH];
 
-		if (!zstd ||
-		    !nrm_chunk_pack(zstd, sink->level, &job->chunk, job->sections, &packed))
+		if (!packer.zstd || !pack(sink, job, &packer))
 			nrm_sink_fail(sink, nrm_error_no_memory());
 		wait_for_turn(sink, number);
 		if (!nrm_sink_failed(sink))
-			nrm_sink_fail(sink, store(sink, &job->chunk, &packed));
+			nrm_sink_fail(sink, store(sink, job, &packer));
 		end_turn(sink);
 	}
-	nrm_bytes_free(&packed);
-	ZSTD_freeCCtx(zstd);
+	nrm_packer_free(&packer);
 	return NULL;
 }
 
-void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_chunk *chunk,
+void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_chunk *chunk, uint64_t likeness,
 		     struct nrm_bytes sections[NRM_SECTION_COUNT])
 {
 	NRM_LOCKED(&sink->lock);
@@ -130,6 +144,7 @@ void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_chunk *chunk,
 	bool recycle = sections[NRM_SECTION_FLOW].size >= RECYCLE_FROM_BYTES;
 
 	job->chunk = *chunk;
+	job->likeness = sink->keeps_backlog ? 0 : likeness;
 	for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++) {
 		struct nrm_bytes used = job->sections[i];
 
@@ -146,6 +161,7 @@ static void sink_free(struct nrm_sink *sink)
 {
 	for (unsigned int i = 0; i < QUEUE_LENGTH; i++)
 		nrm_sections_free(sink->queue[i].sections);
+	nrm_bases_free(&sink->bases);
 	nrm_backlog_free(&sink->backlog);
 	nrm_bytes_free(&sink->file.index);
 	free(sink);
@@ -160,6 +176,7 @@ struct nrm_error *nrm_sink_open(int fd, int level, const struct nrm_retention *r
 		return nrm_error_no_memory();
 	sink->level = level;
 	pthread_mutex_init(&sink->lock, NULL);
+	pthread_mutex_init(&sink->bases.lock, NULL);
 	pthread_cond_init(&sink->submitted_one, NULL);
 	pthread_cond_init(&sink->wrote_one, NULL);
 	if (retention) {

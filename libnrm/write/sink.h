@@ -10,8 +10,11 @@ struct nrm_sink;
 
 struct nrm_error *nrm_sink_open(int fd, int level, const struct nrm_retention *retention,
 				struct nrm_sink **ret);
-/* Takes the sections' contents and leaves them empty. Waits while the workers are behind. */
-void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_chunk *chunk,
+/*
+ * Takes the sections' contents and leaves them empty. Waits while the workers are behind.
+ * `likeness` is as for nrm_bases_pack(), or 0.
+ */
+void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_chunk *chunk, uint64_t likeness,
 		     struct nrm_bytes sections[NRM_SECTION_COUNT]);
 /* Keeps the first error, and frees any other. */
 void nrm_sink_fail(struct nrm_sink *sink, struct nrm_error *error);

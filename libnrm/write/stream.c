@@ -10,6 +10,7 @@
 #define LARGEST_CHUNK (7U << 20)
 #define SMALLEST_CHUNK (128U << 10)
 #define SHARED_BUDGET (64U << 20)
+#define MOST_ALIKE_CHUNKS 256
 /* Larger accesses, such as those of `rep`, carry their size as a value. */
 #define LARGEST_FIXED_ACCESS 64
 
@@ -24,6 +25,12 @@ struct nrm_stream {
 	struct nrm_chunk chunk;
 	struct nrm_bytes sections[NRM_SECTION_COUNT];
 	struct nrm_predictor *predictor; /* Set while the stream is busy. */
+	uint64_t begun; /* When the chunk was, by the collector's clock; 0 while it is empty. */
+	uint64_t program; /* A checksum of its name and its first block. */
+	bool has_run;
+	uint64_t full_chunks;
+	size_t flushed; /* Decoded bytes since the last full chunk, in chunks that were cut short.
+			 */
 	uint64_t time; /* The latest. */
 	uint64_t run_blocks, run_instructions; /* Of the run that is still growing. */
 };
@@ -60,6 +67,8 @@ struct nrm_stream *nrm_stream_open_in(struct nrm_writer *writer, int32_t pid, in
 /* Takes the stream's time for a new event, and returns how long ago the chunk's last one was. */
 static uint64_t elapse(struct nrm_stream *stream)
 {
+	if (!stream->begun)
+		stream->begun = nrm_now();
 	if (!stream->sections[NRM_SECTION_MAIN].size)
 		stream->chunk.first_time = stream->chunk.last_time = stream->time;
 	uint64_t elapsed = stream->time - stream->chunk.last_time;
@@ -78,6 +87,26 @@ static void end_run(struct nrm_stream *stream)
 	stream->run_blocks = stream->run_instructions = 0;
 }
 
+/* The same for the chunks that stand at the same place in two runs of a program. */
+static uint64_t likeness_of(struct nrm_stream *stream)
+{
+	const struct nrm_bytes *misses = &stream->sections[NRM_SECTION_MISSES];
+
+	if (!misses->size || stream->full_chunks >= MOST_ALIKE_CHUNKS)
+		return 0;
+	if (!stream->has_run)
+		stream->program ^= (uint64_t)nrm_load32(misses->data) << 32;
+	stream->has_run = true;
+	return stream->program + 2 * stream->full_chunks + !!stream->flushed;
+}
+
+static size_t decoded_bytes(const struct nrm_stream *stream)
+{
+	return stream->sections[NRM_SECTION_MAIN].size * 8 +
+	       stream->sections[NRM_SECTION_FLOW].size * sizeof(uint32_t) +
+	       stream->sections[NRM_SECTION_SIZES].size * sizeof(uint64_t);
+}
+
 static void end_chunk(struct nrm_stream *stream)
 {
 	end_run(stream);
@@ -85,42 +114,66 @@ static void end_chunk(struct nrm_stream *stream)
 		return;
 	/* A file that is cut anywhere then holds the definitions of all its events. */
 	nrm_definitions_flush(stream->writer);
-	nrm_sink_submit(stream->writer->sink, &stream->chunk, stream->sections);
-	stream->chunk.instructions = 0;
+	nrm_sink_submit(stream->writer->sink, &stream->chunk, likeness_of(stream),
+			stream->sections);
+	stream->chunk.instructions = stream->begun = 0;
 }
 
-static void rest(struct nrm_stream *stream)
+static struct nrm_predictor *take_predictor(struct nrm_writer *writer)
+{
+	for (unsigned int i = 0; i < NRM_SPARE_PREDICTORS; i++) {
+		struct nrm_predictor *spare = atomic_exchange(&writer->spare_predictors[i], NULL);
+
+		if (spare)
+			return memset(spare, 0, sizeof(*spare));
+	}
+	return nrm_predictor_new();
+}
+
+static void return_predictor(struct nrm_writer *writer, struct nrm_predictor *predictor)
+{
+	for (unsigned int i = 0; predictor && i < NRM_SPARE_PREDICTORS; i++)
+		predictor = atomic_exchange(&writer->spare_predictors[i], predictor);
+	nrm_predictor_free(predictor);
+}
+
+static void rest(struct nrm_stream *stream, uint64_t until)
 {
 	NRM_LOCKED(&stream->lock);
+	size_t decoded = decoded_bytes(stream);
 
+	if (stream->begun > until)
+		return;
 	end_chunk(stream);
+	stream->flushed += decoded;
 	nrm_sections_free(stream->sections);
 	if (stream->predictor)
 		stream->writer->busy_streams--;
-	nrm_predictor_free(stream->predictor);
+	return_predictor(stream->writer, stream->predictor);
 	stream->predictor = NULL;
 }
 
+/* A flush does not move the later ends, so that the chunks of two runs stay alike. */
 static void end_chunk_if_full(struct nrm_stream *stream)
 {
-	size_t decoded = stream->sections[NRM_SECTION_MAIN].size * 8 +
-			 stream->sections[NRM_SECTION_FLOW].size * sizeof(uint32_t) +
-			 stream->sections[NRM_SECTION_SIZES].size * sizeof(uint64_t);
+	size_t decoded = decoded_bytes(stream);
 
-	if (decoded < SMALLEST_CHUNK ||
-	    (decoded < LARGEST_CHUNK && decoded * stream->writer->busy_streams < SHARED_BUDGET))
+	if (decoded < SMALLEST_CHUNK || (stream->flushed + decoded < LARGEST_CHUNK &&
+					 decoded * stream->writer->busy_streams < SHARED_BUDGET))
 		return;
 	end_chunk(stream);
+	stream->full_chunks++;
+	stream->flushed = 0;
 	if (stream->predictor)
 		memset(stream->predictor, 0, sizeof(*stream->predictor));
 }
 
-void nrm_streams_flush(struct nrm_writer *writer)
+void nrm_streams_flush(struct nrm_writer *writer, uint64_t until)
 {
 	NRM_LOCKED(&writer->streams_lock);
 
 	for (struct nrm_stream *stream = writer->streams; stream; stream = stream->next)
-		rest(stream);
+		rest(stream, until);
 }
 
 void nrm_stream_close(struct nrm_stream *stream)
@@ -129,7 +182,7 @@ void nrm_stream_close(struct nrm_stream *stream)
 		return;
 	NRM_LOCKED(&stream->writer->streams_lock);
 
-	rest(stream);
+	rest(stream, UINT64_MAX);
 	*stream->link = stream->next;
 	if (stream->next)
 		stream->next->link = stream->link;
@@ -140,9 +193,13 @@ void nrm_stream_close(struct nrm_stream *stream)
 
 void nrm_stream_name(struct nrm_stream *stream, const char *process_name, const char *thread_name)
 {
-	if (stream)
-		nrm_define_task_names(stream->writer, stream->chunk.task, process_name,
-				      thread_name);
+	if (!stream)
+		return;
+	NRM_LOCKED(&stream->lock);
+
+	if (!stream->has_run && process_name)
+		stream->program = nrm_checksum(process_name, strlen(process_name));
+	nrm_define_task_names(stream->writer, stream->chunk.task, process_name, thread_name);
 }
 
 /* Time never runs backward within a stream: the reader's merge depends on that. */
@@ -170,8 +227,10 @@ void nrm_stream_event(struct nrm_stream *stream, const struct nrm_event *event)
 
 static bool prepare_batch(struct nrm_stream *stream)
 {
+	if (!stream->begun)
+		stream->begun = nrm_now();
 	if (!stream->predictor) {
-		stream->predictor = nrm_predictor_new();
+		stream->predictor = take_predictor(stream->writer);
 		if (!stream->predictor)
 			return false;
 		stream->writer->busy_streams++;

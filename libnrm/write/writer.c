@@ -64,6 +64,8 @@ static void writer_free(struct nrm_writer *writer)
 {
 	if (writer->summaries != MAP_FAILED)
 		munmap(writer->summaries, SUMMARIES_BYTES);
+	for (unsigned int i = 0; i < NRM_SPARE_PREDICTORS; i++)
+		nrm_predictor_free(writer->spare_predictors[i]);
 	nrm_definitions_free(&writer->definitions);
 	free(writer);
 }
@@ -88,7 +90,7 @@ struct nrm_error *nrm_writer_open(int fd, const struct nrm_info *info,
 	}
 	pthread_mutex_init(&writer->definitions.lock, NULL);
 	pthread_mutex_init(&writer->streams_lock, NULL);
-	writer->encode = nrm_vector_encoder() ?: nrm_encode_portable;
+	writer->encode = nrm_vector_encoder(0) ?: nrm_encode_portable;
 	define_info_of_this_machine(writer, *info);
 	nrm_definitions_flush(writer);
 	*ret = writer;
@@ -97,7 +99,12 @@ struct nrm_error *nrm_writer_open(int fd, const struct nrm_info *info,
 
 void nrm_writer_flush(struct nrm_writer *writer)
 {
-	nrm_streams_flush(writer);
+	nrm_writer_flush_until(writer, UINT64_MAX);
+}
+
+void nrm_writer_flush_until(struct nrm_writer *writer, uint64_t time)
+{
+	nrm_streams_flush(writer, time);
 	nrm_definitions_flush(writer);
 }
 

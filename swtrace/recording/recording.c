@@ -9,7 +9,8 @@
 #include "swtrace/system/process.h"
 #include "swtrace/recording/window.h"
 
-#define FLUSH_INTERVAL G_TIME_SPAN_SECOND
+#define FLUSH_INTERVAL (G_TIME_SPAN_SECOND / 4)
+#define LONGEST_UNFLUSHED_NS 750000000
 
 struct recording {
 	const struct trace_options *options;
@@ -59,7 +60,7 @@ static void *flush_regularly(void *argument)
 				      g_get_monotonic_time() + FLUSH_INTERVAL))
 			continue;
 		g_mutex_unlock(&recording->lock);
-		nrm_writer_flush(recording->writer);
+		nrm_writer_flush_until(recording->writer, nrm_now() - LONGEST_UNFLUSHED_NS);
 		g_mutex_lock(&recording->lock);
 	}
 	g_mutex_unlock(&recording->lock);

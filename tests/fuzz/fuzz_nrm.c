@@ -77,9 +77,11 @@ static void copy_with_one_change(GRand *random, struct nrm_source *source, struc
 		if (chunk.kind > NRM_CHUNK_EVENTS ||
 		    nrm_source_unpack(source, &chunk, &unpacker) != NRM_CHUNK_WHOLE)
 			continue;
+		if (chunk.kind == NRM_CHUNK_EVENTS)
+			chunk.sequence = 0;
 		if (i == chosen)
 			mutate_chunk(random, &chunk, unpacker.sections);
-		nrm_chunk_pack(zstd, NRM_PACK_FAST, &chunk, unpacker.sections, &packed);
+		nrm_chunk_pack(zstd, NRM_PACK_FAST, &chunk, NULL, unpacker.sections, &packed);
 		nrm_error_free(nrm_file_append(file, &packed));
 	}
 	nrm_error_free(nrm_file_end(file));

@@ -114,6 +114,80 @@ START_TEST(a_scan_finds_the_chunks_after_a_bad_header)
 }
 END_TEST
 
+#define REPEATS 12
+#define REPEATED_RECORDS 3000
+
+/* Where a task's records point: alike in every task, but for where two regions lie. */
+static uint64_t repeated_address(uint64_t task, uint64_t record)
+{
+	uint64_t noise = record * 0x9e3779b97f4a7c15ULL;
+
+	noise = (noise ^ noise >> 31) * 0x9e3779b97f4a7c15ULL >> 44;
+	return noise +
+	       (noise % 3 ? 0x7f0000000000 + task * 0x12345000 : 0x550000000000 - task * 0x7654000);
+}
+
+static struct model write_repeats(void)
+{
+	const struct nrm_operand operand = { 0, 8, 0, 0, NRM_NO_VALUE, 0, NRM_NO_VALUE, 0, 0, 0 };
+	const struct nrm_insn insn = { .length = 1, .operand_count = 1 };
+	struct model model = model_empty(), copy = model_empty();
+	struct nrm_writer *writer;
+
+	assert_ok(nrm_writer_open(model.fd, &(struct nrm_info){ 0 }, NULL, &writer));
+	struct __attribute__((packed)) {
+		uint32_t token;
+		uint64_t value;
+	} record = { .token = nrm_define_block(writer,
+					       &(struct nrm_block){ .insn_count = 1,
+								    .value_count = 1,
+								    .insns = &insn,
+								    .operands = &operand }) };
+
+	for (int32_t task = 1; task <= REPEATS; task++) {
+		struct nrm_stream *stream = nrm_stream_open(writer, task, task);
+
+		for (uint64_t i = 0; i < REPEATED_RECORDS; i++) {
+			struct model_insn expected = { task, 0, repeated_address(task, i) };
+
+			record.value = expected.data;
+			nrm_stream_records(stream, task, &record, sizeof(record), NRM_ALL);
+			g_array_append_val(model.insns, expected);
+		}
+		nrm_stream_close(stream);
+		/* It waits for the workers, and a chunk is a base only once it is written. */
+		if (task == 1)
+			assert_ok(nrm_writer_snapshot(writer, copy.fd));
+	}
+	assert_ok(nrm_writer_finish(writer));
+	model_free(&copy);
+	return model;
+}
+
+START_TEST(repeated_runs_are_small_and_survive_damage_to_their_base)
+{
+	struct model model = write_repeats();
+	g_autoptr(GArray) chunks = list_chunks(&model);
+	const struct nrm_chunk *first = &g_array_index(chunks, struct nrm_chunk, 0), *copy;
+	struct nrm_reader *reader;
+
+	assert_ok(nrm_reader_open(model.path, &reader));
+	model_expect(reader, (void *)model.insns->data, model.insns->len);
+	nrm_reader_close(reader);
+	while (!first->instructions)
+		first++;
+	for (copy = first; copy->kind != NRM_CHUNK_BASE;)
+		copy++;
+	ck_assert_int_lt(lseek(model.fd, 0, SEEK_END), 3 * first->payload_bytes);
+	flip(&model, payload_start(copy) + 20);
+	ck_assert_int_eq(read_damaged(&model, 0), model.insns->len);
+	flip(&model, payload_start(copy) + 20);
+	flip(&model, payload_start(first) + 20);
+	ck_assert_int_eq(read_damaged(&model, 0), model.insns->len - REPEATED_RECORDS);
+	model_free(&model);
+}
+END_TEST
+
 static const struct {
 	const char *start;
 	size_t size;
@@ -146,10 +220,10 @@ START_TEST(a_section_past_the_limit_is_not_decompressed)
 
 	sections[0].size = NRM_MAX_CHUNK_BYTES + 1;
 	sections[0].data = calloc(1, sections[0].size);
-	ck_assert(nrm_chunk_pack(packer, NRM_PACK_FAST, &chunk, sections, &packed));
+	ck_assert(nrm_chunk_pack(packer, NRM_PACK_FAST, &chunk, NULL, sections, &packed));
 	nrm_sections_free(sections);
 	ck_assert(!nrm_chunk_unpack(unpacker, &chunk, packed.data + NRM_CHUNK_HEADER_BYTES,
-				    NRM_ALL_SECTIONS, sections));
+				    NRM_ALL_SECTIONS, NULL, sections));
 	ck_assert_uint_eq(sections[0].capacity, 0);
 	nrm_bytes_free(&packed);
 	ZSTD_freeCCtx(packer);
@@ -172,6 +246,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, a_flipped_byte_costs_at_most_its_chunk);
 	tcase_add_test(tests, a_cut_file_yields_every_whole_chunk);
 	tcase_add_test(tests, a_scan_finds_the_chunks_after_a_bad_header);
+	tcase_add_test(tests, repeated_runs_are_small_and_survive_damage_to_their_base);
 	add_table_test(tests, a_foreign_file_is_named, foreign);
 	tcase_add_test(tests, a_section_past_the_limit_is_not_decompressed);
 	tcase_add_test(tests, a_full_disk_is_reported);

@@ -249,12 +249,12 @@ static void encode_with(nrm_encode_fn *encode, struct nrm_bytes sections[NRM_SEC
 	nrm_predictor_free(predictor);
 }
 
-START_TEST(both_encoders_write_the_same_bytes)
+START_TEST(all_encoders_write_the_same_bytes)
 {
 	struct nrm_bytes portable[NRM_SECTION_COUNT] = { 0 }, vector[NRM_SECTION_COUNT] = { 0 };
 
 	encode_with(nrm_encode_portable, portable);
-	encode_with(nrm_vector_encoder(), vector);
+	encode_with(nrm_vector_encoder(_i), vector);
 	for (unsigned int i = NRM_SECTION_FLOW; i <= NRM_SECTION_DELTAS; i++) {
 		ck_assert_uint_eq(portable[i].size, vector[i].size);
 		ck_assert_mem_eq(portable[i].data, vector[i].data, portable[i].size);
@@ -315,8 +315,8 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, definitions_events_and_steps_survive_a_snapshot);
 	tcase_add_test(tests, records_stop_at_what_is_no_block);
 	tcase_add_test(tests, a_long_run_without_values_is_split);
-	if (nrm_vector_encoder())
-		tcase_add_test(tests, both_encoders_write_the_same_bytes);
-	else
+	for (int rank = 0; nrm_vector_encoder(rank); rank++)
+		tcase_add_loop_test(tests, all_encoders_write_the_same_bytes, rank, rank + 1);
+	if (!nrm_vector_encoder(0))
 		puts("SKIPPED: this processor has no vector encoder");
 }

@@ -2,7 +2,8 @@
 #include "libnrm/codec.h"
 
 /* POWER uses the portable encoder. */
-nrm_encode_fn *nrm_vector_encoder(void)
+nrm_encode_fn *nrm_vector_encoder(unsigned int rank)
 {
+	(void)rank;
 	return NULL;
 }

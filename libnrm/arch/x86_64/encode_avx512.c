@@ -2,6 +2,7 @@
 /* The record encoder with AVX-512: eight values at a time, with no branch on their number. */
 #include <immintrin.h>
 
+#include "libnrm/arch/x86_64/encoders.h"
 #include "libnrm/encode_loop.h"
 
 #define AVX512 __attribute__((target("avx512f,avx512bw,avx512cd,avx512dq,avx512vbmi2,bmi2,popcnt")))
@@ -16,7 +17,7 @@ AVX512 NRM_ALWAYS_INLINE void subtract(const uint8_t *values, unsigned int count
 	_mm512_storeu_si512(differences, _mm512_sub_epi64(now, before));
 }
 
-AVX512 NRM_ALWAYS_INLINE size_t shorten(const uint64_t *differences, size_t count, uint8_t *sizes,
+AVX512 NRM_ALWAYS_INLINE size_t shorten(uint64_t *differences, size_t count, uint8_t *sizes,
 					uint8_t *deltas)
 {
 	const __m512i ones = _mm512_set1_epi64(-1);
@@ -40,15 +41,9 @@ AVX512 NRM_ALWAYS_INLINE size_t shorten(const uint64_t *differences, size_t coun
 	return used;
 }
 
-AVX512 static struct nrm_consumed encode(const struct nrm_batch *batch)
+AVX512 struct nrm_consumed nrm_encode_avx512(const struct nrm_batch *batch)
 {
 	if (batch->has_values)
 		return nrm_encode_loop(batch, true, subtract, shorten);
 	return nrm_encode_portable(batch);
-}
-
-nrm_encode_fn *nrm_vector_encoder(void)
-{
-	/* Every processor with VBMI2 has the other extensions. */
-	return __builtin_cpu_supports("avx512vbmi2") ? encode : NULL;
 }

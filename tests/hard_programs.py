@@ -173,7 +173,7 @@ def handler_moves_the_program_counter(trace):
     for function in ("load", "illegal", "divide", "unknown"):
         assert [offset_of(insn) for insn in trace.within(function)] == [0, 7, 9], function
     at = symbols(build("signals"))
-    assert [event.words for event in trace.events("signal")] == [
+    assert [event.words[:2] for event in trace.events("signal")] == [
         [number, f"address={at[function] + 5:x}"] for number, function in
         (("11", "load"), ("4", "illegal"), ("8", "divide"), ("4", "unknown"))]
     assert len(trace.events("signal-return")) == 4

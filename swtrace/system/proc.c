@@ -10,6 +10,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#define STATUS_BYTES 8192
+#define MAX_AUXV_ENTRIES 64
 #define KERNEL_THREAD_FLAG 0x00200000 /* PF_KTHREAD */
 
 /* Columns of /proc/PID/stat, as proc(5) numbers them. */
@@ -26,6 +28,7 @@ enum {
 	STAT_THREADS = 20,
 	STAT_BIRTH = 22,
 	STAT_RESIDENT_PAGES = 24,
+	STAT_PROCESSOR = 39,
 	STAT_ARGUMENTS_START = 48,
 	STAT_ARGUMENTS_END,
 };
@@ -71,9 +74,15 @@ static pid_t innermost_id(const char *ids, pid_t otherwise)
 
 bool proc_read_status(pid_t tid, struct proc_status *ret)
 {
-	g_autofree char *text = proc_text(tid, "status", NULL);
-	const char *state = text ? value_of(text, "State") : "";
+	char start[STATUS_BYTES] = "";
+	g_autofree char *whole = NULL;
+	const char *text, *state;
 
+	/* It takes hundreds of groups to need the heap, which the tracer's rescue must avoid. */
+	if (proc_read(tid, tid, "status", start, sizeof(start)) && start[sizeof(start) - 2])
+		whole = proc_text(tid, "status", NULL);
+	text = whole ?: start;
+	state = value_of(text, "State");
 	*ret = (struct proc_status){ 0 };
 	if (!*state)
 		return false;
@@ -181,12 +190,30 @@ size_t proc_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
 	return MAX(got, 0);
 }
 
+bool proc_write_memory(pid_t tid, uint64_t address, const void *data, size_t size)
+{
+	return process_vm_writev(tid, &(struct iovec){ (void *)data, size }, 1,
+				 &(struct iovec){ GSIZE_TO_POINTER(address), size }, 1,
+				 0) == (ssize_t)size;
+}
+
+int proc_processor(pid_t tid)
+{
+	char text[1024];
+	const char *at =
+		proc_read(tid, tid, "stat", text, sizeof(text)) ? strrchr(text, ')') : NULL;
+
+	for (int column = STAT_STATE; at && column <= STAT_PROCESSOR; column++)
+		at = strchr(at + 1, ' ');
+	return at ? (int)strtol(at, NULL, 10) : -1;
+}
+
 uint64_t proc_auxv(pid_t tid, uint64_t type)
 {
-	size_t size = 0;
-	g_autofree Elf64_auxv_t *entries = (void *)proc_text(tid, "auxv", &size);
+	Elf64_auxv_t entries[MAX_AUXV_ENTRIES] = { 0 };
 
-	for (size_t i = 0; entries && i < size / sizeof(*entries); i++)
+	proc_read(tid, tid, "auxv", (char *)entries, sizeof(entries));
+	for (size_t i = 0; i < MAX_AUXV_ENTRIES; i++)
 		if (entries[i].a_type == type)
 			return entries[i].a_un.a_val;
 	return 0;

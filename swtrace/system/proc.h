@@ -9,8 +9,10 @@
 #include <sys/types.h>
 
 #define PROC_NAME_SIZE 64
+/* Its place in a set of signals. */
+#define SIGNAL_BIT(signal) (1ULL << ((signal)-1))
 
-/* /proc/TID/status. In a set of signals, bit N - 1 stands for signal N. */
+/* /proc/TID/status */
 struct proc_status {
 	char state; /* The letter that ps shows */
 	pid_t pid; /* Of the thread's process */
@@ -58,6 +60,10 @@ bool proc_read(pid_t pid, pid_t tid, const char *file, char *text, size_t size);
 char proc_state(pid_t pid, pid_t tid, char name[PROC_NAME_SIZE]);
 /* As many of the bytes as can be read. */
 size_t proc_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
+/* Writes only where the program itself could. */
+bool proc_write_memory(pid_t tid, uint64_t address, const void *data, size_t size);
+/* The CPU on which the thread last ran, or -1. */
+int proc_processor(pid_t tid);
 /* An entry of the auxiliary vector, or 0. */
 uint64_t proc_auxv(pid_t tid, uint64_t type);
 /* The number after "KEY:" at the start of a line of a file such as /proc/PID/io, or 0. */

@@ -19,6 +19,7 @@ struct arch_description {
 	uint8_t breakpoint_advance; /* How far past a breakpoint its trap leaves the pc. */
 	uint8_t syscall[4];
 	uint8_t syscall_length;
+	uint32_t context_pc; /* Where a ucontext_t has the pc. */
 	uint32_t red_zone; /* Bytes below the stack pointer that a program may be using. */
 };
 
@@ -46,6 +47,18 @@ bool cpu_left_frame(const struct cpu *cpu, uint64_t entry_sp, uint64_t return_ad
 /* At a signal handler's first instruction: where its ucontext_t is. */
 uint64_t cpu_signal_context(const struct cpu *cpu);
 
+/* The kernel's own codes for a call that it may restart. A program never sees them. */
+#define ERESTARTSYS 512
+#define ERESTARTNOINTR 513
+#define ERESTARTNOHAND 514
+#define ERESTART_RESTARTBLOCK 516
+
+static inline bool result_asks_for_restart(int64_t result)
+{
+	return result == -ERESTARTSYS || result == -ERESTARTNOINTR || result == -ERESTARTNOHAND ||
+	       result == -ERESTART_RESTARTBLOCK;
+}
+
 struct system_call {
 	int64_t number; /* Negative outside a call. */
 	uint64_t args[6];
@@ -59,6 +72,23 @@ void cpu_set_call_error(struct cpu *cpu, int code);
 void cpu_set_call_argument(struct cpu *cpu, unsigned int index, uint64_t value);
 /* Makes the system call instruction at cpu->pc do `call`; forgets a pending restart. */
 void cpu_prepare_call(struct cpu *cpu, const struct system_call *call);
+/* Whether the registers are those of a return from `call`, as far as they tell. */
+bool cpu_matches_call(const struct cpu *cpu, const struct system_call *call);
+
+/* What the stub (stub.h) must put back besides the pc, the stack pointer and the arguments. */
+struct call_extras {
+	uint64_t words[2];
+};
+
+struct call_extras cpu_call_extras(const struct cpu *cpu);
+/*
+ * Like cpu_prepare_call(). Where the kernel allows, the call stands as if it had been interrupted:
+ * it is made after the thread's signals have been handled, or fails with EINTR if a handler ran.
+ */
+void cpu_begin_call(struct cpu *cpu, const struct system_call *call);
+/* Makes the registers those of a return from `call` to cpu->pc. */
+void cpu_end_call(struct cpu *cpu, const struct system_call *call, const struct call_extras *extras,
+		  int64_t result);
 /*
  * Writes code for any address that makes a system call, and then goes on with the registers of
  * `resume` and that signal mask. False where the architecture has no such code.

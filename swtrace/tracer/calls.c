@@ -7,123 +7,153 @@
 #include <sys/syscall.h>
 
 #include "swtrace/tracer/mappings.h"
+#include "swtrace/recording/events.h"
 #include "swtrace/system/proc.h"
 #include "swtrace/tracer/stops.h"
 #include "swtrace/tracer/tasks.h"
+#include "swtrace/tracer/stub.h"
 #include "swtrace/tracer/yield.h"
 
-/* The kernel's own codes, which a program never sees. */
-#define ERESTARTSYS 512
-#define ERESTARTNOINTR 513
-#define ERESTARTNOHAND 514
-#define ERESTART_RESTARTBLOCK 516
-
 #define MAX_ERRNO 4095
-#define EPOLL_TIMEOUT_ARGUMENT 3
-#define NS_PER_MS 1000000
 
-/* These fail with EINTR, having done nothing, even when no handler runs: see signal(7). */
-static bool never_restarts(int64_t number)
+static bool is_failure(int64_t result)
 {
-	switch (number) {
-	case SYS_epoll_wait:
-	case SYS_epoll_pwait:
-	case SYS_epoll_pwait2:
-	case SYS_rt_sigtimedwait:
-#ifdef SYS_semop
-	case SYS_semop:
-#endif
-	case SYS_semtimedop:
-	case SYS_io_getevents:
-	case SYS_io_uring_enter:
-	/* On sockets with a timeout. */
-	case SYS_accept:
-	case SYS_accept4:
-	case SYS_connect:
-	case SYS_read:
-	case SYS_readv:
-	case SYS_recvfrom:
-	case SYS_recvmsg:
-	case SYS_recvmmsg:
-	case SYS_write:
-	case SYS_writev:
-	case SYS_sendto:
-	case SYS_sendmsg:
-	case SYS_sendmmsg:
-		return true;
-	default:
-		return false;
-	}
+	return result < 0 && result >= -MAX_ERRNO;
 }
 
-/*
- * A traced thread is woken by interrupts and by signals that it ignores. With this code the kernel
- * restarts the call unless a handler runs, and that is when an untraced thread sees EINTR.
- */
-void call_undo_interruption(struct thread *thread)
+static void record_result(struct thread *thread, int64_t result)
+{
+	struct nrm_event event = event_result(0, thread->call.made.number, result);
+
+	if (thread->call.recorded)
+		outlet_event(thread->outlet, &event);
+	thread->call.recorded = false;
+}
+
+static void end_call(struct thread *thread)
+{
+	if (thread->call.recorded)
+		step_record_registers(thread, &thread->step.execution.insn);
+	/* It returns the registers of what a signal interrupted. */
+	if (!thread->call.foreign && thread->call.made.number == SYS_rt_sigreturn)
+		thread->call.recorded = false;
+	record_result(thread, cpu_call_result(&thread->cpu));
+	thread->call.restarts = false;
+}
+
+static bool kernel_will_restart(const struct cpu *cpu)
 {
 	struct system_call call;
 
-	if (thread->call.postponed) {
-		cpu_prepare_call(&thread->cpu, &thread->call.made);
-		thread->call.postponed = false;
-		thread->cpu_changed = true;
-		return;
-	}
-	cpu_system_call(&thread->cpu, &call);
-	if (cpu_call_result(&thread->cpu) != -EINTR || !cpu_is_native(&thread->cpu) ||
-	    !never_restarts(call.number))
-		return;
-	cpu_set_call_error(&thread->cpu, ERESTARTNOHAND);
-	thread->cpu_changed = true;
+	cpu_system_call(cpu, &call);
+	return call.number >= 0 && result_asks_for_restart(cpu_call_result(cpu));
 }
 
 bool call_will_restart(const struct thread *thread)
 {
-	uint64_t code = -(uint64_t)cpu_call_result(&thread->cpu);
-	struct system_call call;
-
-	if (code != ERESTARTSYS && code != ERESTARTNOINTR && code != ERESTARTNOHAND &&
-	    code != ERESTART_RESTARTBLOCK)
-		return false;
-	cpu_system_call(&thread->cpu, &call);
-	return call.number >= 0;
+	return thread->call.in_stub || kernel_will_restart(&thread->cpu);
 }
 
-/* Otherwise signals that the program ignores could put the timeout off for ever. */
-static void shorten_timeout(struct thread *thread)
+/* Returns whether the call goes on. */
+static bool arrange(struct thread *thread, bool woken)
 {
-	int timeout = (int)thread->call.made.args[EPOLL_TIMEOUT_ARGUMENT];
-	int64_t waited = (int64_t)(nrm_now() - thread->call.time) / NS_PER_MS;
+	struct call_state *call = &thread->call;
+	enum restart_outcome outcome;
 
-	if (thread->call.foreign || timeout <= 0 ||
-	    (thread->call.made.number != SYS_epoll_wait &&
-	     thread->call.made.number != SYS_epoll_pwait))
-		return;
-	cpu_set_call_argument(&thread->cpu, EPOLL_TIMEOUT_ARGUMENT, MAX(timeout - waited, 0));
-	thread->call.shortened = thread->cpu_changed = true;
+	if (call->foreign)
+		return kernel_will_restart(&thread->cpu);
+	call->cut.woken = woken;
+	call->cut.without_stub = call->dispatched;
+	outcome = restart_arrange(thread->tid, &thread->cpu, &call->cut);
+	call->in_stub = outcome == RESTART_IN_STUB;
+	thread->cpu_changed |= outcome != RESTART_UNTOUCHED;
+	return call_will_restart(thread);
 }
 
-static void identify_call(struct thread *thread)
+void call_sight(struct thread *thread)
+{
+	restart_sight(thread->tid, &thread->call.sighting);
+	thread->call.unwatched = true;
+}
+
+void call_undo_interruption(struct thread *thread)
+{
+	struct call_state *call = &thread->call;
+
+	if (call->postponed) {
+		cpu_prepare_call(&thread->cpu, &call->made);
+		call->postponed = false;
+		thread->cpu_changed = true;
+	} else if (call->unwatched) {
+		restart_identify(thread->tid, &thread->cpu, &call->sighting, &call->cut);
+		call->sighting.asleep = call->unwatched = call->foreign = false;
+		arrange(thread, true);
+	} else if (call_will_restart(thread) && !arrange(thread, true)) {
+		end_call(thread);
+	}
+}
+
+void call_yield_to_signal(struct thread *thread, int signal)
+{
+	if (!thread->call.in_stub || !restart_yield_to_signal(thread->tid, &thread->cpu, signal))
+		return;
+	thread->call.in_stub = false;
+	thread->cpu_changed = true;
+	if (!call_will_restart(thread))
+		end_call(thread);
+}
+
+/* With SA_RESTART the call has no result: its instruction runs again after the handler. */
+void call_end_by_handler(struct thread *thread)
+{
+	const struct insn *insn = &thread->step.execution.insn;
+	uint64_t returns_to;
+
+	if (thread->call.restarts &&
+	    space_read(thread->space, cpu_signal_context(&thread->cpu) + host_arch.context_pc,
+		       &returns_to, sizeof(returns_to)) &&
+	    returns_to == insn->address + insn->length)
+		record_result(thread, -EINTR);
+	thread->call.restarts = thread->call.recorded = false;
+}
+
+/* `next` is the address after the call's instruction. */
+static void identify_call(struct thread *thread, uint64_t next)
 {
 	struct execution *step = &thread->step.execution;
 
-	if (step->insn.address + step->insn.length != thread->cpu.pc ||
+	if (step->insn.address + step->insn.length != next ||
 	    (step->insn.kind != INSN_SYSCALL && step->insn.kind != INSN_FOREIGN_SYSCALL))
-		step->insn = *step_decode(thread->space, thread->cpu.pc - host_arch.syscall_length);
+		step->insn = *step_decode(thread->space, next - host_arch.syscall_length);
 	step->access_count = 0;
+	step->hint.form = 0;
 	thread->call.foreign = step->insn.kind != INSN_SYSCALL;
+}
+
+/* A thread that was attached in the middle of a call enters the stub's, not its own. */
+static void read_call(struct thread *thread)
+{
+	struct call_state *call = &thread->call;
+	struct cpu own = thread->cpu;
+
+	if (!call->in_stub || stub_leave(thread->tid, &own, &call->cut) == STUB_NOT_ENTERED) {
+		call->cut = (struct cut_call){ .began = nrm_now() };
+		cpu_system_call(&own, &call->cut.made);
+	}
+	call->made = call->cut.made;
+	identify_call(thread, own.pc);
 }
 
 static void record_call(struct thread *thread)
 {
-	const struct execution *step = &thread->step.execution;
+	const struct system_call *made = &thread->call.made;
+	struct nrm_event event = event_syscall(0, made->number, made->args);
 
-	if (!thread_in_scope(thread))
+	thread->call.recorded = thread_in_scope(thread);
+	if (!thread->call.recorded)
 		return;
-	step_record(thread, step);
-	outlet_transition(thread->outlet, NRM_TRANSITION_SYSCALL, thread->call.made.number,
-			  step->insn.address);
+	step_record(thread, &thread->step.execution);
+	outlet_event(thread->outlet, &event);
 }
 
 static bool sets_filter(const struct thread *thread)
@@ -138,12 +168,9 @@ static bool sets_filter(const struct thread *thread)
 void call_entered(struct thread *thread)
 {
 	breakpoint_lower(thread);
-	if (thread->call.restarts) {
-		shorten_timeout(thread);
-	} else {
-		cpu_system_call(&thread->cpu, &thread->call.made);
-		thread->call.time = nrm_now();
-		identify_call(thread);
+	thread->call.unwatched = false;
+	if (!thread->call.restarts) {
+		read_call(thread);
 		if (yield_before_call(thread))
 			return;
 		record_call(thread);
@@ -195,33 +222,54 @@ static void follow_task(struct thread *thread, bool failed)
 	}
 }
 
+void call_watch_before(struct thread *thread, const struct system_call *made)
+{
+	thread->call.made = *made;
+	thread->call.foreign = false;
+	mappings_before_call(thread);
+}
+
+void call_watch_after(struct thread *thread, int64_t result)
+{
+	thread->space->epoch++;
+	mappings_after_call(thread, result, is_failure(result));
+	if (!thread->call.foreign)
+		follow_task(thread, is_failure(result));
+}
+
+/* Returns whether the call goes on. */
+static bool continue_if_cut(struct thread *thread, bool woken)
+{
+	/* The kernel acts on a restart code only on its way through signal handling. */
+	thread->call.restarts = arrange(thread, woken);
+	thread->must_settle |= thread->call.restarts;
+	return thread->call.restarts;
+}
+
 void call_returned(struct thread *thread)
 {
-	int64_t result = cpu_call_result(&thread->cpu);
-	bool failed = result < 0 && result >= -MAX_ERRNO;
-
 	thread->run = RUN_IDLE;
-	thread->space->epoch++;
-	if (thread->call.shortened) {
-		cpu_set_call_argument(&thread->cpu, EPOLL_TIMEOUT_ARGUMENT,
-				      thread->call.made.args[EPOLL_TIMEOUT_ARGUMENT]);
-		thread->call.shortened = false;
-		thread->cpu_changed = true;
+	if (!continue_if_cut(thread, thread->process->leaving)) {
+		int64_t result = cpu_call_result(&thread->cpu);
+
+		if (mappings_make_room(thread, result))
+			return;
+		end_call(thread);
+		call_watch_after(thread, result);
 	}
-	if (!thread->call.foreign)
-		call_undo_interruption(thread);
-	if (call_will_restart(thread)) {
-		/* The kernel acts on a restart code only on its way through signal handling. */
-		thread->call.restarts = thread->must_settle = true;
-		thread_advance(thread);
-		return;
-	}
-	if (mappings_make_room(thread, result))
-		return;
-	if (thread_in_scope(thread))
-		step_record_registers(thread, &thread->step.execution.insn);
-	mappings_after_call(thread, result, failed);
-	if (!thread->call.foreign)
-		follow_task(thread, failed);
 	thread_advance(thread);
+}
+
+void call_adopt(struct thread *thread, const struct system_call *made, uint64_t entry_time)
+{
+	struct call_state *call = &thread->call;
+
+	call->made = *made;
+	call->cut = (struct cut_call){ .made = *made, .began = entry_time };
+	call->recorded = thread_in_scope(thread);
+	call->unwatched = false;
+	identify_call(thread, thread->cpu.pc);
+	thread->space->epoch++;
+	if (!continue_if_cut(thread, true))
+		end_call(thread);
 }

@@ -64,10 +64,7 @@ static void disarm(pid_t tid, int status)
 		signal = 0;
 	arch_set_breakpoints(tid, &thread.breakpoints.hardware,
 			     &(struct hardware_breakpoints){ 0 });
-	if (cpu_read(tid, &thread.cpu)) {
-		call_undo_interruption(&thread);
-		thread_store_cpu(&thread);
-	}
+	restart_thread(tid, &(struct restart_sighting){ 0 }, signal);
 	ptrace(PTRACE_DETACH, tid, NULL, signal);
 }
 

@@ -4,11 +4,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "swtrace/recording/events.h"
+#include "swtrace/system/proc.h"
 #include "swtrace/tracer/inject.h"
 #include "swtrace/tracer/stops.h"
 
-#define BIT(signal) (1ULL << ((signal)-1))
-#define FAULTS (BIT(SIGTRAP) | BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGFPE))
+#define FAULTS                                                                                 \
+	(SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | \
+	 SIGNAL_BIT(SIGFPE))
 #define PEEK_BATCH 16
 
 static uint64_t get_mask(const struct thread *thread)
@@ -24,20 +27,15 @@ static void set_mask(const struct thread *thread, uint64_t mask)
 	ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), &mask);
 }
 
-bool signal_blocks_trap(const struct thread *thread)
-{
-	return get_mask(thread) & BIT(SIGTRAP);
-}
-
 void signal_open_mask(struct thread *thread)
 {
 	if (thread->signal.mask_state != MASK_UNKNOWN)
 		return;
 	thread->signal.mask = get_mask(thread);
 	thread->signal.mask_state =
-		thread->signal.mask & BIT(SIGTRAP) ? MASK_OPENED : MASK_ALLOWS_TRAP;
+		thread->signal.mask & SIGNAL_BIT(SIGTRAP) ? MASK_OPENED : MASK_ALLOWS_TRAP;
 	if (thread->signal.mask_state == MASK_OPENED)
-		set_mask(thread, thread->signal.mask & ~BIT(SIGTRAP));
+		set_mask(thread, thread->signal.mask & ~SIGNAL_BIT(SIGTRAP));
 }
 
 static void restore_mask(struct thread *thread)
@@ -68,15 +66,7 @@ int signal_close_mask(struct thread *thread)
 
 void signal_note_own_trap(struct thread *thread)
 {
-	uint64_t mask;
-
 	thread->process->trap_action_lost |= thread->process->ignores_trap;
-	if (thread->run != RUN_FREE || thread->signal.mask_state != MASK_UNKNOWN)
-		return;
-	/* The trap has unblocked SIGTRAP. A thread that blocks the other faults had blocked it. */
-	mask = get_mask(thread) | BIT(SIGTRAP);
-	if ((mask & FAULTS) == FAULTS)
-		set_mask(thread, mask);
 }
 
 static void set_trap_action(struct thread *thread, sighandler_t handler)
@@ -104,7 +94,7 @@ bool signal_fault_pending(const struct thread *thread)
 	while ((count = ptrace(PTRACE_PEEKSIGINFO, thread->tid, &range, queued)) > 0) {
 		for (long i = 0; i < count; i++)
 			if (queued[i].si_code > 0 &&
-			    BIT(queued[i].si_signo) & FAULTS & ~get_mask(thread))
+			    SIGNAL_BIT(queued[i].si_signo) & FAULTS & ~get_mask(thread))
 				return true;
 		range.off += count;
 	}
@@ -129,7 +119,8 @@ void signal_deliver(struct thread *thread, const siginfo_t *info)
 	}
 	breakpoint_lower(thread);
 	restore_mask(thread);
-	thread->signal.number = info->si_signo;
+	call_yield_to_signal(thread, info->si_signo);
+	thread->signal.info = *info;
 	thread->signal.pc = thread->cpu.pc;
 	thread->signal.sp = thread->cpu.sp;
 	thread->must_settle = false;
@@ -137,14 +128,29 @@ void signal_deliver(struct thread *thread, const siginfo_t *info)
 	thread_resume(thread, RUN_SIGNAL, PTRACE_CONT, info->si_signo);
 }
 
+void signal_record(struct thread *thread)
+{
+	const siginfo_t *info = &thread->signal.info;
+	uint64_t pc = thread->signal.pc;
+	struct nrm_event event = event_signal(0, info->si_signo, pc, info->si_code);
+
+	/* A trap comes after its instruction. */
+	if (info->si_code > 0 && SIGNAL_BIT(info->si_signo) & FAULTS && info->si_signo != SIGTRAP) {
+		const struct insn *insn = step_decode(thread->space, pc);
+
+		event_add_fault(&event, (uintptr_t)info->si_addr, space_mapping(thread->space, pc),
+				insn->bytes, insn->length);
+	}
+	outlet_event(thread->outlet, &event);
+}
+
 void signal_delivered(struct thread *thread)
 {
 	if (thread->cpu.sp == thread->signal.sp)
 		return; /* It has no handler. */
-	thread->call.restarts = false;
+	call_end_by_handler(thread);
 	if (!thread->recording)
 		return;
-	outlet_transition(thread->outlet, NRM_TRANSITION_SIGNAL, thread->signal.number,
-			  thread->signal.pc);
+	signal_record(thread);
 	function_note_handler(thread);
 }

@@ -17,7 +17,7 @@ enum mask_state {
 
 struct signal_state {
 	/* Under RUN_SIGNAL: the signal, and the state that it interrupted. */
-	int number;
+	siginfo_t info;
 	uint64_t pc;
 	uint64_t sp;
 	uint64_t mask; /* The program's, unless MASK_UNKNOWN. */
@@ -27,9 +27,10 @@ struct signal_state {
 
 void signal_deliver(struct thread *thread, const siginfo_t *info);
 void signal_delivered(struct thread *thread);
+/* Writes the event of the signal that was last passed on. */
+void signal_record(struct thread *thread);
 /* Whether a trap or a fault has happened and is still to be reported. */
 bool signal_fault_pending(const struct thread *thread);
-bool signal_blocks_trap(const struct thread *thread);
 /* A trap while SIGTRAP is blocked would reset its handler, so unblock it around the tracer's. */
 void signal_open_mask(struct thread *thread);
 /* Undoes that. Returns a signal to resume the thread with, or 0. */

@@ -53,7 +53,7 @@ static void check_mode(struct thread *thread)
 
 static void run_free(struct thread *thread)
 {
-	bool waiting = thread->scope == SCOPE_OUTSIDE && !thread->foreign;
+	bool waiting = thread->scope == SCOPE_OUTSIDE && !thread->foreign, watched;
 	int signal;
 
 	if (waiting)
@@ -64,14 +64,15 @@ static void run_free(struct thread *thread)
 		return;
 	}
 	signal = signal_close_mask(thread);
-	if (waiting && signal_blocks_trap(thread)) {
-		/* Its calls are watched, so that they see the mask that the program set. */
-		if (!call_will_restart(thread))
-			signal_open_mask(thread);
-		thread_resume(thread, RUN_FREE, PTRACE_SYSCALL, signal);
-	} else {
-		thread_resume(thread, RUN_FREE, PTRACE_CONT, signal);
-	}
+	if (waiting && !call_will_restart(thread))
+		signal_open_mask(thread);
+	/*
+	 * Calls are watched so that they see the mask that the program set, and so that a wait's
+	 * start is known should an ignored signal interrupt it.
+	 */
+	watched = waiting || call_will_restart(thread);
+	thread->call.unwatched = !watched;
+	thread_resume(thread, RUN_FREE, watched ? PTRACE_SYSCALL : PTRACE_CONT, signal);
 }
 
 static bool accelerate(struct thread *thread)
@@ -204,10 +205,9 @@ static void exit_stop(struct thread *thread)
 	pid_t tid = thread->tid;
 
 	ptrace(PTRACE_GETEVENTMSG, tid, NULL, &status);
-	if (thread->run == RUN_SIGNAL && WTERMSIG((int)status) == thread->signal.number &&
+	if (thread->run == RUN_SIGNAL && WTERMSIG((int)status) == thread->signal.info.si_signo &&
 	    thread->recording)
-		outlet_transition(thread->outlet, NRM_TRANSITION_SIGNAL, thread->signal.number,
-				  thread->signal.pc);
+		signal_record(thread);
 	else if (thread->run != RUN_SIGNAL)
 		conclude(thread, false);
 	thread_exited(thread, (int)status);

@@ -156,6 +156,7 @@ static int seize_threads(struct tracer *tracer, struct process *process, struct 
 		thread = thread_new(process, *space, tid, scope, 0);
 		thread->unseen = true;
 		process->unseen_threads++;
+		call_sight(thread);
 		thread_interrupt(thread);
 		seized++;
 	}

@@ -21,6 +21,7 @@ const struct arch_description host_arch = {
 	.breakpoint_length = 4,
 	.syscall = { 0x02, 0x00, 0x00, 0x44 },
 	.syscall_length = 4,
+	.context_pc = offsetof(ucontext_t, uc_mcontext.gp_regs[PT_NIP]),
 	.red_zone = 512,
 };
 
@@ -121,6 +122,38 @@ void cpu_prepare_call(struct cpu *cpu, const struct system_call *call)
 	cpu->raw[PT_CCR] &= ~CR0_ERROR;
 	for (unsigned int i = 0; i < G_N_ELEMENTS(call->args); i++)
 		cpu_set_call_argument(cpu, i, call->args[i]);
+}
+
+bool cpu_matches_call(const struct cpu *cpu, const struct system_call *call)
+{
+	struct system_call own;
+
+	cpu_system_call(cpu, &own);
+	return own.number == call->number;
+}
+
+/* All ones after sc, and 0 after scv. */
+struct call_extras cpu_call_extras(const struct cpu *cpu)
+{
+	return (struct call_extras){ { came_by_scv(cpu) ? 0 : UINT64_MAX } };
+}
+
+void cpu_begin_call(struct cpu *cpu, const struct system_call *call)
+{
+	cpu_prepare_call(cpu, call);
+	cpu->pc += host_arch.syscall_length;
+	cpu->raw[PT_TRAP] = TRAP_SC;
+	cpu_set_call_error(cpu, ERESTARTNOHAND);
+}
+
+void cpu_end_call(struct cpu *cpu, const struct system_call *call, const struct call_extras *extras,
+		  int64_t result)
+{
+	cpu_prepare_call(cpu, call);
+	cpu->raw[PT_TRAP] = extras->words[0] ? TRAP_SC : TRAP_SCV;
+	cpu->raw[PT_R3] = (uint64_t)result;
+	if (result < 0)
+		cpu_set_call_error(cpu, (int)-result);
 }
 
 /* Only the code cache makes calls often enough to need it. */

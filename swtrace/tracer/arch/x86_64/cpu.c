@@ -17,6 +17,7 @@ const struct arch_description host_arch = {
 	.breakpoint_advance = 1,
 	.syscall = { 0x0f, 0x05 },
 	.syscall_length = 2,
+	.context_pc = offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]),
 	.red_zone = 128,
 };
 
@@ -124,6 +125,36 @@ void cpu_prepare_call(struct cpu *cpu, const struct system_call *call)
 	CPU_FIELD(cpu, eflags) &= ~X86_TRAP_FLAG;
 	for (unsigned int i = 0; i < 6; i++)
 		cpu_set_call_argument(cpu, i, call->args[i]);
+}
+
+/* The number stays when the kernel winds a call back, and is also set by the calls of other ABIs.
+ */
+bool cpu_matches_call(const struct cpu *cpu, const struct system_call *call)
+{
+	return (int32_t)CPU_FIELD(cpu, orig_rax) == call->number && CPU_FIELD(cpu, rcx) == cpu->pc;
+}
+
+struct call_extras cpu_call_extras(const struct cpu *cpu)
+{
+	return (struct call_extras){ { CPU_FIELD(cpu, eflags) } };
+}
+
+void cpu_begin_call(struct cpu *cpu, const struct system_call *call)
+{
+	cpu_prepare_call(cpu, call);
+	cpu->pc += host_arch.syscall_length;
+	CPU_FIELD(cpu, orig_rax) = (uint64_t)call->number;
+	cpu_set_call_error(cpu, ERESTARTNOHAND);
+}
+
+void cpu_end_call(struct cpu *cpu, const struct system_call *call, const struct call_extras *extras,
+		  int64_t result)
+{
+	cpu_prepare_call(cpu, call);
+	CPU_FIELD(cpu, orig_rax) = (uint64_t)call->number;
+	CPU_FIELD(cpu, rax) = (uint64_t)result;
+	CPU_FIELD(cpu, rcx) = cpu->pc;
+	CPU_FIELD(cpu, r11) = CPU_FIELD(cpu, eflags) = extras->words[0];
 }
 
 static uint8_t *put_load(uint8_t *at, enum x86_reg reg, uint64_t value)

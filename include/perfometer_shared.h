@@ -13,7 +13,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PERFOMETER_SHARED_VERSION 1
+/* A program that was linked statically may bring version 1, which ends before `snapshots`. */
+#define PERFOMETER_SHARED_VERSION 2
 /* What the agent inherits: the memory, and a pipe on which it lets perfometer() return. */
 #define PERFOMETER_MEMORY_FD 3
 #define PERFOMETER_READY_FD 4
@@ -29,6 +30,12 @@ enum perfometer_state {
 	PERFOMETER_RUNNING,
 	PERFOMETER_STOP_ASKED,
 	PERFOMETER_STOPPED,
+};
+
+/* Bits of `sample_wanted`. */
+enum perfometer_request {
+	PERFOMETER_WANTS_SAMPLE = 1, /* Up to now. */
+	PERFOMETER_HAS_MARKED = 2, /* One up to the mark will do. */
 };
 
 /* Mark N is in slot N % PERFOMETER_MARKS. Its sequence is 0 while it is written, then N + 1. */
@@ -53,6 +60,12 @@ struct perfometer_counter {
 	char name[PERFOMETER_NAME_BYTES];
 } __attribute__((aligned(64)));
 
+/* The counters as they stood at a mark, so that each count belongs to the phase that made it. */
+struct perfometer_snapshot {
+	uint32_t count;
+	double values[PERFOMETER_COUNTERS];
+};
+
 struct perfometer_shared {
 	uint32_t version;
 	uint32_t rank;
@@ -64,13 +77,24 @@ struct perfometer_shared {
 	_Atomic uint64_t mark_count;
 	struct perfometer_counter counters[PERFOMETER_COUNTERS];
 	struct perfometer_mark marks[PERFOMETER_MARKS];
+	struct perfometer_snapshot snapshots[PERFOMETER_MARKS]; /* Each a part of its mark. */
 };
 
-/* For rank 0, one of these for each rank follows the structure above in the same file. */
+/* For rank 0, the file ends with one of these for each rank. */
 struct perfometer_peer {
 	uint32_t port; /* 0 when the rank is not monitored. */
 	char host[PERFOMETER_HOST_BYTES];
 };
+
+static inline void perfometer_take_snapshot(const struct perfometer_shared *shared,
+					    struct perfometer_snapshot *ret)
+{
+	uint32_t count = 0;
+
+	for (; count < PERFOMETER_COUNTERS && shared->counters[count].kind; count++)
+		ret->values[count] = shared->counters[count].value;
+	ret->count = count;
+}
 
 static inline void perfometer_futex_wake(_Atomic uint32_t *word)
 {

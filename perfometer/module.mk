@@ -51,4 +51,5 @@ endif
 $(BUILD)/tests/unit/test_perfometer: UNIT_LIBS += $(WIRE_LIBS)
 $(BUILD)/bin/fuzz_perfometer: $(WIRE_OBJECTS)
 $(BUILD)/tests/unit/test_perfometer: $(WIRE_OBJECTS) \
-	$(call objects,perfometer/server/history.c perfometer/server/alarm.c perfometer/agent/event_counter.c)
+	$(call objects,perfometer/server/history.c perfometer/server/alarm.c perfometer/agent/event_counter.c \
+		swtrace/system/perf_events.c)

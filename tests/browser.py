@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: MIT
-"""Headless Chromium for tests and benchmarks. A test module imports the `browser` fixture."""
+"""Headless browsers for tests and benchmarks.
+
+The `browser` fixture is Chromium. A test that takes `each_browser` runs in Firefox too.
+"""
 import contextlib
+import inspect
 import os
+import re
 import shutil
 import tempfile
 
@@ -11,12 +16,16 @@ from selenium.common import exceptions
 from selenium.webdriver import ActionChains
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
+from selenium.webdriver.firefox.service import Service as FirefoxService
 
 from harness import wait_for
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
          "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+# Without names, Firefox reaches only the tests' own servers.
+FIREFOX_SETTINGS = {"network.dns.disabled": True, "network.proxy.type": 0,
+                    "devtools.console.stdout.content": True}
 # What a page that is still drawing itself may answer.
 NOT_YET = (exceptions.StaleElementReferenceException, exceptions.ElementNotInteractableException,
            exceptions.ElementClickInterceptedException)
@@ -87,6 +96,47 @@ class Browser:
                 if entry["level"] == "SEVERE"]
 
 
+class Firefox(Browser):
+    """It has no DevTools protocol, and writes its console to the log of its driver."""
+
+    def __init__(self, driver, log):
+        super().__init__(driver)
+        self.log = log
+
+    def resize(self, width, height):
+        """No narrower than Firefox's smallest window."""
+        more = self.script("return [outerWidth - innerWidth, outerHeight - innerHeight]")
+        self.driver.set_window_size(width + more[0], height + more[1])
+
+    def errors(self):
+        return [line for line in self.log.read().splitlines()
+                if re.match(r"JavaScript error: (http|file|data|blob)", line)]
+
+
+@contextlib.contextmanager
+def firefox():
+    program, driver_program = shutil.which("firefox-esr"), shutil.which("geckodriver")
+    if not (program and driver_program):
+        pytest.skip("needs firefox-esr, and geckodriver on PATH, which Debian does not package")
+    with tempfile.NamedTemporaryFile("r", prefix="firefox-", errors="replace") as log:
+        options = webdriver.FirefoxOptions()
+        options.binary_location = os.path.realpath(program)
+        options.add_argument("-headless")
+        for name, value in FIREFOX_SETTINGS.items():
+            options.set_preference(name, value)
+        # Selenium renamed the argument in version 4.11.
+        known = inspect.signature(FirefoxService).parameters
+        argument = "log_output" if "log_output" in known else "log_path"
+        service = FirefoxService(driver_program, **{argument: log.name})
+        driver = webdriver.Firefox(service=service, options=options)
+        try:
+            opened = Firefox(driver, log)
+            opened.resize(1280, 800)
+            yield opened
+        finally:
+            driver.quit()
+
+
 @contextlib.contextmanager
 def chromium():
     program, driver_program = shutil.which("chromium"), shutil.which("chromedriver")
@@ -111,3 +161,14 @@ def chromium():
 def browser():
     with chromium() as opened:
         yield opened
+
+
+@pytest.fixture(scope="module")
+def firefox_browser():
+    with firefox() as opened:
+        yield opened
+
+
+@pytest.fixture(params=["browser", "firefox_browser"], ids=["chromium", "firefox"])
+def each_browser(request):
+    return request.getfixturevalue(request.param)

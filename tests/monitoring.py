@@ -153,6 +153,10 @@ class Server(Process):
     def labels(self, program=1):
         return [label for _, _, label in self.get("graph", program=program)["phases"]]
 
+    def phase_sums(self, metric, program=1):
+        totals = self.get("graph", program=program, metric=metric)["totals"]
+        return {label: amount for _, label, _, _, amount in totals}
+
     def metrics(self, program=1):
         listed = wait_for(lambda: self.get("details", program=program)["metrics"], "its metrics")
         return {metric["name"]: metric for metric in listed}

@@ -7,11 +7,11 @@
 #include "libperfutil/perfometer/monitoring.h"
 
 /* One system call for each sample that the agent takes, however often the program asks. */
-void perfometer_wake_agent(struct perfometer_shared *shared)
+void perfometer_wake_agent(struct perfometer_shared *shared, enum perfometer_request why)
 {
 	int saved_errno = errno;
 
-	if (!shared->sample_wanted && !atomic_exchange(&shared->sample_wanted, 1))
+	if (!(shared->sample_wanted & why) && !atomic_fetch_or(&shared->sample_wanted, why))
 		perfometer_futex_wake(&shared->sample_wanted);
 	errno = saved_errno;
 }
@@ -21,7 +21,7 @@ void perfometer_update(void)
 	struct perfometer_shared *shared = perfometer_memory;
 
 	if (shared)
-		perfometer_wake_agent(shared);
+		perfometer_wake_agent(shared, PERFOMETER_WANTS_SAMPLE);
 }
 
 /* The bytes of `text` that fit in `size` with a terminator, in whole UTF-8 characters. */
@@ -51,16 +51,18 @@ void mark_perfometer(int color, const char *label)
 
 	if (!shared)
 		return;
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	/* In this order, a mark that the agent has yet to see is later than its last sample. */
 	number = atomic_fetch_add(&shared->mark_count, 1);
+	clock_gettime(CLOCK_MONOTONIC, &now);
 	mark = &shared->marks[number % PERFOMETER_MARKS];
 	atomic_store_explicit(&mark->sequence, 0, memory_order_relaxed);
 	atomic_thread_fence(memory_order_release);
 	mark->time = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
 	mark->color = color;
 	copy_text(mark->label, sizeof(mark->label), label ? label : "");
+	perfometer_take_snapshot(shared, &shared->snapshots[number % PERFOMETER_MARKS]);
 	atomic_store_explicit(&mark->sequence, number + 1, memory_order_release);
-	perfometer_wake_agent(shared);
+	perfometer_wake_agent(shared, PERFOMETER_HAS_MARKED);
 }
 
 static struct perfometer_counter *find_counter(const char *name, uint32_t kind)

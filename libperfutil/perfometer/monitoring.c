@@ -180,7 +180,7 @@ void stop_perfometer(void)
 
 	if (shared &&
 	    atomic_compare_exchange_strong(&shared->state, &running, PERFOMETER_STOP_ASKED)) {
-		perfometer_wake_agent(shared);
+		perfometer_wake_agent(shared, PERFOMETER_WANTS_SAMPLE);
 		for (int i = 0; i < 20 && shared->state == PERFOMETER_STOP_ASKED; i++)
 			perfometer_futex_wait(&shared->state, PERFOMETER_STOP_ASKED, &step);
 	}

@@ -15,7 +15,7 @@ struct perfometer_job {
 
 /* Returns the port on which the program can be watched, or 0. It prints why it failed. */
 uint32_t perfometer_begin(const struct perfometer_job *job);
-void perfometer_wake_agent(struct perfometer_shared *shared);
+void perfometer_wake_agent(struct perfometer_shared *shared, enum perfometer_request why);
 
 /* Starts the agent so that it is no child of the caller. Returns its pid, or -errno. */
 int perfometer_spawn_agent(int memory_fd, int ready_fd);

@@ -39,6 +39,7 @@ static struct {
 	bool delivered; /* The end has gone to every server that will get it. */
 	char *end_reason;
 	int status;
+	double last_reading; /* What it read after `last_sample` is yet to go into a sample. */
 	double last_sample, request_covers_until, end_time;
 	bool disturbed; /* By a pause or capture since the last sample, so alarms look away. */
 	struct pause *pause;
@@ -56,49 +57,68 @@ static void note_failure(struct nrm_error *error)
 	nrm_error_free(error);
 }
 
-/* Also before any change, so that no sample is part one thing and part another. */
-static void take_sample(void)
+/* Adds a sample up to a time that is no later than the last reading. */
+static void add_sample(double end)
 {
-	g_autoptr(json_t) values = NULL;
-	double now, span;
+	double span = end - agent.last_sample;
+	g_autoptr(json_t) values =
+		metrics_take(span, span / (agent.last_reading - agent.last_sample));
+
+	if (!values)
+		return;
+	agent.last_sample = end;
+	journal_add(wire_message(WIRE_SAMPLE, "{sf sb sO}", "span", span, "paused",
+				 agent.pause != NULL, "values", values),
+		    end);
+	if (!agent.disturbed)
+		alarms_observe(values, span);
+}
+
+/* Samples end at marks. Unless `up_to_now`, a moment after the last mark is left for the next. */
+static void read_metrics(bool up_to_now)
+{
+	double now;
+	bool settled;
 
 	if (!agent.begun || agent.ended)
 		return;
 	/* A rate over next to no time would mean nothing. */
-	if (journal_now() - agent.last_sample < MIN_SAMPLE_SECONDS)
+	if (journal_now() - agent.last_reading < MIN_SAMPLE_SECONDS)
 		g_usleep(MIN_SAMPLE_SECONDS * G_USEC_PER_SEC);
-	library_read_marks();
-	library_read_counters();
-	now = journal_now();
-	span = now - agent.last_sample;
-	agent.last_sample = now;
-	values = metrics_take(span);
-	journal_add(wire_message(WIRE_SAMPLE, "{sf sb sO}", "span", span, "paused",
-				 agent.pause != NULL, "values", values),
-		    now);
-	if (!agent.disturbed)
-		alarms_observe(values, span);
+	now = library_read();
+	metrics_measure(now - agent.last_reading);
+	agent.last_reading = now;
+	settled = library_take_marks(add_sample);
+	if (up_to_now || (settled && now - agent.last_sample >= MIN_SAMPLE_SECONDS)) {
+		library_report_counters();
+		add_sample(now);
+	}
 	agent.disturbed = agent.pause || capture_running();
 }
 
-static void sample_and_report(void)
+/* Before any change, so that no sample is part one thing and part another. */
+static void take_sample(void)
+{
+	read_metrics(true);
+}
+
+static void sample_and_report(bool up_to_now)
 {
 	g_autoptr(json_t) values = NULL;
 
-	take_sample();
+	read_metrics(up_to_now);
 	values = alarms_take_values();
 	server_links_check_alarms(values);
 	server_links_update();
 }
 
-static gboolean serve_request(void *unused G_GNUC_UNUSED)
+static void serve_request(bool wants_sample)
 {
 	agent.request_covers_until = journal_now() + 1 / agent.plan->rate;
 	if (library_asks_to_stop())
 		agent_end("called stop_perfometer()");
 	else
-		sample_and_report();
-	return G_SOURCE_CONTINUE;
+		sample_and_report(wants_sample);
 }
 
 /* A tick between a program's own samples would cut its steps, and its counts, into uneven parts. */
@@ -107,7 +127,7 @@ static gboolean tick(int fd, GIOCondition condition G_GNUC_UNUSED, void *unused 
 	uint64_t ticks;
 
 	if (read(fd, &ticks, sizeof(ticks)) > 0 && journal_now() >= agent.request_covers_until)
-		sample_and_report();
+		sample_and_report(false);
 	return G_SOURCE_CONTINUE;
 }
 
@@ -329,7 +349,8 @@ static void begin(void)
 		return;
 	agent.begun = true;
 	journal_start_clock();
-	json_decref(metrics_take(1));
+	metrics_measure(1);
+	json_decref(metrics_take(1, 1));
 	if (agent.plan->launch && !agent.exited)
 		agent.failure = launch_release(agent.plan->launch);
 	if (agent.failure)

@@ -28,8 +28,10 @@ void event_counter_close(struct event_counter *counter); /* Accepts NULL. */
 /* Events since the last call; NAN when the hardware had no counter free for it. */
 double event_counter_take(struct event_counter *counter);
 
-/* Events between two readings, scaled up for the time in which others had the hardware. */
-double event_reading_difference(const struct event_reading *before,
-				const struct event_reading *after);
+/*
+ * A thread's events, from the change in its reading on each kind of core. They are scaled up for
+ * the time in which others had the hardware, but not for the time that it spent on another kind.
+ */
+double event_readings_scale(const struct event_reading *changes, unsigned int kinds);
 
 #endif

@@ -82,7 +82,7 @@ void journal_note(const char *level, const char *format, ...)
 	va_end(arguments);
 	journal_add(wire_message(WIRE_NOTE, "{ss so}", "level", level, "text",
 				 wire_string(text, WIRE_MAX_TEXT)),
-		    journal_now());
+		    last_time);
 }
 
 /* Stands for the entries after *cursor, up to number `last`. */

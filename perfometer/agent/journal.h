@@ -16,7 +16,7 @@ double journal_now(void);
 
 /* Consumes the message, and gives it "seq" and "t". Time never runs backward. */
 void journal_add(json_t *message, double time);
-/* `level` is "info", "alarm" or "error". */
+/* `level` is "info", "alarm" or "error". It gets the time of the entry before it. */
 void journal_note(const char *level, const char *format, ...) NRM_PRINTF(2, 3);
 /*
  * The text of the first entry after number *cursor, which it advances; NULL when there is none.

@@ -11,27 +11,38 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "perfometer/wire/socket.h"
 #include "perfometer/agent/journal.h"
 #include "perfometer/agent/metrics.h"
+#include "perfometer/wire/socket.h"
 
+/* On average. A few requests may come closer, so that a short phase gets a sample of its own. */
 #define REQUEST_SPACING_US 5000
+#define REQUEST_BURST 8
 /* Past this rate, and a burst of PERFOMETER_MARKS, only the newest marks are passed on. */
 #define MARKS_PER_SECOND 500
 #define UNFINISHED_MARK_SECONDS 1
 
 static struct perfometer_shared *shared;
+static bool has_snapshots;
 static int wake_fd;
-static GSourceFunc on_wake;
+static _Atomic uint32_t requests;
+static void (*on_wake)(bool wants_sample);
 
-static GArray *read_peers(uint32_t ranks)
+static struct {
+	double time;
+	uint64_t mark_count;
+	bool raced;
+	struct perfometer_snapshot counters;
+} reading;
+
+static GArray *read_peers(uint32_t ranks, off_t file_size)
 {
 	GArray *peers = g_array_new(false, true, sizeof(struct wire_address));
 	struct perfometer_peer peer;
+	off_t start = file_size - (off_t)(ranks * sizeof(peer));
 
-	while (peers->len < ranks &&
-	       pread(PERFOMETER_MEMORY_FD, &peer, sizeof(peer),
-		     sizeof(*shared) + peers->len * sizeof(peer)) == sizeof(peer)) {
+	while (peers->len < ranks && pread(PERFOMETER_MEMORY_FD, &peer, sizeof(peer),
+					   start + peers->len * sizeof(peer)) == sizeof(peer)) {
 		struct wire_address address = { .port = peer.port };
 
 		memcpy(address.host, peer.host, sizeof(peer.host));
@@ -47,17 +58,18 @@ struct nrm_error *library_attach(struct mpi_job *ret)
 	struct stat status;
 
 	if (seals >= 0 && (seals & F_SEAL_SHRINK) && !fstat(PERFOMETER_MEMORY_FD, &status) &&
-	    (size_t)status.st_size >= sizeof(*shared))
+	    (size_t)status.st_size >= offsetof(struct perfometer_shared, snapshots))
 		mapped = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED,
 			      PERFOMETER_MEMORY_FD, 0);
-	if (mapped == MAP_FAILED || mapped->version != PERFOMETER_SHARED_VERSION)
-		return nrm_error_new("--from-library is for the perfometer() of this version of "
-				     "pitrace; leave it out, or link the program again");
+	if (mapped == MAP_FAILED || mapped->version > PERFOMETER_SHARED_VERSION)
+		return nrm_error_new("--from-library is for the perfometer() of this or an earlier "
+				     "pitrace; leave it out, or install a newer swtrace");
 	shared = mapped;
+	has_snapshots = shared->version > 1 && (size_t)status.st_size >= sizeof(*shared);
 	*ret = (struct mpi_job){ .rank = shared->rank & INT32_MAX,
 				 .ranks = shared->ranks & INT32_MAX };
 	if (!ret->rank && ret->ranks > 1)
-		ret->peers = read_peers(ret->ranks);
+		ret->peers = read_peers(ret->ranks, status.st_size);
 	close(PERFOMETER_MEMORY_FD);
 	/* A pipe or socket of the program's must close when the program closes it. */
 	closefrom(PERFOMETER_READY_FD + 1);
@@ -67,25 +79,36 @@ struct nrm_error *library_attach(struct mpi_job *ret)
 
 static void *await_requests(void *unused G_GNUC_UNUSED)
 {
+	gint64 due = 0;
+
 	for (;;) {
+		gint64 now;
+
 		perfometer_futex_wait(&shared->sample_wanted, 0, NULL);
-		if (!atomic_exchange(&shared->sample_wanted, 0))
+		if (!shared->sample_wanted)
 			continue;
+		requests |= atomic_exchange(&shared->sample_wanted, 0);
 		eventfd_write(wake_fd, 1);
-		g_usleep(REQUEST_SPACING_US);
+		now = g_get_monotonic_time();
+		due = MAX(due, now - (gint64)REQUEST_BURST * REQUEST_SPACING_US) +
+		      REQUEST_SPACING_US;
+		if (due > now)
+			g_usleep(due - now);
 	}
 	return NULL;
 }
 
-static gboolean answer_request(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
+static gboolean answer_request(int fd, GIOCondition condition G_GNUC_UNUSED,
+			       void *unused G_GNUC_UNUSED)
 {
 	eventfd_t count;
 
 	eventfd_read(fd, &count);
-	return on_wake(data);
+	on_wake(atomic_exchange(&requests, 0) & PERFOMETER_WANTS_SAMPLE);
+	return G_SOURCE_CONTINUE;
 }
 
-void library_release(uint16_t port, GSourceFunc woken)
+void library_release(uint16_t port, void (*woken)(bool wants_sample))
 {
 	if (!shared || on_wake)
 		return;
@@ -99,13 +122,16 @@ void library_release(uint16_t port, GSourceFunc woken)
 	close(PERFOMETER_READY_FD);
 }
 
-static bool copy_mark(uint64_t number, struct perfometer_mark *ret)
+static bool copy_mark(uint64_t number, struct perfometer_mark *ret,
+		      struct perfometer_snapshot *ret_counters)
 {
 	const struct perfometer_mark *slot = &shared->marks[number % PERFOMETER_MARKS];
 
 	if (slot->sequence != number + 1)
 		return false;
 	memcpy(ret, slot, sizeof(*ret));
+	if (has_snapshots)
+		*ret_counters = shared->snapshots[number % PERFOMETER_MARKS];
 	atomic_thread_fence(memory_order_acquire);
 	ret->label[sizeof(ret->label) - 1] = '\0';
 	return slot->sequence == number + 1;
@@ -125,12 +151,38 @@ static bool awaits_mark(uint64_t number, double now)
 	       now - since < UNFINISHED_MARK_SECONDS;
 }
 
-void library_read_marks(void)
+double library_read(void)
+{
+	uint64_t marks_before = shared ? shared->mark_count : 0;
+
+	if (shared)
+		perfometer_take_snapshot(shared, &reading.counters);
+	reading.time = journal_now();
+	reading.mark_count = shared ? shared->mark_count : 0;
+	reading.raced = reading.mark_count != marks_before;
+	return reading.time;
+}
+
+static void report(const struct perfometer_snapshot *snapshot)
+{
+	for (uint32_t i = 0; i < MIN(snapshot->count, PERFOMETER_COUNTERS); i++) {
+		const struct perfometer_counter *counter = &shared->counters[i];
+		uint32_t kind = counter->kind;
+		char name[PERFOMETER_NAME_BYTES] = { 0 };
+
+		if (kind != PERFOMETER_COUNT && kind != PERFOMETER_GAUGE)
+			continue;
+		memcpy(name, counter->name, sizeof(name) - 1);
+		metrics_report_own(name, kind == PERFOMETER_COUNT, snapshot->values[i]);
+	}
+}
+
+bool library_take_marks(void (*end_phase)(double time))
 {
 	static uint64_t next, skipped;
 	static double allowance = PERFOMETER_MARKS, last_read;
-	uint64_t end = shared ? shared->mark_count : 0, room;
-	double now = journal_now();
+	uint64_t end = reading.mark_count, room;
+	double now = reading.time;
 
 	allowance = MIN(allowance + (now - last_read) * MARKS_PER_SECOND, PERFOMETER_MARKS);
 	last_read = now;
@@ -141,38 +193,37 @@ void library_read_marks(void)
 		next = end - room;
 	}
 	for (; next < end; next++) {
+		struct perfometer_snapshot counters = { 0 };
 		struct perfometer_mark mark;
 
-		if (copy_mark(next, &mark)) {
+		if (copy_mark(next, &mark, &counters)) {
+			double time = MIN(journal_time(mark.time), now);
+
+			if (has_snapshots && reading.counters.count) {
+				report(&counters);
+				end_phase(time);
+			}
 			journal_add(wire_message(WIRE_MARK, "{si so sI}", "color",
 						 mark.color & 0xffffff, "label",
 						 wire_string(mark.label, WIRE_MAX_NAME), "skipped",
 						 (json_int_t)MIN(skipped, UINT32_MAX)),
-				    MIN(journal_time(mark.time), now));
+				    time);
 			skipped = 0;
 			allowance = MAX(allowance - 1, 0);
 		} else if (awaits_mark(next, now)) {
-			return;
+			break;
 		} else {
 			skipped++;
 		}
 	}
+	return !reading.raced;
 }
 
-void library_read_counters(void)
+void library_report_counters(void)
 {
 	static bool said_full;
 
-	for (int i = 0; shared && i < PERFOMETER_COUNTERS; i++) {
-		const struct perfometer_counter *counter = &shared->counters[i];
-		uint32_t kind = counter->kind;
-		char name[PERFOMETER_NAME_BYTES] = { 0 };
-
-		if (kind != PERFOMETER_COUNT && kind != PERFOMETER_GAUGE)
-			continue;
-		memcpy(name, counter->name, sizeof(name) - 1);
-		metrics_report_own(name, kind == PERFOMETER_COUNT, counter->value);
-	}
+	report(&reading.counters);
 	if (shared && shared->counters_full && !said_full) {
 		journal_note("error",
 			     "the program names more than %d counters; the rest are ignored",

@@ -18,12 +18,22 @@ struct mpi_job {
  * The other calls do nothing unless this one has succeeded.
  */
 NRM_MUST_CHECK struct nrm_error *library_attach(struct mpi_job *ret);
-/* Lets perfometer() return. From then on, `woken` runs in the main loop when the program asks. */
-void library_release(uint16_t port, GSourceFunc woken);
-/* Moves new marks to the journal. */
-void library_read_marks(void);
-/* Hands the program's own counters to the metrics. */
-void library_read_counters(void);
+/*
+ * Lets perfometer() return. From then on, `woken` runs in the main loop when the program has made a
+ * mark or, with `wants_sample`, asks for a sample or to stop.
+ */
+void library_release(uint16_t port, void (*woken)(bool wants_sample));
+
+/* Notes how the program's own counters stand now, and returns the journal's time of that. */
+double library_read(void);
+/*
+ * Moves the marks up to that time to the journal. Before each it hands the counters as they stood
+ * at the mark to the metrics, and calls `end_phase`; a program with no counters needs neither.
+ * Returns false when a mark came during library_read(), whose counters may then be older than it.
+ */
+bool library_take_marks(void (*end_phase)(double time));
+/* Hands the counters of library_read() to the metrics. */
+void library_report_counters(void);
 bool library_asks_to_stop(void);
 void library_stopped(void);
 

@@ -39,7 +39,7 @@ struct metric {
 	char *problem;
 	struct event_counter *counter;
 	double last_total, own_total;
-	double amount; /* In the last interval, or NAN. */
+	double amount; /* Measured and not yet taken, or NAN. */
 };
 
 #define SOFTWARE(name) \
@@ -348,40 +348,55 @@ static double amount_from_total(struct metric *metric, double total)
 	return amount < 0 && metric->source != FROM_PROGRAM ? NAN : amount;
 }
 
-static void measure(double seconds)
+void metrics_measure(double seconds)
 {
 	double totals[FAMILY_TOTALS], presets[PAPI_PRESETS_MAX], *preset = presets;
+	double amounts[WIRE_MAX_METRICS];
 
 	papi_presets_take(presets);
 	FOR_EACH_METRIC(metric)
-		metric->amount = metric->counter ? event_counter_take(metric->counter) : NAN;
+		amounts[metric - metrics] =
+			metric->counter ? event_counter_take(metric->counter) : NAN;
 	read_totals(seconds, totals);
 	FOR_EACH_METRIC(metric) {
+		double amount = amounts[metric - metrics];
+
 		if (metric->active && metric->source == FROM_PAPI)
-			metric->amount = *preset++;
-		else if (metric->active && metric->source == FROM_PROGRAM)
-			metric->amount = amount_from_total(metric, metric->own_total);
+			amount = *preset++;
 		else if (metric->active && metric->total && !metric->counter)
-			metric->amount = amount_from_total(metric, totals[metric->total]);
-		metric->own_total = 0;
-		metric->reported = false;
+			amount = amount_from_total(metric, totals[metric->total]);
+		metric->amount = metric->is_level || isnan(metric->amount)
+					 ? amount
+					 : metric->amount + amount;
 	}
 }
 
-json_t *metrics_take(double seconds)
+static double value_of(struct metric *metric, double seconds, double share)
 {
-	json_t *values = json_object();
+	double amount = metric->amount * (metric->is_level ? 1 : share);
 
-	measure(seconds);
+	if (metric->source == FROM_RATIO)
+		return find(metric->numerator)->amount / find(metric->denominator)->amount;
+	if (metric->source == FROM_PROGRAM)
+		amount = metric->reported ? amount_from_total(metric, metric->own_total) : NAN;
+	return amount * (metric->scale ? metric->scale : 1) / (metric->is_level ? 1 : seconds);
+}
+
+json_t *metrics_take(double seconds, double share)
+{
+	json_t *values = seconds > 0 ? json_object() : NULL;
+
 	FOR_EACH_METRIC(metric) {
-		double value = metric->amount * (metric->scale ? metric->scale : 1);
+		double value = values && metric->wanted ? value_of(metric, seconds, share) : NAN;
 
-		if (metric->source == FROM_RATIO)
-			value = find(metric->numerator)->amount / find(metric->denominator)->amount;
-		else if (!metric->is_level)
-			value /= seconds;
-		if (metric->wanted && isfinite(value))
+		if (isfinite(value))
 			json_object_set_new(values, metric->name, json_real(value));
+	}
+	FOR_EACH_METRIC(metric) {
+		if (values && !metric->is_level)
+			metric->amount *= 1 - share;
+		metric->own_total = 0;
+		metric->reported = false;
 	}
 	return values;
 }

@@ -18,10 +18,16 @@ NRM_MUST_CHECK struct nrm_error *metrics_select(const char *name, bool on);
 const char *metrics_problem(const char *name);
 /* Whether it is shown as it is, not as a rate. */
 bool metrics_is_level(const char *name);
+/* Reads what the system has counted in the `seconds` since the last call. */
+void metrics_measure(double seconds);
 /* Before each metrics_take(), for each counter of the program's own. */
 void metrics_report_own(const char *name, bool is_rate, double value);
-/* An object of the values over the `seconds` since the last call. It lacks what is not known. */
-json_t *metrics_take(double seconds);
+/*
+ * An object of the values over the next `seconds`; it lacks what is not known. They get this
+ * `share` of what has been measured and not yet taken. With 0 seconds it takes nothing, and gives
+ * NULL.
+ */
+json_t *metrics_take(double seconds, double share);
 
 json_t *metrics_catalogue(void);
 /* Rises whenever the catalogue changes. */

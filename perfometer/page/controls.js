@@ -69,12 +69,7 @@ const profile = button("profile", "Profile", "Take a profile on its host, and op
 const trace = button("trace", "Trace", "Take an instruction trace on its host, and open it", () =>
   capture("trace"),
 );
-const stopButton = button(
-  "stop",
-  "Stop monitoring",
-  "End its agent; the program runs on",
-  stop,
-);
+const stopButton = button("stop", "Stop monitoring", "End its agent; the program runs on", stop);
 const retry = button("retry", "Try again", "Connect to it again", () =>
   order("retry", { program: view.program }),
 );

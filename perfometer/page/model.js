@@ -6,6 +6,11 @@ import { formatCount } from "web/format.js";
 /** @typedef {[start: number, end: number, value: number]} Interval */
 /** @typedef {[start: number, color: number, label: string]} Phase */
 /**
+ * `sum` is of the metric times seconds, over the `measured` part of the phase's time.
+ * @typedef {[color: number, label: string, seconds: number, measured: number, sum: number]}
+ *   PhaseTotal
+ */
+/**
  * A program, with one metric over a window of time. Times are seconds on the server's clock.
  * @typedef {object} Graph
  * @property {number} id
@@ -21,7 +26,10 @@ import { formatCount } from "web/format.js";
  * @property {number} to
  * @property {Interval[]} values
  * @property {Phase[]} phases
- * @property {Interval[]} [pauses]
+ * @property {Interval[]} [pauses] This and the rest come only with the main graph.
+ * @property {Interval[]} [gaps]
+ * @property {PhaseTotal[]} [totals]
+ * @property {number} [more_phases] How many are too short for `totals`.
  */
 /** @typedef {{name: string, title: string, unit: string, on: boolean, problem: string}} Metric */
 /** @typedef {{details: Record<string, any> | null, metrics: Metric[] | null}} Description */
@@ -38,25 +46,48 @@ import { formatCount } from "web/format.js";
 /** @type {{replayed: string, recording: string}} */
 export const server = pageData();
 
+const WHOLE_RUN = 0;
+export const WINDOWS = [10, 30, 120, 600, 3600, WHOLE_RUN];
+export const STYLE_NAMES = ["line", "bar", "scatter"];
+
+/** The choices are kept in the address, so that a reload or a bookmark shows the same. */
+const saved = new URLSearchParams(location.hash.slice(1));
+
 export const view = {
-  program: 0,
-  metric: "cpu",
+  program: Number(saved.get("program")),
+  metric: saved.get("metric") || "cpu",
   /** Until the user picks a metric, one that the program measures is shown. */
-  metricIsChosen: false,
-  style: "line",
-  /** How much time the graphs show; 0 is all of it. */
-  seconds: server.replayed ? 0 : 30,
+  metricIsChosen: saved.has("metric"),
+  style: STYLE_NAMES.find((name) => name === saved.get("style")) ?? "line",
+  /** How much time the graphs show. */
+  seconds:
+    WINDOWS.find((seconds) => String(seconds) === saved.get("seconds")) ??
+    (server.replayed ? WHOLE_RUN : 30),
   /** @type {number | null} The time at which the graphs stand still. */
-  to: null,
+  to: Number(saved.get("to")) || null,
   /** @type {Metric[]} Those of the chosen program. */
   metrics: [],
 };
 
+const SAVE_AFTER_DRAG_MS = 100;
 const events = new EventTarget();
+let saving = 0;
+
+function saveChoices() {
+  const { program, metric, metricIsChosen, style, seconds, to } = view;
+  const choices = { program, ...(metricIsChosen && { metric }), style, seconds, ...(to && { to }) };
+  const pairs = Object.entries(choices).map(([name, value]) => [name, String(value)]);
+  const hash = `#${new URLSearchParams(pairs)}`;
+  if (hash !== location.hash) history.replaceState(null, "", hash);
+}
 
 /** @param {Partial<typeof view>} [choices] */
 export function change(choices = {}) {
   Object.assign(view, choices);
+  // A browser allows only so many changes of the address, and dragging the slider makes more.
+  clearTimeout(saving);
+  if (choices.to) saving = setTimeout(saveChoices, SAVE_AFTER_DRAG_MS);
+  else saveChoices();
   events.dispatchEvent(new Event("change"));
 }
 
@@ -105,6 +136,17 @@ export function formatValue(value, metric = view.metric) {
   const { unit } = metricNamed(metric);
   const isJoined = number.includes(" ") || !unit.startsWith("B");
   return isJoined ? number + unit : `${number} ${unit}`;
+}
+
+/**
+ * What a rate adds up to; "" for a metric that is no rate.
+ * @param {number} sum
+ */
+export function formatSum(sum) {
+  const { unit } = metricNamed(view.metric);
+  const number = formatCount(sum);
+  if (unit !== "B/s") return unit === "/s" ? number : "";
+  return number.includes(" ") ? `${number}B` : `${number} B`;
 }
 
 /**

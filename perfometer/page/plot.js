@@ -74,7 +74,7 @@ function timeRange(graph) {
  * The stretches of one colour.
  * @param {Graph} graph
  */
-export function stretches(graph) {
+function stretches(graph) {
   const marked = graph.phases.map(([start, color, label], i) => ({
     start: Math.max(start, graph.from),
     end: graph.phases[i + 1]?.[0] ?? Math.min(graph.to, graph.last),
@@ -109,7 +109,7 @@ function phasePaint(context, frame, graph) {
  * Splits values where time is missing between them.
  * @param {Interval[]} values
  */
-function unbrokenRuns(values) {
+export function unbrokenRuns(values) {
   /** @type {Interval[][]} */
   const runs = [];
   values.forEach((value, i) => {
@@ -162,8 +162,6 @@ const STYLES = {
     }
   },
 };
-
-export const STYLE_NAMES = Object.keys(STYLES);
 
 /**
  * @param {CanvasRenderingContext2D} context
@@ -264,7 +262,7 @@ function writeWithin(context, text, left, right, y) {
  * @param {Frame} frame
  * @param {Graph} graph
  */
-function drawPhasesAndPauses(context, frame, graph) {
+function drawPhases(context, frame, graph) {
   for (const { start, end, color, label } of stretches(graph).filter(({ marked }) => marked)) {
     const [left, right] = [xOf(frame, start), xOf(frame, Math.max(start, end))];
     context.fillStyle = color;
@@ -272,14 +270,24 @@ function drawPhasesAndPauses(context, frame, graph) {
     context.fillStyle = theme.text;
     writeWithin(context, label, left - 3, right, 8);
   }
-  context.fillStyle = theme.muted;
-  for (const run of unbrokenRuns(graph.pauses ?? [])) {
+}
+
+/**
+ * @param {CanvasRenderingContext2D} context
+ * @param {Frame} frame
+ * @param {Interval[]} intervals
+ * @param {string} color
+ * @param {string} label
+ */
+function drawBands(context, frame, intervals, color, label) {
+  context.fillStyle = color;
+  for (const run of unbrokenRuns(intervals)) {
     const left = Math.max(frame.left, xOf(frame, run[0][0]));
     const right = Math.min(frame.right, xOf(frame, run[run.length - 1][1]));
     context.globalAlpha = 0.16;
     context.fillRect(left, frame.top, right - left, frame.bottom - frame.top);
     context.globalAlpha = 1;
-    writeWithin(context, "paused", left, right, frame.top + 12);
+    writeWithin(context, label, left, right, frame.top + 12);
   }
 }
 
@@ -306,7 +314,9 @@ export function drawMainGraph(canvas, graph, thresholds) {
   const frame = { ...edges, ...range, ...timeRange(graph) };
   drawValueAxis(context, frame, graph.values.length ? ticks : [0]);
   drawTimeAxis(context, frame, graph.start);
-  drawPhasesAndPauses(context, frame, graph);
+  drawPhases(context, frame, graph);
+  drawBands(context, frame, graph.pauses ?? [], theme.muted, "paused");
+  drawBands(context, frame, graph.gaps ?? [], theme.bad, "samples missing");
   context.lineWidth = 1.6;
   drawValues(context, frame, graph);
   context.fillStyle = theme.bad;

@@ -2,9 +2,12 @@
 // The main graph, with what chooses its metric, style and stretch of time.
 import { el, fill, hideTooltip, showTooltip } from "web/dom.js";
 import {
+  STYLE_NAMES,
+  WINDOWS,
   change,
   currentValue,
   differs,
+  formatSum,
   formatTime,
   formatValue,
   metricNamed,
@@ -14,17 +17,11 @@ import {
   setText,
   view,
 } from "perfometer/page/model.js";
-import { STYLE_NAMES, drawMainGraph, stretches } from "perfometer/page/plot.js";
+import { drawMainGraph, unbrokenRuns, visibleColor } from "perfometer/page/plot.js";
 
 /** @typedef {import("perfometer/page/model.js").Graph} Graph */
 
-/**
- * @typedef {{color: string, label: string, seconds: number, sum: number, measured: number}}
- *   PhaseTotal
- */
-
-const WINDOWS = { 10: "10 s", 30: "30 s", 120: "2 min", 600: "10 min", 3600: "1 hour" };
-const MOST_PHASES_LISTED = 12;
+const WINDOW_NAMES = ["10 s", "30 s", "2 min", "10 min", "1 hour", "Whole run"];
 
 /** @type {Graph | null} */
 let graph = null;
@@ -48,8 +45,7 @@ const windowChoice = el(
     "aria-label": "Time shown",
     onchange: () => change({ seconds: Number(windowChoice.value) }),
   },
-  Object.entries(WINDOWS).map(([value, name]) => el("option", { value }, name)),
-  el("option", { value: 0 }, "Whole run"),
+  WINDOWS.map((value, i) => el("option", { value }, WINDOW_NAMES[i])),
 );
 const holdButton = el("button", { id: "hold", onclick: server.replayed ? togglePlay : toggleHold });
 const reading = el("output", { id: "reading", "aria-live": "off" });
@@ -72,6 +68,7 @@ const scrubber = el("input", {
 });
 const moment = el("span", { class: "muted number" });
 const transport = el("div", { class: "transport" }, scrubber, moment);
+const gaps = el("p", { id: "gaps", class: "notice error", hidden: true });
 const legend = el("ul", { id: "phases", "aria-label": "Phases" });
 
 export const stage = el(
@@ -93,6 +90,7 @@ export const stage = el(
   ),
   el("div", { class: "plot" }, canvas, excuse),
   transport,
+  gaps,
   legend,
 );
 
@@ -172,57 +170,31 @@ function showChoices() {
   holdButton.ariaPressed = String(server.replayed ? playing !== null : view.to !== null);
 }
 
-/**
- * @param {import("perfometer/page/model.js").Interval[]} intervals
- * @param {number} from
- * @param {number} to
- */
-function timeWithin(intervals, from, to) {
-  return intervals.reduce(
-    (sum, [start, end]) => sum + Math.max(0, Math.min(end, to) - Math.max(start, from)),
-    0,
-  );
-}
-
-/**
- * For each phase in the window: its time and the metric's mean, both without the pauses.
- * @param {Graph} shown
- */
-function phaseTotals(shown) {
-  /** @type {Map<string, PhaseTotal>} */
-  const totals = new Map();
-  const pauses = shown.pauses ?? [];
-  let next = 0;
-  for (const { start, end, color, label } of stretches(shown).filter(({ marked }) => marked)) {
-    const total = totals.get(color + label) ?? { color, label, seconds: 0, sum: 0, measured: 0 };
-    totals.set(color + label, total);
-    total.seconds += Math.max(0, end - start) - timeWithin(pauses, start, end);
-    while (next < shown.values.length && shown.values[next][1] <= start) next++;
-    for (let i = next; i < shown.values.length && shown.values[i][0] < end; i++) {
-      const [from, to, value] = shown.values[i];
-      const overlap = timeWithin([shown.values[i]], start, end);
-      const running = overlap - timeWithin(pauses, Math.max(start, from), Math.min(end, to));
-      total.sum += running * value;
-      total.measured += running;
-    }
-  }
-  return [...totals.values()];
+/** @param {import("perfometer/page/model.js").PhaseTotal} total */
+function describePhase([, , seconds, measured, sum]) {
+  const inAll = formatSum(sum);
+  const figures = [`mean ${formatValue(sum / measured)}`, inAll && `${inAll} in all`];
+  return [formatTime(seconds), ...(measured ? figures : [])].filter(Boolean).join(", ");
 }
 
 /** @param {Graph} shown */
-function showLegend(shown) {
-  const totals = phaseTotals(shown);
-  const longest = new Set(
-    totals.toSorted((a, b) => b.seconds - a.seconds).slice(0, MOST_PHASES_LISTED),
+function showGaps({ gaps: intervals = [], start }) {
+  const ranges = unbrokenRuns(intervals).map(
+    (run) =>
+      `from ${formatTime(run[0][0] - start)} to ${formatTime(run[run.length - 1][1] - start)}`,
   );
-  const listed = totals
-    .filter((total) => longest.has(total))
-    .sort((a, b) => a.label.localeCompare(b.label, "en", { numeric: true }));
-  const more = totals.length - listed.length;
-  if (differs(legend, [listed.map(({ color, label }) => [color, label]), more]))
+  gaps.hidden = !ranges.length;
+  setText(gaps, `Samples are missing ${ranges.join(", ")}.`);
+}
+
+/** @param {Graph} shown */
+function showLegend({ totals = [], more_phases: more = 0 }) {
+  const listed = totals.toSorted((a, b) => a[1].localeCompare(b[1], "en", { numeric: true }));
+  const keys = listed.map(([color, label]) => [visibleColor(color), label]);
+  if (differs(legend, [keys, more]))
     fill(
       legend,
-      listed.map(({ color, label }) =>
+      keys.map(([color, label]) =>
         el(
           "li",
           {},
@@ -233,13 +205,9 @@ function showLegend(shown) {
       ),
       more > 0 && el("li", { class: "muted" }, `and ${more} shorter phases`),
     );
-  legend.querySelectorAll(".figures").forEach((figures, i) => {
-    const { seconds, sum, measured } = listed[i];
-    setText(
-      figures,
-      formatTime(seconds) + (measured > 1e-4 ? `, mean ${formatValue(sum / measured)}` : ""),
-    );
-  });
+  legend
+    .querySelectorAll(".figures")
+    .forEach((figures, i) => setText(figures, describePhase(listed[i])));
 }
 
 /** @param {Graph} shown */
@@ -273,12 +241,13 @@ export function showStage(shown, alarms) {
   canvas.ariaLabel = `${metricNamed(view.metric).title} of ${shown.title} over time`;
   setText(reading, value === undefined ? "" : formatValue(value));
   setText(excuse, whyEmpty(shown));
-  transport.hidden = view.to === null && shown.state !== "ended";
+  transport.hidden = view.to === null && shown.state !== "ended" && !server.replayed;
   scrubber.valueAsNumber = (shown.to - shown.start) / (shown.last - shown.start || 1);
   setText(
     moment,
     `${formatTime(shown.to - shown.start)} of ${formatTime(shown.last - shown.start)}`,
   );
+  showGaps(shown);
   showLegend(shown);
 }
 

@@ -227,8 +227,10 @@ static void take_mark(struct program *program, const json_t *mark)
 	if (skipped && !program->skipped_marks)
 		program_note(program, "error",
 			     "it makes marks faster than they are passed on; some are left out");
-	if (skipped)
+	if (skipped) {
+		history_lose_marks(program->history, program->last);
 		recorder_gap(program, NRM_GAP_BUFFER_FULL, skipped, "marks");
+	}
 	program->skipped_marks += skipped;
 	history_add_mark(program->history, program->last, wire_count(mark, "color"),
 			 wire_text(mark, "label"));
@@ -254,6 +256,7 @@ static struct nrm_error *take_journal_entry(struct program *program, enum wire_t
 			"%" G_GUINT64_FORMAT
 			" samples and marks before %.1f s are missing; PERFOMETER_BACKLOG keeps more",
 			wire_count(entry, "count"), wire_number(entry, "t"));
+		history_lose_samples(program->history, program->start, program->last);
 		recorder_gap(program, NRM_GAP_DISCONNECTED, wire_count(entry, "count"),
 			     "samples and marks");
 	} else {

@@ -8,6 +8,12 @@
 #define MIN_ENTRIES 4096
 #define MAX_ENTRIES (1 << 18)
 #define MAX_SERIES (2 * WIRE_MAX_METRICS)
+#define MAX_PHASE_TOTALS 12
+#define UNKNOWN_PHASE_COLOR 0x808080
+#define UNKNOWN_PHASE_LABEL "(marks left out)"
+/* Alone, a sample narrower than this part of a graph's cell would be a spike that dwarfs the rest.
+ */
+#define NARROWEST_IN_CELL 0.01
 
 /* Both kinds of entry start with their time. */
 struct point {
@@ -25,6 +31,8 @@ struct mark {
 struct history {
 	GHashTable *series; /* Of GArrays of struct point. */
 	GArray *marks;
+	double sampled, sampled_before; /* Where the last two samples ended. */
+	double merged; /* Points up to this time may be means over several phases. */
 };
 
 static unsigned int history_count;
@@ -41,7 +49,7 @@ static void clear_mark(void *mark)
 
 struct history *history_new(void)
 {
-	struct history *history = g_new(struct history, 1);
+	struct history *history = g_new0(struct history, 1);
 
 	history->series = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 						(GDestroyNotify)g_array_unref);
@@ -75,12 +83,25 @@ static unsigned int first_after(GArray *entries, double time)
 	return low;
 }
 
+/* Times are rounded on their way here; ones that differ by less than this are the same. */
+static double slack(const struct point *point)
+{
+	return point->span / 1000 + 4e-9;
+}
+
+static bool adjoins_next(const GArray *points, unsigned int next)
+{
+	const struct point *after = &g_array_index(points, struct point, next);
+
+	return next < points->len && after->end - after->span - after[-1].end < slack(after);
+}
+
 /*
  * Merges the points from *next on that end in one cell of a grid, up to `limit`. The grid does not
  * move with the window, so a graph does not shimmer as it scrolls.
  */
 static struct point merge_cell(const GArray *points, unsigned int *next, unsigned int limit,
-			       double cell)
+			       double cell, double narrowest)
 {
 	const struct point *first = &g_array_index(points, struct point, *next), *last;
 	double cell_end = (floor(first->end / cell) + 1) * cell, sum = 0, weight = 0;
@@ -89,19 +110,21 @@ static struct point merge_cell(const GArray *points, unsigned int *next, unsigne
 		last = &g_array_index(points, struct point, (*next)++);
 		sum += (double)last->value * last->span;
 		weight += last->span;
-	} while (*next < limit && last[1].end < cell_end);
+	} while ((*next < limit && last[1].end < cell_end) ||
+		 (weight < narrowest && adjoins_next(points, *next)));
 	return (struct point){ last->end, last->end - first->end + first->span,
 			       weight > 0 ? sum / weight : last->value };
 }
 
-static void compact(GArray *points)
+static void compact(struct history *history, GArray *points)
 {
 	struct point *all = (struct point *)points->data;
 	unsigned int older = points->len / 4 * 3, next = 0, kept = 0;
 	double cell = MAX((all[older].end - all[0].end) * 2 / older, 1e-3);
 
 	while (next < older)
-		all[kept++] = merge_cell(points, &next, older, cell);
+		all[kept++] = merge_cell(points, &next, older, cell, 0);
+	history->merged = MAX(history->merged, all[kept - 1].end);
 	g_array_remove_range(points, kept, older - kept);
 }
 
@@ -118,8 +141,12 @@ void history_add_value(struct history *history, const char *metric, double end, 
 		g_hash_table_insert(history->series, g_strdup(metric), points);
 	}
 	if (points->len + 1 >= entry_limit())
-		compact(points);
+		compact(history, points);
 	g_array_append_val(points, point);
+	if (end > history->sampled) {
+		history->sampled_before = history->sampled;
+		history->sampled = end;
+	}
 }
 
 void history_add_mark(struct history *history, double time, uint32_t color, const char *label)
@@ -129,6 +156,25 @@ void history_add_mark(struct history *history, double time, uint32_t color, cons
 	if (history->marks->len + 1 >= entry_limit())
 		g_array_remove_range(history->marks, 0, history->marks->len / 4);
 	g_array_append_val(history->marks, mark);
+}
+
+void history_lose_marks(struct history *history, double time)
+{
+	const GArray *marks = history->marks;
+	double known = history->sampled < time ? history->sampled : history->sampled_before;
+
+	if (marks->len)
+		history_add_mark(history,
+				 MAX(known, g_array_index(marks, struct mark, marks->len - 1).time),
+				 UNKNOWN_PHASE_COLOR, UNKNOWN_PHASE_LABEL);
+}
+
+void history_lose_samples(struct history *history, double start, double time)
+{
+	double known = MAX(history->sampled, start);
+
+	if (time > known)
+		history_add_value(history, HISTORY_MISSING, time, time - known, 1);
 }
 
 static double cell_of(const struct graph_window *window)
@@ -179,7 +225,8 @@ json_t *history_values(const struct history *history, const char *metric,
 		if (next >= phase_end)
 			phase_end =
 				keeps_phases_apart ? end_of_phase(history, points, next) : limit;
-		point = merge_cell(points, &next, MIN(limit, phase_end), cell_of(window));
+		point = merge_cell(points, &next, MIN(limit, phase_end), cell_of(window),
+				   NARROWEST_IN_CELL * cell_of(window));
 		json_array_append_new(values, json_pack("[fff]", point.end - point.span, point.end,
 							(double)point.value));
 	}
@@ -205,4 +252,124 @@ json_t *history_phases(const struct history *history, const struct graph_window 
 			phases, json_pack("[fis]", mark->time, (int)mark->color, mark->label));
 	}
 	return phases;
+}
+
+/* What lies of a point between two times. */
+static double overlap(const struct point *point, double from, double to)
+{
+	double seconds = MIN(point->end, to) - MAX(point->end - point->span, from);
+
+	if (seconds > MAX(point->span - slack(point), point->span / 2))
+		return point->span;
+	return seconds < slack(point) ? 0 : seconds;
+}
+
+/* The points that may lie between two times are from the result up to *ret_end. */
+static const struct point *points_between(GArray *points, double from, double to,
+					  const struct point **ret_end)
+{
+	const struct point *all = points ? (const struct point *)points->data : NULL;
+
+	*ret_end = points ? all + MIN(first_after(points, to) + 1, points->len) : NULL;
+	return points ? all + first_after(points, from) : NULL;
+}
+
+static double seconds_in(GArray *points, double from, double to)
+{
+	const struct point *end, *point = points_between(points, from, to, &end);
+	double seconds = 0;
+
+	for (; point != end; point++)
+		seconds += overlap(point, from, to);
+	return seconds;
+}
+
+struct phase_total {
+	const struct mark *mark;
+	double seconds, measured, sum;
+};
+
+struct phase_series {
+	GArray *values, *pauses, *gaps;
+	double merged;
+};
+
+static void add_to_total(struct phase_total *total, const struct phase_series *series, double from,
+			 double to)
+{
+	const struct point *end, *point = points_between(series->values, from, to, &end);
+
+	total->seconds += MAX(0, to - from - seconds_in(series->pauses, from, to) -
+					 seconds_in(series->gaps, from, to));
+	for (; point != end; point++) {
+		double seconds = overlap(point, from, to);
+
+		if (point->end <= series->merged && seconds < point->span)
+			continue;
+		seconds -= seconds_in(series->pauses, MAX(from, point->end - point->span),
+				      MIN(to, point->end));
+		if (seconds < MIN(slack(point), point->span))
+			continue;
+		total->measured += seconds;
+		total->sum += seconds * point->value;
+	}
+}
+
+static guint hash_phase(const void *key)
+{
+	return g_direct_hash(((const struct mark *)key)->label) ^ ((const struct mark *)key)->color;
+}
+
+/* Labels are interned. */
+static gboolean is_same_phase(const void *a, const void *b)
+{
+	const struct mark *first = a, *second = b;
+
+	return first->label == second->label && first->color == second->color;
+}
+
+static int longest_first(const void *a, const void *b)
+{
+	const struct phase_total *first = a, *second = b;
+
+	return (first->seconds < second->seconds) - (first->seconds > second->seconds);
+}
+
+json_t *history_phase_totals(const struct history *history, const char *metric,
+			     const struct graph_window *window, unsigned int *ret_more)
+{
+	const struct phase_series series = { g_hash_table_lookup(history->series, metric),
+					     g_hash_table_lookup(history->series, HISTORY_PAUSED),
+					     g_hash_table_lookup(history->series, HISTORY_MISSING),
+					     history->merged };
+	g_autoptr(GHashTable) totals =
+		g_hash_table_new_full(hash_phase, is_same_phase, NULL, g_free);
+	unsigned int first = first_after(history->marks, window->from);
+	unsigned int limit = first_after(history->marks, window->to);
+	g_autoptr(GList) sorted = NULL;
+	json_t *rows = json_array();
+
+	for (unsigned int i = first ? first - 1 : 0; i < limit; i++) {
+		struct mark *mark = &g_array_index(history->marks, struct mark, i);
+		struct phase_total *total = g_hash_table_lookup(totals, mark);
+
+		if (!total) {
+			total = g_new0(struct phase_total, 1);
+			total->mark = mark;
+			g_hash_table_insert(totals, mark, total);
+		}
+		add_to_total(total, &series, MAX(mark->time, window->from),
+			     i + 1 < limit ? mark[1].time : window->to);
+	}
+	sorted = g_list_sort(g_hash_table_get_values(totals), longest_first);
+	for (GList *node = sorted; node && json_array_size(rows) < MAX_PHASE_TOTALS;
+	     node = node->next) {
+		const struct phase_total *total = node->data;
+
+		json_array_append_new(rows, json_pack("[isfff]", (int)total->mark->color,
+						      total->mark->label, total->seconds,
+						      total->measured, total->sum));
+	}
+	*ret_more = g_hash_table_size(totals) - json_array_size(rows);
+	return rows;
 }

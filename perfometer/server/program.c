@@ -33,6 +33,7 @@ void program_remove(struct program *program)
 	json_decref(program->metrics);
 	json_decref(program->status);
 	g_free(program->remark);
+	g_free(program->recorded);
 	g_free(program);
 }
 

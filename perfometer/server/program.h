@@ -33,7 +33,7 @@ struct program {
 	double failing_since, refused_since;
 	guint retry;
 
-	struct recorded_program *track; /* In the recording, or NULL. */
+	struct recorded_program *recorded; /* NULL without a recording. */
 };
 
 /* Of struct program, in order of arrival. */

@@ -4,128 +4,86 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/draft.h"
 #include "libnrm/writer.h"
 
 #define FLUSH_MS 1000
+#define SUFFIX ".nrm2"
 
 struct recorded_program {
-	json_t *details;
-	uint64_t start;
 	struct nrm_stream *stream;
-	bool too_old; /* It has said so once. */
-	unsigned int program;
+	uint64_t before_boot; /* Samples that no time in the file can stand for. */
 };
 
-struct held_event {
-	struct recorded_program *track;
-	struct nrm_event event; /* Owns its text. */
-};
-
-/*
- * The header needs the time of the earliest event, and programs bring what they kept before we
- * came. So events are held until each flush, and the file is begun at the first.
- */
 static struct {
 	const char *path;
-	char *draft;
+	char *destination, *draft;
 	int fd;
 	struct nrm_writer *writer;
 	struct nrm_error *failure;
-	uint64_t start;
-	GPtrArray *tracks;
-	GArray *held;
-	json_t *properties; /* Yet to be written. */
 	GHashTable *described_metrics;
+	uint64_t gaps;
 } recording;
 
 static uint64_t nanoseconds(double seconds)
 {
-	return MAX(seconds * 1e9, 1);
+	return MAX(seconds * 1e9 + 0.5, 1);
 }
 
 static void set_property(char *key, const char *value)
 {
-	json_object_set_new(recording.properties, key, wire_string(value, NRM_MAX_TEXT));
+	nrm_define_property(recording.writer, key, value);
 	g_free(key);
 }
 
-static struct nrm_error *begin_file(void)
+/* Renames run.nrm2 to the first of run.1.nrm2, run.2.nrm2, ... that is free. */
+static struct nrm_error *set_earlier_file_aside(const char *path)
 {
-	const struct recorded_program *first = recording.tracks->pdata[0];
+	const char *suffix = g_str_has_suffix(path, SUFFIX) ? SUFFIX : "";
+	g_autofree char *kept = NULL;
+	struct stat earlier;
+	int fd = -1;
+
+	if (stat(path, &earlier) || !earlier.st_size)
+		return NULL;
+	errno = EEXIST;
+	for (unsigned int number = 1; fd < 0 && errno == EEXIST; number++) {
+		g_free(kept);
+		kept = g_strdup_printf("%.*s.%u%s", (int)(strlen(path) - strlen(suffix)), path,
+				       number, suffix);
+		fd = open(kept, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	}
+	if (fd < 0 || close(fd) || rename(path, kept))
+		return nrm_error_remedy(
+			nrm_error_os(errno, "cannot set the earlier %s aside", path),
+			"give -f another name");
+	program_note(NULL, "info", "the earlier %s is now %s", recording.path, kept);
+	return NULL;
+}
+
+/* A program that joins later may have started earlier; a reader goes by the earliest event. */
+static struct nrm_error *begin_file(const struct program *first)
+{
 	struct nrm_info info = { .capabilities = NRM_CAP_COUNTERS,
 				 .engine = "perfometer",
 				 .command = wire_text(first->details, "command"),
-				 .start_time = first->start };
+				 .start_time = nanoseconds(first->start) };
 
-	for (unsigned int i = 0; i < recording.tracks->len; i++)
-		info.start_time =
-			MIN(info.start_time,
-			    ((struct recorded_program *)recording.tracks->pdata[i])->start);
 	info.start_realtime = g_get_real_time() * 1000 - (nrm_now() - info.start_time);
-	recording.start = info.start_time;
-	if (rename(recording.draft, recording.path))
+	NRM_TRY(set_earlier_file_aside(recording.destination));
+	if (rename(recording.draft, recording.destination))
 		return nrm_error_os(errno, "cannot write %s", recording.path);
 	return nrm_writer_open(recording.fd, &info, NULL, &recording.writer);
-}
-
-static void write_event(struct recorded_program *track, struct nrm_event *event)
-{
-	int pid = wire_count(track->details, "pid");
-
-	if (!track->stream) {
-		g_autofree char *key = NULL;
-		char *details = wire_message_text(track->details);
-
-		track->start = MAX(track->start, recording.start);
-		track->stream = nrm_stream_open(recording.writer, pid, pid);
-		nrm_stream_name(track->stream, wire_text(track->details, "name"),
-				wire_text(track->details, "name"));
-		key = g_strdup_printf(PROPERTY_DETAILS, pid, track->start);
-		nrm_define_property(recording.writer, key, details);
-		free(details);
-	}
-	if (event->kind == NRM_EVENT_COUNTER && event->time < recording.start) {
-		if (!track->too_old)
-			program_note(program_find(track->program), "info",
-				     "its samples from before the recording began are not in %s",
-				     recording.path);
-		track->too_old = true;
-		return;
-	}
-	event->time = MAX(event->time, recording.start);
-	nrm_stream_event(track->stream, event);
-}
-
-static void write_held(void)
-{
-	const char *key;
-	json_t *value;
-
-	if (recording.tracks->len && !recording.writer && !recording.failure)
-		recording.failure = begin_file();
-	for (unsigned int i = 0; i < recording.held->len; i++) {
-		struct held_event *held = &g_array_index(recording.held, struct held_event, i);
-
-		if (recording.writer)
-			write_event(held->track, &held->event);
-		g_free((char *)held->event.text);
-	}
-	g_array_set_size(recording.held, 0);
-	if (!recording.writer)
-		return;
-	json_object_foreach(recording.properties, key, value)
-		nrm_define_property(recording.writer, key, json_string_value(value));
-	json_object_clear(recording.properties);
 }
 
 static gboolean flush(void *unused G_GNUC_UNUSED)
 {
 	static bool said_failed;
 
-	write_held();
 	if (recording.writer)
 		nrm_writer_flush(recording.writer);
 	if (!said_failed &&
@@ -141,59 +99,82 @@ static gboolean flush(void *unused G_GNUC_UNUSED)
 
 struct nrm_error *recorder_open(const char *path)
 {
-	struct stat status;
-
-	if (!stat(path, &status) && !S_ISREG(status.st_mode))
+	if (draft_is_stream(path) || g_file_test(path, G_FILE_TEST_IS_DIR) || !strcmp(path, "-"))
 		return nrm_error_new("%s is not a regular file; give -f the name of a file", path);
-	recording.draft = g_strconcat(path, ".XXXXXX", NULL);
-	recording.fd = g_mkstemp_full(recording.draft, O_RDWR | O_CLOEXEC, 0600);
+	recording.fd = draft_open(path, DRAFT_PRIVATE, &recording.destination, &recording.draft);
 	if (recording.fd < 0)
 		return nrm_error_remedy(nrm_error_os(errno, "cannot write %s", path),
 					"give -f a path that you can write");
 	recording.path = path;
-	recording.tracks = g_ptr_array_new();
-	recording.held = g_array_new(false, false, sizeof(struct held_event));
-	recording.properties = json_object();
 	recording.described_metrics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_timeout_add(FLUSH_MS, flush, NULL);
 	return NULL;
+}
+
+/* Whoever reads the file must learn of the programs that are not in it, or not up to its end. */
+static void record_absences(void)
+{
+	g_autoptr(GString) notices = g_string_new(NULL);
+
+	for (unsigned int i = 0; i < programs->len; i++) {
+		const struct program *program = programs->pdata[i];
+		g_autofree char *title = program_title(program);
+
+		if (program->state == PROGRAM_RECONNECTING)
+			recorder_gap(program, NRM_GAP_DISCONNECTED, 0, program->remark);
+		if (!program->recorded)
+			g_string_append_printf(notices, "%s%s was never reached",
+					       notices->len ? "\n" : "", title);
+	}
+	if (notices->len)
+		nrm_define_property(recording.writer, PROPERTY_NOTICES, notices->str);
+	if (recording.gaps)
+		program_note(NULL, "error",
+			     "%s has %" G_GUINT64_FORMAT " gap%s; 'post -list' shows where",
+			     recording.path, recording.gaps, recording.gaps == 1 ? "" : "s");
 }
 
 struct nrm_error *recorder_close(void)
 {
 	if (!recording.path)
 		return NULL;
-	write_held();
-	if (recording.writer)
+	if (recording.writer) {
+		record_absences();
 		recording.failure = nrm_writer_finish(recording.writer);
-	else
+	} else {
 		unlink(recording.draft);
+	}
 	close(recording.fd);
 	return recording.failure;
 }
 
-static void hold(const struct program *program, struct nrm_event event, const char *text)
+static void add_event(const struct program *program, double time, struct nrm_event event,
+		      const char *text)
 {
-	struct held_event held = { program->track, event };
-
-	if (!program->track)
-		return;
-	held.event.time = nanoseconds(program->last);
-	held.event.text = g_strdup(text);
-	g_array_append_val(recording.held, held);
+	event.time = nanoseconds(time);
+	event.text = text;
+	if (program->recorded)
+		nrm_stream_event(program->recorded->stream, &event);
 }
 
 void recorder_begin(struct program *program)
 {
-	if (!recording.path)
+	const char *name = wire_text(program->details, "name");
+	int pid = wire_count(program->details, "pid");
+	char *details;
+
+	if (recording.path && !recording.writer && !recording.failure)
+		recording.failure = begin_file(program);
+	if (!recording.writer)
 		return;
-	if (!recording.tracks->len)
-		g_timeout_add(FLUSH_MS, flush, NULL);
-	program->track = g_new(struct recorded_program, 1);
-	*program->track = (struct recorded_program){ .details = json_incref(program->details),
-						     .start = nanoseconds(program->start),
-						     .program = program->id };
-	g_ptr_array_add(recording.tracks, program->track);
-	hold(program, (struct nrm_event){ NRM_EVENT_TASK, .change.what = NRM_TASK_START }, "");
+	program->recorded = g_new0(struct recorded_program, 1);
+	program->recorded->stream = nrm_stream_open(recording.writer, pid, pid);
+	nrm_stream_name(program->recorded->stream, name, name);
+	details = wire_message_text(program->details);
+	set_property(g_strdup_printf(PROPERTY_DETAILS, pid, nanoseconds(program->start)), details);
+	free(details);
+	add_event(program, program->start,
+		  (struct nrm_event){ NRM_EVENT_TASK, .change.what = NRM_TASK_START }, "");
 }
 
 void recorder_metrics(const struct program *program)
@@ -201,7 +182,7 @@ void recorder_metrics(const struct program *program)
 	json_t *metric;
 	size_t i;
 
-	json_array_foreach(program->track ? program->metrics : NULL, i, metric) {
+	json_array_foreach(program->recorded ? program->metrics : NULL, i, metric) {
 		const char *name = wire_text(metric, "name");
 
 		if (!wire_flag(metric, "on") ||
@@ -214,18 +195,39 @@ void recorder_metrics(const struct program *program)
 
 void recorder_value(const struct program *program, const char *metric, double value)
 {
-	hold(program, (struct nrm_event){ NRM_EVENT_COUNTER, .counter.value = value }, metric);
+	struct recorded_program *recorded = program->recorded;
+
+	if (!recorded)
+		return;
+	/* A program on another host may have run before the clock of this one began. */
+	if (program->last <= 0) {
+		recorded->before_boot++;
+		return;
+	}
+	if (recorded->before_boot) {
+		recording.gaps++;
+		add_event(program, 0,
+			  (struct nrm_event){ NRM_EVENT_GAP, .gap = { NRM_GAP_DISCONNECTED,
+								      recorded->before_boot } },
+			  "values from before the server's host started");
+		recorded->before_boot = 0;
+	}
+	add_event(program, program->last,
+		  (struct nrm_event){ NRM_EVENT_COUNTER, .counter.value = value }, metric);
 }
 
 void recorder_mark(const struct program *program, uint32_t color, const char *label)
 {
-	hold(program, (struct nrm_event){ NRM_EVENT_MARK, .mark.color = color }, label);
+	add_event(program, program->last, (struct nrm_event){ NRM_EVENT_MARK, .mark.color = color },
+		  label);
 }
 
 void recorder_gap(const struct program *program, enum nrm_gap_reason reason, uint64_t count,
 		  const char *what)
 {
-	hold(program, (struct nrm_event){ NRM_EVENT_GAP, .gap = { reason, count } }, what);
+	recording.gaps += program->recorded != NULL;
+	add_event(program, program->last,
+		  (struct nrm_event){ NRM_EVENT_GAP, .gap = { reason, count } }, what);
 }
 
 void recorder_end(const struct program *program)
@@ -233,6 +235,7 @@ void recorder_end(const struct program *program)
 	if (program->state == PROGRAM_LOST)
 		recorder_gap(program, NRM_GAP_DISCONNECTED, 0, program->remark);
 	else
-		hold(program, (struct nrm_event){ NRM_EVENT_TASK, .change.what = NRM_TASK_DETACH },
-		     program->remark);
+		add_event(program, program->last,
+			  (struct nrm_event){ NRM_EVENT_TASK, .change.what = NRM_TASK_DETACH },
+			  program->remark);
 }

@@ -9,8 +9,9 @@
 #define PROPERTY_DETAILS "perfometer.details.%d.%" G_GUINT64_FORMAT
 #define PROPERTY_TITLE "counter.title.%s"
 #define PROPERTY_UNIT "counter.unit.%s"
+#define PROPERTY_NOTICES "notices"
 
-/* A file that is there already stays until there is something to record. */
+/* Once there is something to record, a file that is there already gets a number in its name. */
 NRM_MUST_CHECK struct nrm_error *recorder_open(const char *path);
 NRM_MUST_CHECK struct nrm_error *recorder_close(void);
 

@@ -5,6 +5,8 @@
 
 #include "perfometer/server/recorder.h"
 
+#define STILL_RUNNING "was running when the recording ended"
+
 /* A value holds from the sample before it, or from the start or the gap before that. */
 struct playback {
 	struct program *program;
@@ -43,7 +45,7 @@ static struct playback *start_playback(const struct nrm_reader *reader,
 	program->details = read_details(reader, first);
 	program->metrics = json_array();
 	program->start = program->last = playback->interval_end = first->time / 1e9;
-	program_set_state(program, PROGRAM_ENDED, "was running when the recording ended");
+	program_set_state(program, PROGRAM_ENDED, STILL_RUNNING);
 	playback->metrics = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	return playback;
 }
@@ -61,6 +63,9 @@ static void play_value(const struct nrm_reader *reader, struct playback *playbac
 {
 	struct program *program = playback->program;
 
+	/* It was given up, and then came back with its journal. */
+	if (program->state == PROGRAM_LOST)
+		program_set_state(program, PROGRAM_ENDED, STILL_RUNNING);
 	if (program->last > playback->interval_end) {
 		playback->interval_start = playback->interval_end;
 		playback->interval_end = program->last;
@@ -83,6 +88,30 @@ static void play_value(const struct nrm_reader *reader, struct playback *playbac
 			  "on", true, "problem", ""));
 }
 
+static void play_gap(struct playback *playback, const struct nrm_event *event, const char *text)
+{
+	struct program *program = playback->program;
+
+	if (event->gap.reason == NRM_GAP_BUFFER_FULL) {
+		history_lose_marks(program->history, program->last);
+		if (!program->skipped_marks)
+			program_note(program, "error", "some of its marks were left out");
+		program->skipped_marks += event->gap.count;
+		return;
+	}
+	playback->interval_end = program->last;
+	history_lose_samples(program->history, program->start, program->last);
+	if (event->gap.count) {
+		program_note(program, "error", "%" G_GUINT64_FORMAT " %s before %.1f s are missing",
+			     event->gap.count, text, program->last - program->start);
+	} else {
+		g_autofree char *remark =
+			g_strdup_printf("The rest of its run is missing: %s", text);
+
+		program_set_state(program, PROGRAM_LOST, remark);
+	}
+}
+
 static void play(const struct nrm_reader *reader, struct playback *playback,
 		 const struct nrm_event *event)
 {
@@ -95,8 +124,8 @@ static void play(const struct nrm_reader *reader, struct playback *playback,
 	else if (event->kind == NRM_EVENT_MARK)
 		history_add_mark(program->history, program->last, event->mark.color & 0xffffff,
 				 text);
-	else if (event->kind == NRM_EVENT_GAP && event->gap.reason != NRM_GAP_BUFFER_FULL)
-		playback->interval_end = program->last;
+	else if (event->kind == NRM_EVENT_GAP)
+		play_gap(playback, event, text);
 	else if (event->kind == NRM_EVENT_TASK && event->change.what == NRM_TASK_DETACH)
 		program_set_state(program, PROGRAM_ENDED, text);
 }
@@ -144,6 +173,8 @@ struct nrm_error *replay_load(const char *path, bool *ret_damaged)
 	*ret_damaged = !error && nrm_reader_damage(reader);
 	if (*ret_damaged)
 		program_note(NULL, "error", "%s is not whole: %s", path, nrm_reader_damage(reader));
+	if (!error && nrm_reader_property(reader, PROPERTY_NOTICES))
+		program_note(NULL, "error", "%s", nrm_reader_property(reader, PROPERTY_NOTICES));
 	nrm_reader_close(reader);
 	g_ptr_array_sort(programs, compare_ranks);
 	return error;

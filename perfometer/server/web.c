@@ -126,6 +126,7 @@ static struct nrm_error *get_graph(void *context G_GNUC_UNUSED, struct http_requ
 	struct program *program;
 	struct graph_window window;
 	double id = 0, points = MAX_POINTS;
+	unsigned int more_phases;
 	json_t *graph;
 
 	/* A page may still be polling for one that has been removed. */
@@ -138,6 +139,14 @@ static struct nrm_error *get_graph(void *context G_GNUC_UNUSED, struct http_requ
 	graph = graph_of(program, query_text(request, "metric"), &window);
 	json_object_set_new(graph, "pauses",
 			    history_values(program->history, HISTORY_PAUSED, &window));
+	json_object_set_new(graph, "gaps",
+			    history_values(program->history, HISTORY_MISSING, &window));
+	/* Nothing is known of a phase beyond the last report. */
+	window.to = MIN(window.to, MAX(program->last, window.from));
+	json_object_set_new(graph, "totals",
+			    history_phase_totals(program->history, query_text(request, "metric"),
+						 &window, &more_phases));
+	json_object_set_new(graph, "more_phases", json_integer(more_phases));
 	return reply(request, graph);
 }
 
@@ -199,6 +208,7 @@ static struct nrm_error *post_retry(void *context G_GNUC_UNUSED, struct http_req
 {
 	struct program *program;
 
+	NRM_TRY(check_live());
 	NRM_TRY(query_program(request, false, &program));
 	connection_retry(program);
 	return reply(request, json_true());

@@ -174,7 +174,57 @@ def test_rates_add_up_to_the_work_done(lab, events_denied):
     assert total(server.values("app.items")) == pytest.approx(1000, rel=0.001)
     assert server.values("app.level")[-1][2] == -2.5
     if events_denied:
-        assert "perf_event_paranoid" in server.metrics()["instructions"]["problem"]
+        assert "is not permitted" in server.metrics()["instructions"]["problem"]
+
+
+@pytest.mark.parametrize("seconds", [0.003, 0])
+def test_every_count_is_in_the_phase_that_made_it(lab, seconds):
+    script, live = lab.watched("-f", "r.nrm2")
+    script.do(f"rows 20 {seconds}", "stop")
+    live.wait_state("ended")
+    expected = {"solve": 0, "write": pytest.approx(2000, rel=0.02 if seconds == 0 else 1e-5),
+                "after": 0}
+    assert live.phase_sums("app.rows") == expected
+    live.stop()
+    assert lab.server("-r", "r.nrm2").phase_sums("app.rows") == expected
+
+
+@pytest.mark.parametrize("level, advice", [(2, "a container must allow"), (3, "CAP_SYS_ADMIN")])
+@pytest.mark.plain_build
+def test_the_advice_on_a_refused_counter_fits_the_setting(level, advice):
+    Path("machine").mkdir()
+    Path("machine/paranoia").write_text(f"{level}\n")
+    done = run(subject("perfometer_deny_events.c"), SWTRACE, "monitor", "--metrics", "cycles", "--",
+               "true", env=os.environ | {"LD_PRELOAD": hybrid_pmu()})
+    assert advice in done.stderr and ("paranoid=2" in done.stderr) == (level > 2)
+
+
+def hybrid_pmu():
+    return str(subject("perfometer_hybrid_pmu.c", "-shared", "-fPIC"))
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@pytest.mark.plain_build
+@needs_perf_events
+def test_both_kinds_of_core_are_counted_on_stand_in_counters(lab):
+    big, little = sorted(os.sched_getaffinity(0))[:2]
+    for name, cpu in ("cpu_core", big), ("cpu_atom", little):
+        Path("machine", name).mkdir(parents=True)
+        Path("machine", name, "cpus").write_text(f"{cpu}\n")
+        Path("machine", name, "type").write_text(f"{100 + cpu}\n")
+    script = lab.script("taskset", "-c", big)
+    script.do("idle")
+    agent = lab.agent("--pid", script.pid, "--metrics", "cycles,faults", "--rate", "0.1",
+                      LD_PRELOAD=hybrid_pmu(), BIG_CPU=big)
+    server = lab.server(agent.port)
+    server.wait_state("running")
+    script.do("touch 10", "burn 0.1")
+    os.sched_setaffinity(script.pid, {little})
+    script.do("touch 30")
+    script.finish()
+    server.wait_state("ended")
+    assert total(server.values("faults")) > 40e6 / os.sysconf("SC_PAGESIZE")
+    assert total(server.values("cycles")) == pytest.approx(total(server.values("faults")), rel=0.01)
 
 
 def test_update_takes_a_sample_now(lab):
@@ -491,6 +541,53 @@ def test_a_killed_server_leaves_a_readable_recording(lab):
     replay.stop(3)
 
 
+def test_a_restarted_server_loses_nothing(lab):
+    script, server = lab.watched("-f", "r.nrm2")
+    for label in "first", "second":
+        script.do(f"mark 1 {label}")
+        wait_for(lambda: label in server.labels(), "the mark")
+        server.stop()
+        server = lab.server("-f", "r.nrm2", script.port)
+        server.wait_state("running")
+    assert "the earlier r.nrm2 is now" in server.errors()
+    script.do("mark 1 third", "stop")
+    server.wait_state("ended")
+    server.stop()
+    assert {path.name: [label for _, label in recorded(path)[script.pid].marks]
+            for path in Path().glob("r.*")} == {"r.1.nrm2": ["first"],
+                                                "r.2.nrm2": ["first", "second"],
+                                                "r.nrm2": ["first", "second", "third"]}
+
+
+def test_a_program_that_joins_late_is_recorded_from_its_start(lab):
+    early = lab.script(PERFOMETER_WAIT="0")
+    early.do("start", "mark 1 long ago", "count 700 n", "update", "sleep 0.3")
+    first, server = lab.watched("-f", "r.nrm2")
+    wait_for(lambda: "counter" in run(POST, "-r", "r.nrm2", "-list", status=None).stdout, "a flush")
+    server.post("add", address=early.port)
+    server.wait_state("running", 2)
+    for number, script in enumerate((first, early), 1):
+        script.finish()
+        server.wait_state("ended", number)
+    server.stop()
+    assert not stats("r.nrm2")["gaps"] and stats("r.nrm2")["seconds"] > 1.3
+    assert lab.server("-r", "r.nrm2").phase_sums("app.n") == {"long ago": pytest.approx(700)}
+
+
+def test_a_recording_says_what_it_lacks(lab, closed_port):
+    script, server = lab.watched("-f", "r.nrm2", "-timeout", 100)
+    server.post("add", address=closed_port)
+    os.kill(*script.agents(), signal.SIGKILL)
+    server.wait_state("reconnecting")
+    server.stop()
+    assert "r.nrm2 has 1 gap" in server.errors()
+    summary = stats("r.nrm2")
+    assert summary["gaps"] == 1
+    assert summary["notices"] == [f"127.0.0.1:{closed_port} was never reached"]
+    replay = lab.server("-r", "r.nrm2")
+    assert "The rest of its run is missing" in replay.wait_state("lost")["remark"]
+
+
 def test_an_unreachable_program_fails_and_keeps_the_old_recording(closed_port):
     Path("r.nrm2").write_text("old")
     done = run(PERF_SERVER, "-nogui", "-f", "r.nrm2", closed_port, status=2)
@@ -504,6 +601,7 @@ def test_an_unreachable_program_fails_and_keeps_the_old_recording(closed_port):
     ([PERF_SERVER, "localhost", "70000"], "not a port"),
     ([PERF_SERVER, "-f", "missing/r.nrm2"], "cannot write missing/r.nrm2"),
     ([PERF_SERVER, "-f", "."], "not a regular file"),
+    ([PERF_SERVER, "-f", "a", "-f", "b"], "-f is given twice"),
     ([PERF_SERVER, "-r", "missing.nrm2"], "missing.nrm2"),
     ([PERF_SERVER, "-nogui", "-accept", "0", "-alarm", "cpu>1"], "nobody could resume"),
     ([PERF_SERVER, "-alarm", "cpu=1"], "METRIC>VALUE"),

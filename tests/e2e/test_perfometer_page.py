@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
-"""perf_server's page in Chromium, with real programs."""
+"""perf_server's page in Chromium and Firefox, with real programs."""
+import re
+
 import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
@@ -20,10 +22,13 @@ COUNT_PIXELS = """
     return count;
 """
 RED, BLUE = (255, 0, 0), (0, 0, 255)
+in_both = pytest.mark.parametrize("page", ["browser", "firefox_browser"], indirect=True,
+                                  ids=["chromium", "firefox"])
 
 
 @pytest.fixture
-def page(browser, lab):
+def page(request, lab):
+    browser = request.getfixturevalue(getattr(request, "param", "browser"))
     browser.resize(1280, 800)
     first_tab = browser.driver.current_window_handle
     yield browser
@@ -56,6 +61,7 @@ def watch(lab, page, *arguments):
     return script, server
 
 
+@in_both
 def test_a_program_is_added_and_its_phases_appear(lab, page):
     script = lab.script()
     script.send("start")
@@ -84,6 +90,70 @@ def test_a_program_is_added_and_its_phases_appear(lab, page):
     assert counts["Bar"] > 5 * max(counts["Line"], counts["Scatter"])
     details = page.wait_text("#details", "Processor")
     assert script.child.args[0] in details and str(script.pid) in details
+
+
+def figures(page, label):
+    """The mean and the sum that the legend gives for a phase."""
+    text = page.wait_text("#phases li", label)
+    numbers = re.search(r"mean ([\d.]+)( k)?/s, ([\d.]+)( k)? in all", text)
+    assert numbers, text
+    return [float(numbers[at]) * (1000 if numbers[at + 1] else 1) for at in (1, 3)]
+
+
+@in_both
+def test_short_phases_have_their_own_rates_and_counts(lab, page):
+    script, server = lab.watched()
+    script.do("two-rates 20", "rows 20 0.003", "stop")
+    server.wait_state("ended")
+    page.open(server.url)
+    choose(page, "#metric", "app.items")
+    page.wait_text("#phases", "in all")
+    assert figures(page, "slow")[0] == pytest.approx(1000, rel=0.1)
+    assert figures(page, "fast")[0] == pytest.approx(9000, rel=0.1)
+    choose(page, "#metric", "app.rows")
+    page.wait_text("#phases", "2 k in all")
+    assert figures(page, "write")[1] == 2000 and figures(page, "solve") == [0, 0]
+
+
+@in_both
+def test_a_reload_shows_the_same_view(lab, page):
+    scripts = [lab.script() for _ in range(2)]
+    for script in scripts:
+        script.send("start", "gauge 7 level")
+    page.open(lab.server(*(script.port for script in scripts)).url)
+    page.click(".tile", str(scripts[1].pid))
+    choose(page, "#metric", "app.level")
+    choose(page, "#window", "120")
+    page.click("#styles button", "Scatter")
+    page.wait_text("#reading", "7")
+    page.click("#hold")
+    page.wait(lambda: "&to=" in page.driver.current_url, "the moment in the address")
+    page.driver.refresh()
+    page.wait_text("#title", str(scripts[1].pid))
+    page.wait_text("#reading", "7")
+    assert [page.find(choice).get_attribute("value") for choice in ("#metric", "#window")] \
+        == ["app.level", "120"]
+    assert page.texts("#styles [aria-pressed=true], #hold") == ["Scatter", "Follow live"]
+
+
+@in_both
+def test_a_gap_shows_live_in_the_replay_and_in_the_viewer(lab, page, tmp_path):
+    script = lab.script(PERFOMETER_WAIT="0", PERFOMETER_BACKLOG="1k", PERFOMETER_RATE="100")
+    script.do("start", "mark 255 early", "sleep 1")
+    live = lab.server("-f", "r.nrm2", script.port)
+    page.open(live.url)
+    said = page.wait_text("#gaps:not([hidden])", "Samples are missing from 0.0 s to")
+    script.finish()
+    live.wait_state("ended")
+    page.open("about:blank")
+    live.stop()
+    page.open(lab.server("-r", "r.nrm2").url)
+    assert page.wait_text("#gaps:not([hidden])", "Samples are missing") == said
+    page.wait_text("#notes", "are missing")
+    run(POST, "-r", "r.nrm2", "-html")
+    page.open(tmp_path / "report.html")
+    page.click("nav a", "Summary")
+    assert "whole" not in page.wait_text("#missing", "out of reach")
 
 
 def test_an_alarm_pauses_and_resume_works(lab, page):

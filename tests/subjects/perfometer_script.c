@@ -166,6 +166,47 @@ static void scribble(void)
 		bytes[i] = random() % 4 ? random() % 4 : random();
 }
 
+static double seconds_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+/* Counts "items" for as long as the phase really lasted, so that load cannot change its rate. */
+static void phase_at_rate(int color, const char *label, double seconds, double rate)
+{
+	double start;
+
+	mark_perfometer(color, label);
+	start = seconds_now();
+	usleep(seconds * 1e6);
+	perfometer_count("items", (seconds_now() - start) * rate);
+}
+
+static void two_rates(int rounds)
+{
+	for (int i = 0; i < rounds; i++) {
+		phase_at_rate(RED, "slow", 0.04, 1000);
+		phase_at_rate(BLUE, "fast", 0.01, 9000);
+	}
+	mark_perfometer(GRAY, "after");
+}
+
+static void count_in_short_phase(int rounds, double seconds)
+{
+	for (int i = 0; i < rounds; i++) {
+		mark_perfometer(RED, "solve");
+		usleep(20000);
+		mark_perfometer(BLUE, "write");
+		if (seconds)
+			usleep(seconds * 1e6);
+		perfometer_count("rows", 100);
+	}
+	mark_perfometer(GRAY, "after");
+}
+
 /* A line is a verb, then optionally a number and a text. */
 static void obey(const char *verb, double number, const char *text)
 {
@@ -194,6 +235,10 @@ static void obey(const char *verb, double number, const char *text)
 		burn(number);
 	else if (!strcmp(verb, "sleep"))
 		usleep(number * 1e6);
+	else if (!strcmp(verb, "two-rates"))
+		two_rates(number);
+	else if (!strcmp(verb, "rows"))
+		count_in_short_phase(number, strtod(text, NULL));
 	else if (!strcmp(verb, "touch"))
 		touch_memory(number);
 	else if (!strcmp(verb, "write"))

@@ -247,6 +247,69 @@ START_TEST(a_mean_stays_within_its_phase)
 }
 END_TEST
 
+static json_t *totals_of(const struct history *history, double to)
+{
+	unsigned int more;
+
+	return history_phase_totals(history, "m", &(struct graph_window){ 0, to, 10 }, &more);
+}
+
+/* There are far more phases than the graph has points, and than the history keeps unmerged. */
+START_TEST(phases_have_their_own_means_in_a_crowded_graph)
+{
+	struct history *history = history_new();
+	g_autoptr(json_t) totals = NULL;
+	const int rounds = 200000;
+
+	for (int i = 0; i < rounds; i++) {
+		history_add_mark(history, i * 0.05, 1, "slow");
+		history_add_value(history, "m", i * 0.05 + 0.04, 0.04, 1000);
+		history_add_mark(history, i * 0.05 + 0.04, 2, "fast");
+		history_add_value(history, "m", i * 0.05 + 0.05, 0.01, 9000);
+	}
+	totals = totals_of(history, rounds * 0.05);
+	ck_assert_double_eq_tol(column(totals, 0, 4) / column(totals, 0, 3), 1000, 0.01);
+	ck_assert_double_eq_tol(column(totals, 1, 4) / column(totals, 1, 3), 9000, 0.01);
+	history_free(history);
+}
+END_TEST
+
+START_TEST(pauses_gaps_and_lost_marks_are_in_no_phase)
+{
+	struct history *history = history_new();
+	g_autoptr(json_t) totals = NULL;
+
+	history_add_mark(history, 1, 1, "known");
+	history_add_value(history, "m", 3, 2, 10);
+	history_add_value(history, "m", 4, 1, 0);
+	history_add_value(history, HISTORY_PAUSED, 4, 1, 1);
+	history_lose_samples(history, 0, 7);
+	history_add_value(history, "m", 8, 1, 10);
+	history_add_value(history, "m", 9, 1, 500);
+	history_lose_marks(history, 9);
+	totals = totals_of(history, 9);
+	ck_assert_double_eq(column(totals, 0, 2), 3);
+	ck_assert_double_eq(column(totals, 0, 4), 30);
+	ck_assert_double_eq(column(totals, 1, 4), 500);
+	history_free(history);
+}
+END_TEST
+
+START_TEST(an_instant_is_no_spike)
+{
+	struct history *history = history_new();
+	g_autoptr(json_t) values = NULL;
+
+	history_add_mark(history, 1, 1, "instant");
+	history_add_value(history, "m", 1 + 1e-7, 1e-7, 1e9);
+	history_add_mark(history, 1 + 1e-7, 2, "long");
+	history_add_value(history, "m", 2, 1 - 1e-7, 0);
+	values = history_values(history, "m", &(struct graph_window){ 0, 2, 500 });
+	ck_assert_double_eq_tol(column(values, 0, 2), 100, 0.01);
+	history_free(history);
+}
+END_TEST
+
 START_TEST(a_long_run_keeps_its_area_in_bounded_memory)
 {
 	enum {
@@ -269,13 +332,19 @@ END_TEST
 
 START_TEST(a_shared_counter_is_scaled_and_an_unscheduled_one_unknown)
 {
-	const struct event_reading before = { 100, 1000, 1000 };
+	ck_assert_double_eq(event_readings_scale(&(struct event_reading){ 50, 1000, 250 }, 1), 200);
+	ck_assert_double_nan(event_readings_scale(&(struct event_reading){ 0, 1000, 0 }, 1));
+	ck_assert_double_eq(event_readings_scale(&(struct event_reading){ 0 }, 1), 0);
+}
+END_TEST
 
-	ck_assert_double_eq(
-		event_reading_difference(&before, &(struct event_reading){ 150, 2000, 1250 }), 200);
-	ck_assert_double_nan(
-		event_reading_difference(&before, &(struct event_reading){ 100, 2000, 1000 }));
-	ck_assert_double_eq(event_reading_difference(&before, &before), 0);
+START_TEST(time_on_another_kind_of_core_is_not_scaled_for)
+{
+	const struct event_reading whole[] = { { 90, 1000, 250 }, { 10, 1000, 750 } };
+	const struct event_reading shared[] = { { 90, 1000, 250 }, { 10, 1000, 250 } };
+
+	ck_assert_double_eq(event_readings_scale(whole, 2), 100);
+	ck_assert_double_eq(event_readings_scale(shared, 2), 200);
 }
 END_TEST
 
@@ -291,6 +360,10 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, another_key_is_refused);
 	tcase_add_test(tests, many_short_samples_do_not_outweigh_a_long_one);
 	tcase_add_test(tests, a_mean_stays_within_its_phase);
+	tcase_add_test(tests, phases_have_their_own_means_in_a_crowded_graph);
+	tcase_add_test(tests, pauses_gaps_and_lost_marks_are_in_no_phase);
+	tcase_add_test(tests, an_instant_is_no_spike);
+	tcase_add_test(tests, time_on_another_kind_of_core_is_not_scaled_for);
 	tcase_add_test(tests, a_long_run_keeps_its_area_in_bounded_memory);
 	tcase_add_test(tests, a_shared_counter_is_scaled_and_an_unscheduled_one_unknown);
 }

@@ -61,19 +61,22 @@ struct elf_image *elf_image_from_memory(void *bytes, size_t size, const char *pa
 	return image_new(-1, bytes, size, path);
 }
 
-struct elf_image *elf_image_vdso(void)
+struct elf_image *elf_image_vdso_at(const void *bytes, size_t size)
 {
-	const Elf64_Ehdr *header = GSIZE_TO_POINTER(getauxval(AT_SYSINFO_EHDR));
-	struct elf_image *image;
-	size_t size;
+	struct elf_image *image = elf_image_from_memory(g_memdup2(bytes, size), size, "[vdso]");
 
-	if (!header)
-		return NULL;
-	size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
-	image = elf_image_from_memory(g_memdup2(header, size), size, "[vdso]");
 	if (image)
 		image->vdso = true;
 	return image;
+}
+
+struct elf_image *elf_image_vdso(void)
+{
+	const Elf64_Ehdr *header = GSIZE_TO_POINTER(getauxval(AT_SYSINFO_EHDR));
+
+	return header ? elf_image_vdso_at(header, header->e_shoff + (size_t)header->e_shnum *
+									    header->e_shentsize)
+		      : NULL;
 }
 
 void elf_image_free(struct elf_image *image)

@@ -46,6 +46,8 @@ struct elf_image *elf_image_from_fd(int fd, const char *path);
 struct elf_image *elf_image_from_memory(void *bytes, size_t size, const char *path);
 /* The vdso that this kernel gives to programs like this one, or NULL. */
 struct elf_image *elf_image_vdso(void);
+/* Another kernel's. It copies the bytes. */
+struct elf_image *elf_image_vdso_at(const void *bytes, size_t size);
 void elf_image_free(struct elf_image *image); /* Accepts NULL. */
 
 /* Run-time address minus own address, for file bytes from `offset` mapped at `start`. */
@@ -110,8 +112,8 @@ void elf_image_add_stubs(struct elf_image *image);
 /* unwind_ranges.c */
 const GArray *elf_image_ranges(struct elf_image *image);
 
-/* find_function.c: appends (as uint64_t) the entries of the functions of that name. */
-void elf_image_find_function(struct elf_image *image, const char *name, GArray *entries);
+/* find_function.c: appends (as uint64_t) the entries of the functions of that name, if any. */
+bool elf_image_find_function(struct elf_image *image, const char *name, GArray *entries);
 /* Offers each of its functions. */
 void elf_image_suggest(struct elf_image *image, struct suggestions *suggestions);
 

@@ -100,21 +100,24 @@ static void add_choices(struct elf_image *image, const struct symbol *resolver, 
 		arm_choices(image, code, resolver, entries);
 }
 
-/* The name that a stripped function has in reports. */
-static void find_stripped(struct elf_image *image, const char *name, GArray *entries)
+/* By the name that a stripped function has in reports. */
+static bool find_stripped(struct elf_image *image, const char *name, GArray *entries)
 {
 	const struct symbol *symbol;
 
 	if (!g_str_has_prefix(name, "sub_"))
-		return;
+		return false;
 	symbol = elf_image_symbol(image, g_ascii_strtoull(name + strlen("sub_"), NULL, 16));
-	if (symbol && !strcmp(symbol->name, name))
-		add_function(entries, symbol);
+	if (!symbol || !name_matches(symbol->name, name))
+		return false;
+	add_function(entries, symbol);
+	return true;
 }
 
-void elf_image_find_function(struct elf_image *image, const char *name, GArray *entries)
+bool elf_image_find_function(struct elf_image *image, const char *name, GArray *entries)
 {
 	g_autofree char *word = name_telling_word(name);
+	bool found = find_stripped(image, name, entries);
 
 	elf_image_load_symbols(image);
 	for (size_t i = 0; i < image->aliases->len; i++) {
@@ -126,8 +129,9 @@ void elf_image_find_function(struct elf_image *image, const char *name, GArray *
 			add_choices(image, symbol, entries);
 		else
 			add_function(entries, symbol);
+		found = true;
 	}
-	find_stripped(image, name, entries);
+	return found;
 }
 
 void elf_image_suggest(struct elf_image *image, struct suggestions *suggestions)

@@ -147,15 +147,8 @@ char *kernel_part_path(const struct kernel_part *part)
 	return g_strdup_printf("[%s]", *part->name ? part->name : "kernel");
 }
 
-char *kernel_build_id(const struct kernel_part *part)
+char *build_id_in_notes(const char *notes, size_t size)
 {
-	g_autofree char *path =
-		*part->name ? g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", part->name)
-			    : g_strdup("/sys/kernel/notes");
-	g_autofree char *notes = NULL;
-	size_t size = 0;
-
-	g_file_get_contents(path, &notes, &size, NULL);
 	for (size_t at = 0; at + sizeof(Elf64_Nhdr) <= size;) {
 		const Elf64_Nhdr *note = (const void *)(notes + at);
 		size_t name = at + sizeof(*note), value = name + (note->n_namesz + 3UL) / 4 * 4;
@@ -166,4 +159,16 @@ char *kernel_build_id(const struct kernel_part *part)
 			return build_id_text(notes + value, note->n_descsz);
 	}
 	return g_strdup("");
+}
+
+char *kernel_build_id(const struct kernel_part *part)
+{
+	g_autofree char *path =
+		*part->name ? g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", part->name)
+			    : g_strdup("/sys/kernel/notes");
+	g_autofree char *notes = NULL;
+	size_t size = 0;
+
+	g_file_get_contents(path, &notes, &size, NULL);
+	return build_id_in_notes(notes, size);
 }

@@ -33,5 +33,7 @@ void kernel_symbols_free(struct kernel_symbols *kernel); /* Accepts NULL. */
 char *kernel_part_path(const struct kernel_part *part);
 /* Of a part of the running kernel: lower-case hex, or empty. Free with g_free(). */
 char *kernel_build_id(const struct kernel_part *part);
+/* The same, from the bytes of such a file as /sys/kernel/notes. */
+char *build_id_in_notes(const char *notes, size_t size);
 
 #endif

@@ -109,6 +109,7 @@ def programs():
     return {
         "busy": subject("profile/busy.c", "-O2"),
         "busy-static": subject("profile/busy.c", "-O2", "-static"),
+        "frameless": subject("profile/frameless.c", "-O2", "-fno-stack-clash-protection"),
         "waiting": subject("profile/waiting.c", "-O2"),
         "waiting-framed": subject("profile/waiting.c", "-O0"),
         "first.so": subject("profile/plugin.c", *library, "-DINNER=first"),
@@ -246,6 +247,33 @@ def generated_code(profile):
 def code_without_unwind_tables(profile):
     profile.assert_whole_or_stated("JS:*a <b>;c", "generated", "main")
     assert_likely(profile.stated_share("of the stacks are cut at code without unwind tables") > 50)
+
+
+@case("profile -- frameless trampoline")
+def trampoline_without_frame_pointer(profile):
+    profile.assert_whole("hot", "NoSymbols", "trampoline", "main")
+
+
+@case("profile -- frameless decoy")
+def no_caller_is_invented(profile):
+    generated = [sample for sample in profile.samples if sample.frames[:1] == ("NoSymbols",)]
+    assert_likely(len(generated) >= 20)
+    assert {sample.frames[1:3] for sample in generated} == {("decoy", "main")}
+
+
+@case("profile -- frameless untouched")
+def untouched_stack_page(profile):
+    copied = re.search(r"outside the (\d+) KiB that were copied", profile.stderr)
+    if copied and int(copied[1]) <= 20:
+        profile.assert_whole_or_stated("hot", "untouched", "main")
+    else:
+        profile.assert_whole("hot", "untouched", "main")
+
+
+@case("profile -- sh -c 'busy split 50; exit 3' || true")
+def exit_status(profile):
+    ends = re.findall(r"\sexit\s(status=\w+)", run(POST, "-r", profile.path, "-list").stdout)
+    assert ends[-1] == "status=3" and ends[0] in ("status=0", "status=unknown")
 
 
 @case('profile -- busy libraries 150 "$PROGRAMS/first.so" "$PROGRAMS/other.so"')

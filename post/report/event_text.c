@@ -31,7 +31,9 @@ static void print_change(struct output *out, const struct nrm_event *event)
 		output_printf(out, " child=%" PRIu64, value);
 		break;
 	case NRM_TASK_EXIT:
-		if (WIFSIGNALED((int)value))
+		if (value == NRM_STATUS_UNKNOWN)
+			output_printf(out, " status=unknown");
+		else if (WIFSIGNALED((int)value))
 			output_printf(out, " signal=%d", WTERMSIG((int)value));
 		else
 			output_printf(out, " status=%d", WEXITSTATUS((int)value));

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -arc: the classic call flow, a line for each run of instructions up to a taken branch. */
+#include "libnrm/isa/arch.h"
 #include "post/branch.h"
 #include "post/code/disasm.h"
 #include "post/report/event_text.h"
@@ -9,7 +10,7 @@
 #include "post/io/text.h"
 
 #define MAX_MERGED 1000
-#define SHOWN_BYTES 4
+#define WORD_BYTES 4
 #define UNKNOWN_OFFSET 1
 #define FIELDS_ROOM 64
 
@@ -60,12 +61,19 @@ struct arc {
 	const struct nrm_site *last;
 };
 
-static void format_step(void *replay, const struct nrm_site *site, GString *line)
+/* Whole words, as the manuals write them; of x86's bytes, the first word's worth. */
+static void format_step(void *context, const struct nrm_site *site, GString *line)
 {
-	char bytes[2 * SHOWN_BYTES + 1] = "";
+	struct replay *replay = context;
+	const struct nrm_arch *arch = nrm_arch_find(replay->info->arch);
+	bool has_words =
+		arch && arch->id != NRM_ARCH_X86_64 && site->facts.length % WORD_BYTES == 0;
+	size_t shown = has_words ? site->facts.length : MIN(site->facts.length, WORD_BYTES);
+	size_t reversal = has_words && !arch->big_endian ? WORD_BYTES - 1 : 0;
+	char bytes[2 * NRM_MAX_INSN_BYTES + 1] = "";
 
-	for (size_t i = 0; with_bytes && i < MIN(site->facts.length, SHOWN_BYTES); i++)
-		snprintf(bytes + 2 * i, 3, "%02x", site->bytes[i]);
+	for (size_t i = 0; with_bytes && i < shown; i++)
+		snprintf(bytes + 2 * i, 3, "%02x", site->bytes[i ^ reversal]);
 	g_string_append_printf(line, " ss: %016" PRIX64 " %2u %8s %s\n", site->address,
 			       site->facts.length, bytes, disasm_site(replay, site));
 }

@@ -3,6 +3,7 @@
 
 #include "swtrace/collector/directory.h"
 #include "swtrace/collector/engine_choice.h"
+#include "swtrace/recording/missing_function.h"
 
 static void store_settings(struct collector *collector, const struct settings *settings)
 {
@@ -259,8 +260,10 @@ struct nrm_error *collector_finish(struct collector *collector, GString *summary
 	selection_off(collector);
 	collector_drain(collector);
 	end_engine(collector);
-	if (collector->recording)
+	if (collector->recording) {
 		recording_store_names(collector->recording);
+		recording_note_missing_functions(collector->recording);
+	}
 	collector->empty = collector_is_empty(collector);
 	collector->noteworthy = status_is_noteworthy(collector);
 	if (collector->recording)

@@ -12,6 +12,7 @@
 #include "swtrace/collector/directory.h"
 #include "swtrace/collector/server.h"
 #include "swtrace/commands/command.h"
+#include "swtrace/commands/function_check.h"
 #include "swtrace/collector/engine_choice.h"
 #include "swtrace/system/launch.h"
 #include "swtrace/system/process.h"
@@ -54,6 +55,8 @@ static struct nrm_error *find_pids(struct session *session)
 		return nrm_error_new("--pid has no pid; check that the process is running");
 	for (unsigned int i = 0; i < session->pids->len; i++)
 		NRM_TRY(process_find(g_array_index(session->pids, pid_t, i), &process));
+	if (session->plan->options.function)
+		function_check_processes(session->plan->options.function, session->pids);
 	session->command_line = process_command_line(g_array_index(session->pids, pid_t, 0));
 	return NULL;
 }
@@ -69,6 +72,8 @@ static struct nrm_error *find_program(struct session *session)
 				       "%s is setuid, setgid or has capabilities, which it would "
 				       "lose when traced; trace it with CAP_SYS_PTRACE (as root)",
 				       path);
+	if (session->plan->options.function)
+		NRM_TRY(function_check_program(session->plan->options.function, path));
 	session->command_line = g_strjoinv(" ", (char **)session->plan->command);
 	return NULL;
 }
@@ -179,9 +184,13 @@ static void show_progress(struct session *session, const char *text)
 static void reap_command(struct session *session, int flags)
 {
 	pid_t pid = session->launch.pid;
+	siginfo_t end = { 0 };
 
-	if (!pid || TEMP_FAILURE_RETRY(waitpid(pid, &session->status, flags)) != pid)
+	/* A sampler reads the status in /proc, so for it the command stays a zombie. */
+	flags |= WEXITED | (session->plan->options.sampling ? WNOWAIT : 0);
+	if (!pid || TEMP_FAILURE_RETRY(waitid(P_PID, pid, &end, flags)) || !end.si_pid)
 		return;
+	session->status = end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
 	session->launch.pid = 0;
 	server_send(&session->server, SERVER_COMMAND_ENDED);
 }
@@ -362,6 +371,8 @@ struct nrm_error *session_run(const struct session_plan *plan, int *status)
 		close(session.server.link);
 	if (session.server.pid)
 		TEMP_FAILURE_RETRY(waitpid(session.server.pid, NULL, 0));
+	if (plan->options.sampling && session.config.launched)
+		waitpid(session.config.launched, NULL, WNOHANG);
 	if (session.signals >= 0)
 		close(session.signals);
 	if (session.directory)

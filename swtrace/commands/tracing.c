@@ -9,13 +9,14 @@
 
 static const char *engine_name, *intervals_path;
 static struct trace_options parsed;
+static GPtrArray *functions;
 static bool count_given, every_given, last_given;
 
 const struct option_spec tracing_option_table[] = {
 	{ "engine", "E", "auto (the default), driver, fast, ptrace or qemu", OPTION_TEXT,
 	  &engine_name, NULL },
-	{ "function", "SYM", "record only each call of SYM, with its callees", OPTION_TEXT,
-	  &parsed.function, NULL },
+	{ "function", "SYM", "record only each call of SYM, with its callees; may be repeated",
+	  OPTION_TEXTS, &functions, NULL },
 	{ "kernel-function", "SYM", "record only the kernel's function SYM (driver)", OPTION_TEXT,
 	  &parsed.kernel_function, NULL },
 	{ "skip", "N", "pass over the first N instructions", OPTION_COUNT, &parsed.skip, NULL },
@@ -67,14 +68,31 @@ static struct nrm_error *read_intervals(void)
 	return NULL;
 }
 
+static struct nrm_error *join_functions(void)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+
+	for (unsigned int i = 0; functions && i < functions->len; i++) {
+		g_autofree char *name = g_strstrip(g_strdup(functions->pdata[i]));
+
+		if (!*name)
+			return nrm_error_new(
+				"the function's name is empty; give a symbol, such as main");
+		g_string_append_printf(names, "%s%s", i ? "\n" : "", name);
+	}
+	parsed.function = functions ? g_intern_string(names->str) : NULL;
+	return NULL;
+}
+
 struct nrm_error *tracing_options(const char **engine, struct trace_options *ret)
 {
 	NRM_TRY(check_window());
 	if (intervals_path)
 		NRM_TRY(read_intervals());
-	if ((parsed.function && !*parsed.function) ||
-	    (parsed.kernel_function && !*parsed.kernel_function))
-		return nrm_error_new("the function's name is empty; give a symbol, such as main");
+	NRM_TRY(join_functions());
+	if (parsed.kernel_function && !*parsed.kernel_function)
+		return nrm_error_new(
+			"the function's name is empty; give a symbol, such as vfs_read");
 	if (parsed.user_only && (parsed.kernel_function || parsed.interrupts))
 		return nrm_error_new("--user-only excludes %s; leave out one of them",
 				     parsed.interrupts ? "--interrupts" : "--kernel-function");

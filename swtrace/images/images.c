@@ -27,14 +27,16 @@ struct images *images_new(struct nrm_writer *writer)
 	images->places = g_ptr_array_new();
 	images->known_places = places_new_set();
 	images->mappings = g_ptr_array_new();
+	images->jits = g_ptr_array_new_with_free_func(jit_free);
+	images->sought = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	images->kernel_named = g_hash_table_new(NULL, NULL);
 	return images;
 }
 
 /* One notice stands for all processes, which mostly share their mistake. */
-static void store_jit_names(struct images *images, const struct module *module)
+static void store_jit_names(struct images *images, struct jit *jit)
 {
-	g_autofree char *notice = jit_map_store(module->jit, images->writer, module->id);
+	g_autofree char *notice = jit_store(jit, images->writer);
 
 	if (!images->notice)
 		images->notice = g_steal_pointer(&notice);
@@ -44,12 +46,8 @@ const char *images_flush(struct images *images)
 {
 	LOCKED(images);
 
-	for (size_t i = 0; i < images->modules->len; i++) {
-		struct module *module = images->modules->pdata[i];
-
-		if (module->jit)
-			store_jit_names(images, module);
-	}
+	for (size_t i = 0; i < images->jits->len; i++)
+		store_jit_names(images, images->jits->pdata[i]);
 	return images->notice;
 }
 
@@ -62,6 +60,8 @@ void images_free(struct images *images)
 	g_hash_table_unref(images->modules_by_key);
 	g_hash_table_unref(images->known_places);
 	g_hash_table_unref(images->kernel_named);
+	g_hash_table_unref(images->sought);
+	g_ptr_array_unref(images->jits);
 	g_ptr_array_unref(images->modules);
 	g_ptr_array_unref(images->places);
 	g_ptr_array_unref(images->mappings);
@@ -80,7 +80,9 @@ static struct image_process *need_process(struct images *images, pid_t pid)
 	if (process)
 		return process;
 	process = g_new(struct image_process, 1);
-	*process = (struct image_process){ pid, regions_new(), regions_new(), NULL };
+	*process = (struct image_process){ .pid = pid,
+					   .regions = regions_new(),
+					   .hidden = regions_new() };
 	g_hash_table_insert(images->processes, GINT_TO_POINTER(pid), process);
 	return process;
 }
@@ -165,10 +167,15 @@ void images_map(struct images *images, pid_t pid, const struct image_region *reg
 {
 	LOCKED(images);
 	struct image_process *process = need_process(images, pid);
+	const struct region *old = regions_at(process->regions, region->start);
 	struct region added = { .at = *region };
 
 	if (region->start >= region->end)
 		return;
+	if (old) {
+		added.replaced = old->module ?: old->replaced;
+		added.bias = old->bias;
+	}
 	region_keep_path(&added, images->paths);
 	hold_file(images, process, regions_put(process->regions, &added));
 }
@@ -198,11 +205,10 @@ void images_hide(struct images *images, pid_t pid, uint64_t start, uint64_t end)
 static void forget(struct images *images, pid_t pid)
 {
 	struct image_process *process = find_process(images, pid);
-	struct module *module = process ? process->anonymous : NULL;
 
-	if (module) {
-		store_jit_names(images, module);
-		jit_map_end(module->jit);
+	if (process && process->jit) {
+		store_jit_names(images, process->jit);
+		jit_end(process->jit);
 	}
 	g_hash_table_remove(images->processes, GINT_TO_POINTER(pid));
 }
@@ -216,6 +222,8 @@ void images_fork(struct images *images, pid_t parent, pid_t child)
 		return;
 	forget(images, child);
 	to = need_process(images, child);
+	to->parent_jit = from->jit ?: from->parent_jit;
+	to->fork_time = from->jit ? nrm_now() : from->fork_time;
 	g_array_append_vals(to->regions, from->regions->data, from->regions->len);
 	g_array_append_vals(to->hidden, from->hidden->data, from->hidden->len);
 }

@@ -33,6 +33,21 @@ struct images *images_new(struct nrm_writer *writer);
 const char *images_flush(struct images *images);
 void images_free(struct images *images);
 
+/* What an emulated machine's kernel says of itself. */
+struct guest_system {
+	const char *kallsyms; /* The text of /proc/kallsyms */
+	const void *kernel_notes; /* The bytes of /sys/kernel/notes */
+	size_t kernel_notes_size;
+	const void *vdso;
+	size_t vdso_size;
+};
+
+/*
+ * From now on pids are the guest's, and nothing is read from this machine's /proc or /sys. Regions
+ * must come from images_map(), with no inode and a path on this machine. It borrows `guest`.
+ */
+void images_use_guest(struct images *images, const struct guest_system *guest);
+
 /* Rereads /proc/PID/maps and reports what changed; `changed` may be NULL. */
 void images_refresh(struct images *images, pid_t pid, images_change_fn *changed, void *context);
 /* For engines that learn of mappings themselves. A region replaces what it overlaps. */
@@ -50,7 +65,7 @@ void images_forget(struct images *images, pid_t pid);
 
 /* False when nothing is known to be mapped there. ret->path lives as long as `images`. */
 bool images_region(struct images *images, pid_t pid, uint64_t address, struct image_region *ret);
-/* The mapping id of a user address, or 0. */
+/* The mapping id of a user address, or 0. That of generated code changes with its names. */
 uint32_t images_mapping(struct images *images, pid_t pid, uint64_t address);
 /* The mapping id of an address in the running kernel or one of its modules. */
 uint32_t images_kernel_mapping(struct images *images, uint64_t address);
@@ -94,10 +109,15 @@ void images_outer_frames(struct images *images, pid_t pid, const void *general,
 			 read_memory_fn *read, void *context, GArray *events);
 
 /*
- * Appends (as uint64_t) the entry of each function of that name, mangled or demangled, in the code
+ * Appends (as uint64_t) the entry of each function with one of the names, a line each, in the code
  * that the process has mapped now. An indirect function gives each implementation that it may
  * pick, and a POWER function both its global and its local entry.
  */
-void images_find_function(struct images *images, pid_t pid, const char *name, GArray *addresses);
+void images_find_function(struct images *images, pid_t pid, const char *names, GArray *addresses);
+/* Whether that has found one name in any process. */
+bool images_has_found(struct images *images, const char *name);
+/* Says that it has not, and which names are like that one. */
+NRM_RETURNS_ERROR struct nrm_error *images_missing_function(struct images *images,
+							    const char *name);
 
 #endif

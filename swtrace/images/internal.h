@@ -4,8 +4,8 @@
 #define SWTRACE_IMAGES_INTERNAL_H
 
 #include "symbols/elf_image.h"
-#include "swtrace/images/jit_map.h"
 #include "symbols/kernel.h"
+#include "swtrace/images/jit.h"
 #include "swtrace/images/regions.h"
 
 #define LOCKED(images) \
@@ -18,7 +18,7 @@ struct module {
 	const char *build_id;
 	struct elf_image *elf;
 	struct timespec modified;
-	struct jit_map *jit;
+	struct jit_edition *edition; /* Of generated code */
 	GHashTable *functions; /* From a name to a GArray of entries. */
 };
 
@@ -33,7 +33,10 @@ struct image_process {
 	pid_t pid;
 	GArray *regions;
 	GArray *hidden;
-	struct module *anonymous;
+	struct jit *jit; /* NULL until it runs generated code. */
+	struct module *generated; /* Of the jit's latest edition */
+	struct jit *parent_jit;
+	uint64_t fork_time;
 };
 
 struct images {
@@ -46,6 +49,10 @@ struct images {
 	GPtrArray *places; /* By number */
 	GHashTable *known_places;
 	GPtrArray *mappings; /* The places that the trace holds, by their id there. */
+	GPtrArray *jits;
+	GHashTable *sought; /* From each name given to images_find_function() to whether it was
+			       found. */
+	const struct guest_system *guest; /* NULL for this machine. */
 	struct kernel_symbols *kernel;
 	uint32_t *kernel_mappings; /* By part */
 	uint64_t kernel_read_time;
@@ -63,15 +70,19 @@ static inline struct image_process *find_process(struct images *images, pid_t pi
 struct module *module_add(struct images *images, enum nrm_module_kind kind, const char *path,
 			  const char *key);
 void module_free(void *module);
+/* Of a file or the vdso; NULL for other memory. It also sets the region's bias. */
 struct module *module_of(struct images *images, struct image_process *process,
 			 struct region *region);
-/* What turns an address in the region's file into a run-time address. It needs its module. */
-uint64_t region_bias(const struct region *region);
+/* The same for a region that is about to run, which may hold a copy of a file's code. */
+struct module *module_of_code(struct images *images, struct image_process *process,
+			      struct region *region);
+struct jit *jit_of(struct images *images, struct image_process *process);
 
 GHashTable *places_new_set(void);
 struct place *place_add(struct images *images, struct module *module, struct nrm_mapping range);
-/* Accepts a NULL region. */
-struct place *place_at(struct images *images, struct image_process *process, struct region *region);
+/* Of an address in the region, at a time as for jit_edition_at(). */
+struct place *place_at(struct images *images, struct image_process *process, struct region *region,
+		       uint64_t address, uint64_t time);
 /* Defines it in the trace, once, and returns its id there. */
 uint32_t place_store(struct images *images, struct place *place);
 

@@ -21,12 +21,21 @@ void images_load_kernel(struct images *images)
 	set_kernel(images, kernel);
 }
 
+void images_use_guest(struct images *images, const struct guest_system *guest)
+{
+	LOCKED(images);
+
+	images->guest = guest;
+	set_kernel(images, kernel_symbols_parse(g_strdup(guest->kallsyms)));
+}
+
 static const struct symbol *kernel_symbol(struct images *images, uint64_t address)
 {
 	if (!images->kernel)
 		set_kernel(images, kernel_symbols_read());
 	/* An address without a name may be in a module that was loaded since. */
-	if (images->kernel->symbols->len && !symbols_at(images->kernel->symbols, address) &&
+	if (!images->guest && images->kernel->symbols->len &&
+	    !symbols_at(images->kernel->symbols, address) &&
 	    nrm_now() - images->kernel_read_time > KERNEL_REREAD_NS)
 		set_kernel(images, kernel_symbols_read());
 	return symbols_at(images->kernel->symbols, address);
@@ -35,7 +44,11 @@ static const struct symbol *kernel_symbol(struct images *images, uint64_t addres
 static uint32_t define_kernel_part(struct images *images, const struct kernel_part *part)
 {
 	g_autofree char *path = kernel_part_path(part);
-	g_autofree char *build_id = kernel_build_id(part);
+	g_autofree char *build_id =
+		!images->guest
+			? kernel_build_id(part)
+			: build_id_in_notes(images->guest->kernel_notes,
+					    *part->name ? 0 : images->guest->kernel_notes_size);
 	g_autofree char *key = g_strdup_printf("%s %s", path, build_id);
 	struct module *module = g_hash_table_lookup(images->modules_by_key, key);
 	struct nrm_mapping range = { .start = part->start, .end = part->end, .bias = part->bias };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The file, the vdso or the generated code behind a region. */
+/* The file or the vdso behind a region. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -7,13 +7,16 @@
 
 #include "swtrace/images/internal.h"
 #include "swtrace/images/mapped_file.h"
+#include "swtrace/system/proc.h"
+
+#define COMPARED_CODE 256
+#define FARTHEST_NEIGHBOUR 4
 
 void module_free(void *data)
 {
 	struct module *module = data;
 
 	elf_image_free(module->elf);
-	jit_map_free(module->jit);
 	g_clear_pointer(&module->functions, g_hash_table_unref);
 	g_free(module);
 }
@@ -67,7 +70,8 @@ static struct module *file_module(struct images *images, const struct image_proc
 		elf = elf_image_from_fd(fd, at->path);
 	else
 		elf = mapped_file_rebuild(process->pid, process->regions, region);
-	if (!elf && (fd >= 0 || at->shared || !strcmp(at->path, "/dev/zero")))
+	if (!elf && (fd >= 0 || at->shared || !strcmp(at->path, "/dev/zero") ||
+		     !strcmp(at->path, "/anon_hugepage")))
 		return NULL;
 	/* A file that is out of reach now may be reached through the next process that maps it. */
 	module = module_add(images, NRM_MODULE_FILE, at->path, elf ? key : NULL);
@@ -84,73 +88,96 @@ static struct module *vdso_module(struct images *images, const struct region *re
 
 	if (!module) {
 		module = module_add(images, NRM_MODULE_VDSO, "[vdso]", key);
-		hold_elf(module, native ? elf_image_vdso() : NULL);
+		if (images->guest)
+			hold_elf(module, images->guest->vdso_size
+						 ? elf_image_vdso_at(images->guest->vdso,
+								     images->guest->vdso_size)
+						 : NULL);
+		else
+			hold_elf(module, native ? elf_image_vdso() : NULL);
 	}
 	return module;
+}
+
+struct jit *jit_of(struct images *images, struct image_process *process)
+{
+	if (!process->jit) {
+		process->jit = jit_new(images->guest ? 0 : process->pid, process->parent_jit,
+				       process->fork_time);
+		g_ptr_array_add(images->jits, process->jit);
+	}
+	return process->jit;
+}
+
+/* A compiler maps its jitdump file as code, for a profiler to see. */
+static bool is_jitdump(const struct image_region *at)
+{
+	return (at->protection & PROT_EXEC) && g_str_has_suffix(at->path, ".dump") &&
+	       g_str_has_prefix(strrchr(at->path, '/'), "/jit-");
 }
 
 struct module *module_of(struct images *images, struct image_process *process,
 			 struct region *region)
 {
-	if (!region->module && *region->at.path == '/')
+	const struct image_region *at = &region->at;
+
+	if (region->examined)
+		return region->module;
+	region->examined = true;
+	if (*at->path == '/' && is_jitdump(at))
+		jit_use_dump(jit_of(images, process), mapped_file_open(process->pid, region));
+	else if (*at->path == '/')
 		region->module = file_module(images, process, region);
-	else if (!region->module && !strcmp(region->at.path, "[vdso]"))
+	else if (!strcmp(at->path, "[vdso]"))
 		region->module = vdso_module(images, region);
 	if (region->module)
-		return region->module;
-	if (!process->anonymous) {
-		process->anonymous = module_add(images, NRM_MODULE_ANONYMOUS, "[anon]", NULL);
-		process->anonymous->jit = jit_map_new(process->pid);
-	}
-	region->module = process->anonymous;
+		region->bias = region->module->elf
+				       ? elf_image_bias(region->module->elf, at->start,
+							at->end - at->start, at->file_offset)
+				       : at->start - at->file_offset;
 	return region->module;
 }
 
-uint64_t region_bias(const struct region *region)
+/* Whether the region lies where the module's code belongs, and holds that as far as we can see. */
+static bool holds_code_of(pid_t pid, const struct image_region *at, const struct module *module,
+			  uint64_t bias)
 {
-	const struct image_region *at = &region->at;
+	GElf_Phdr segment;
 
-	if (region->module->elf)
-		return elf_image_bias(region->module->elf, at->start, at->end - at->start,
-				      at->file_offset);
-	return region->module->kind == NRM_MODULE_ANONYMOUS ? 0 : at->start - at->file_offset;
-}
+	for (int i = 0; module && module->elf && gelf_getphdr(module->elf->elf, i, &segment); i++) {
+		uint64_t start = MAX(at->start, segment.p_vaddr + bias);
+		uint64_t end = MIN(at->end, segment.p_vaddr + segment.p_filesz + bias);
+		size_t size = MIN(end - start, COMPARED_CODE);
+		uint8_t in_file[COMPARED_CODE], in_memory[COMPARED_CODE];
 
-static const GArray *module_entries(struct module *module, const char *name)
-{
-	GArray *entries;
-
-	if (!module->functions)
-		module->functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-							  (GDestroyNotify)g_array_unref);
-	entries = g_hash_table_lookup(module->functions, name);
-	if (!entries) {
-		entries = g_array_new(false, false, sizeof(uint64_t));
-		elf_image_find_function(module->elf, name, entries);
-		g_hash_table_insert(module->functions, g_strdup(name), entries);
+		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) && start < end)
+			return elf_image_read(module->elf, start - bias, in_file, size) &&
+			       !memcmp(in_file, in_memory,
+				       proc_memory(pid, start, in_memory, size));
 	}
-	return entries;
+	return false;
 }
 
-void images_find_function(struct images *images, pid_t pid, const char *name, GArray *addresses)
+/* To get huge pages, a program copies its code to other memory and moves that over the file. */
+struct module *module_of_code(struct images *images, struct image_process *process,
+			      struct region *region)
 {
-	LOCKED(images);
-	struct image_process *process = find_process(images, pid);
+	size_t index = region - regions_get(process->regions, 0);
+	pid_t pid = images->guest ? 0 : process->pid;
 
-	for (size_t i = 0; process && i < process->regions->len; i++) {
-		struct region *region = regions_get(process->regions, i);
-		const GArray *entries;
+	if (module_of(images, process, region) || region->place)
+		return region->module;
+	if (holds_code_of(pid, &region->at, region->replaced, region->bias))
+		region->module = region->replaced;
+	for (size_t i = index - MIN(index, FARTHEST_NEIGHBOUR);
+	     !region->module && i < MIN(process->regions->len, index + FARTHEST_NEIGHBOUR); i++) {
+		struct region *near = regions_get(process->regions, i);
+		struct module *module = near->at.shared ? NULL : module_of(images, process, near);
 
-		if (!(region->at.protection & PROT_EXEC) ||
-		    !module_of(images, process, region)->elf)
-			continue;
-		entries = module_entries(region->module, name);
-		for (size_t j = 0; j < entries->len; j++) {
-			uint64_t address =
-				g_array_index(entries, uint64_t, j) + region_bias(region);
-
-			if (address >= region->at.start && address < region->at.end)
-				g_array_append_val(addresses, address);
+		if (holds_code_of(pid, &region->at, module, near->bias)) {
+			region->module = module;
+			region->bias = near->bias;
 		}
 	}
+	return region->module;
 }

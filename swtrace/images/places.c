@@ -84,27 +84,31 @@ uint32_t place_store(struct images *images, struct place *place)
 	return place->stored.id;
 }
 
-struct place *place_at(struct images *images, struct image_process *process, struct region *region)
+static struct module *generated_module(struct images *images, struct image_process *process,
+				       uint64_t address, uint64_t time)
 {
-	struct module *module;
-	struct nrm_mapping range;
+	struct jit_edition *edition = jit_edition_at(jit_of(images, process), address, time);
 
-	if (!region || region->place)
-		return region ? region->place : NULL;
-	module = module_of(images, process, region);
-	range = (struct nrm_mapping){ .start = region->at.start,
-				      .end = region->at.end,
-				      .file_offset = region->at.file_offset,
-				      .bias = region_bias(region) };
-	region->place = place_add(images, module, range);
-	return region->place;
+	if (!process->generated || process->generated->edition != edition) {
+		process->generated = module_add(images, NRM_MODULE_ANONYMOUS, "[anon]", NULL);
+		process->generated->edition = edition;
+	}
+	return process->generated;
 }
 
-static struct place *find_place(struct images *images, pid_t pid, uint64_t address)
+struct place *place_at(struct images *images, struct image_process *process, struct region *region,
+		       uint64_t address, uint64_t time)
 {
-	struct image_process *process = find_process(images, pid);
+	struct module *module = module_of_code(images, process, region)
+					?: generated_module(images, process, address, time);
+	struct nrm_mapping range = { .start = region->at.start,
+				     .end = region->at.end,
+				     .file_offset = region->at.file_offset,
+				     .bias = region->module ? region->bias : 0 };
 
-	return process ? place_at(images, process, regions_at(process->regions, address)) : NULL;
+	if (!region->place || region->place->module != module)
+		region->place = place_add(images, module, range);
+	return region->place;
 }
 
 uint32_t images_store_place(struct images *images, uint32_t place)
@@ -117,8 +121,10 @@ uint32_t images_store_place(struct images *images, uint32_t place)
 uint32_t images_mapping(struct images *images, pid_t pid, uint64_t address)
 {
 	LOCKED(images);
+	struct image_process *process = find_process(images, pid);
+	struct region *region = process ? regions_at(process->regions, address) : NULL;
 
-	return place_store(images, find_place(images, pid, address));
+	return region ? place_store(images, place_at(images, process, region, address, 0)) : 0;
 }
 
 void images_describe_place(struct images *images, uint32_t number, struct nrm_mapping *mapping,
@@ -155,8 +161,8 @@ void images_name(struct images *images, uint32_t id, uint64_t address)
 	if (!place || address - place->named_start < place->named_size)
 		return;
 	module = place->module;
-	if (module->jit) {
-		jit_map_want(module->jit, address);
+	if (module->edition) {
+		jit_edition_want(module->edition, module->id, address);
 	} else if (module->elf) {
 		struct symbol *symbol = elf_image_symbol(module->elf, address - place->stored.bias);
 

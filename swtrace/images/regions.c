@@ -167,10 +167,12 @@ void regions_inherit(GArray *now, const GArray *before)
 	for (size_t i = 0; i < now->len; i++) {
 		struct region *region = regions_get(now, i);
 		const struct region *old = origin(before, region);
+		const struct region parsed = *region;
 
 		if (old) {
-			region->module = old->module;
-			region->place = old->place;
+			*region = *old;
+			region->at = parsed.at;
+			region->deleted = parsed.deleted;
 		}
 	}
 }

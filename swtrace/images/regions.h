@@ -10,8 +10,11 @@ struct place;
 
 struct region {
 	struct image_region at;
-	struct module *module; /* NULL until needed. */
-	struct place *place; /* The same */
+	struct module *module; /* NULL until needed, and for generated code. */
+	struct module *replaced; /* The file that was there before it, or NULL. */
+	uint64_t bias; /* Run-time address minus that in the file, for either of those. */
+	struct place *place; /* NULL until needed. */
+	bool examined; /* Its path has been opened. */
 	bool deleted;
 };
 

@@ -18,7 +18,7 @@ static bool locate(void *context, uint64_t address, struct code_place *ret)
 
 	if (!region || !(region->at.protection & PROT_EXEC))
 		return false;
-	place = place_at(unwinding->images, unwinding->process, region);
+	place = place_at(unwinding->images, unwinding->process, region, address, unwinding->time);
 	*ret = (struct code_place){ place->module->elf, place->stored.bias, place->number };
 	return true;
 }
@@ -49,7 +49,7 @@ void images_outer_frames(struct images *images, pid_t pid, const void *general,
 	struct unwound found;
 
 	registers_from_ptrace(&registers, general);
-	found = images_unwind(images, pid, nrm_now(), &stack, frames);
+	found = images_unwind(images, pid, 0, &stack, frames);
 	for (size_t i = found.depth; i-- > 1;) {
 		const struct unwound_frame *frame = &found.frames[i];
 		struct nrm_event event = {

@@ -1,19 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/* Names given to --function that no traced process had. */
 #ifndef SWTRACE_RECORDING_MISSING_FUNCTION_H
 #define SWTRACE_RECORDING_MISSING_FUNCTION_H
 
-#include <errno.h>
+#include "swtrace/recording/recording.h"
 
-#include "libnrm/error.h"
-
-/* What drain() returns when the last target has gone and --function was never found. */
-static inline struct nrm_error *engine_missing_function(const char *name)
-{
-	return nrm_error_coded(ENOENT,
-			       "no function named '%s' is in the program or in a library that it "
-			       "loaded; look its name up with nm, and check that it is neither "
-			       "inlined nor stripped",
-			       name);
-}
+/* What drain() returns when the last target has gone and no name was ever found. */
+NRM_RETURNS_ERROR struct nrm_error *engine_missing_function(struct recording *recording);
+/* When only some were found, a notice names each of the others. */
+void recording_note_missing_functions(struct recording *recording);
 
 #endif

@@ -19,7 +19,7 @@ enum buffer_mode {
 /* What to record. Zero is the default of every field but `arch`. */
 struct trace_options {
 	uint32_t arch; /* enum nrm_arch_id of the target */
-	const char *function;
+	const char *function; /* A name on each line */
 	const char *kernel_function;
 	const char *sysroot;
 	uint64_t skip;

@@ -31,6 +31,7 @@ enum {
 	STAT_PROCESSOR = 39,
 	STAT_ARGUMENTS_START = 48,
 	STAT_ARGUMENTS_END,
+	STAT_EXIT_STATUS = 52,
 };
 
 char *proc_text(pid_t tid, const char *file, size_t *size)
@@ -122,14 +123,14 @@ bool proc_read_stat(pid_t pid, struct proc_stat *ret)
 {
 	g_autofree char *text = proc_text(pid, "stat", NULL);
 	char *rest = text ? strrchr(text, ')') : NULL, state;
-	uint64_t column[STAT_ARGUMENTS_END + 1];
+	uint64_t column[STAT_EXIT_STATUS + 1];
 
 	*ret = (struct proc_stat){ 0 };
 	if (!rest || strlen(rest) < sizeof(") S"))
 		return false;
 	state = rest[strlen(") ")];
 	rest += strlen(") S");
-	for (int i = STAT_STATE + 1; i <= STAT_ARGUMENTS_END; i++)
+	for (int i = STAT_STATE + 1; i <= STAT_EXIT_STATUS; i++)
 		column[i] = strtoull(rest, &rest, 10);
 	*ret = (struct proc_stat){
 		/* The first thread is a zombie also while the others run on. */
@@ -142,6 +143,7 @@ bool proc_read_stat(pid_t pid, struct proc_stat *ret)
 		.major_faults = column[STAT_MAJOR_FAULTS] + column[STAT_REAPED_MAJOR_FAULTS],
 		.reaped_ticks = column[STAT_REAPED_USER_TICKS] + column[STAT_REAPED_SYSTEM_TICKS],
 		.resident_pages = column[STAT_RESIDENT_PAGES],
+		.exit_status = column[STAT_EXIT_STATUS],
 		.arguments_start = column[STAT_ARGUMENTS_START],
 		.arguments_end = column[STAT_ARGUMENTS_END],
 	};

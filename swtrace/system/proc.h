@@ -45,6 +45,7 @@ struct proc_stat {
 	uint64_t minor_faults, major_faults; /* With those of reaped children */
 	uint64_t reaped_ticks; /* Their CPU time */
 	uint64_t resident_pages;
+	int exit_status; /* As wait() would give it; 0 while it runs. */
 	uint64_t arguments_start, arguments_end; /* Where the strings of its argv lie */
 };
 

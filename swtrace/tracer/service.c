@@ -298,7 +298,7 @@ struct nrm_error *tracer_drain(struct engine *engine)
 	eventfd_read(service->news, &count);
 	if (!g_atomic_int_compare_and_exchange(&service->function_missing, true, false))
 		return NULL;
-	return engine_missing_function(service->tracer.options->function);
+	return engine_missing_function(service->tracer.recording);
 }
 
 unsigned int tracer_targets(const struct engine *engine)

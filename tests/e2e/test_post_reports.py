@@ -104,6 +104,16 @@ def test_text_from_a_trace_cannot_forge_a_line():
     assert "\033" not in post(trace).stdout + "".join(arc_lines(trace))
 
 
+@pytest.mark.parametrize("arch, code, shown", [
+    (traces.PPC64LE, "a602087c", " 4 7c0802a6 mflr"),
+    (traces.PPC64, "7c0802a6", " 4 7c0802a6 mflr"),
+    (traces.PPC64LE, "0000000605006038", " 8 0600000038600005 pli"),
+    (traces.X86_64, "b801000000", " 5 b8010000 mov")])
+def test_arc_shows_whole_words_as_the_manuals_write_them(arch, code, shown):
+    trace = Script(arch).module("/tmp/demo", 0x1000, {}).insn(0x1000, code).write()
+    assert f" ss: 0000000000001000 {shown}" in "\n".join(arc_lines(trace, "-ssi"))
+
+
 def test_arc_has_the_classic_layout():
     script = Script(traces.PPC64).task(1234, 1234)
     script.module("/tmp/demo", 0x10000000, {0x10000400: "main"})

@@ -59,6 +59,9 @@ def test_arc_has_source_lines(tmp_path, flags):
 @pytest.mark.parametrize("flags, then", [
     ([], None), (["-gdwarf-4", "-no-pie"], None), (["-gsplit-dwarf"], None),
     (["-gsplit-dwarf", "-gdwarf-4"], None), (["-gz"], None),
+    (["-Wl,--compress-debug-sections=zstd"], None),
+    ([], ["sh", "-c", "objcopy --only-keep-debug --compress-debug-sections=zstd program beside && "
+          "objcopy -S --add-gnu-debuglink=beside program"]),
     ([], ["objcopy", "-R", ".debug_aranges", "program"]),
     ([], ["sh", "-c", "objcopy --only-keep-debug program beside && "
           "objcopy -S --add-gnu-debuglink=beside program"])])
@@ -114,6 +117,22 @@ def test_a_rebuilt_binary_is_used_only_with_nv(tmp_path):
     line, notice = first_arc_line(trace)
     assert line == 0 and "has changed" in notice
     assert first_arc_line(trace, "-nv") == (MAIN_LINE, "")
+
+
+def test_a_rebuilt_binary_without_a_build_id_is_noticed(tmp_path):
+    trace = trace_main(tmp_path, "-Wl,--build-id=none")
+    assert first_arc_line(trace) == (MAIN_LINE, "")
+    shutil.copy(subject("post/inlined.cc", "-O1", "-Wl,--build-id=none"), "program")
+    line, notice = first_arc_line(trace)
+    assert line == 0 and "has changed" in notice
+
+
+def test_the_traced_bytes_tell_builds_apart():
+    program = subject("post/inlined.cc", "-O0", "-no-pie", "-Wl,--build-id=none")
+    main = int(re.search(r"(\w+) T main", run("nm", program).stdout)[1], 16)
+    for code, line in ("55", MAIN_LINE), ("90", 0):
+        script = Script().module(str(program), 0x400000, {main: "main"}).insn(main, code)
+        assert first_arc_line(script.write())[0] == line
 
 
 @pytest.mark.parametrize("place", ["program.debug", ".build-id/ab/cdef01.debug"])

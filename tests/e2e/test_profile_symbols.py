@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import run, subject
-from profiling import Profile, needs_perf_events, programs
+from profiling import Profile, needs_perf_events, programs, within_sampling_error
 
 pytestmark = needs_perf_events
 
@@ -67,6 +67,30 @@ def test_path_with_odd_letters():
     profile("./b ü'\"(deleted)", "split", "200").assert_whole("hot", "main")
 
 
+@pytest.mark.parametrize("way, chain", [("sort", ("main", "_start")), ("thread", ("__clone",))])
+@within_sampling_error
+def test_static_musl_has_whole_stacks(way, chain):
+    program = subject("profile/frameless.c", "-O2", "-static", compiler="musl-gcc")
+    profile(program, way).assert_whole("hot", "compare", "sort", *chain)
+
+
+@pytest.mark.parametrize("way", ["remap", "refill"])
+@within_sampling_error
+def test_moved_text(way):
+    profile(subject("names/moved_text.c", "-Wl,-z,now"), way, 400000000).assert_whole("hot", "main")
+
+
+@pytest.mark.parametrize("file", ["map", "dump"])
+@within_sampling_error
+def test_a_reused_address_has_the_name_of_its_time(file):
+    result = profile(subject("names/reuse.c"), file, 400000000)
+    Path(result.stdout.strip()).unlink(missing_ok=True)
+    result.assert_split({name: result.weight("call") / 3 for name in ("first", "second", "third")},
+                        0.15)
+    assert result.under("first")[-1].seconds < result.under("second")[0].seconds
+    assert result.under("second")[-1].seconds < result.under("third")[0].seconds
+
+
 LANGUAGES = {
     "go": ("package main\n//go:noinline\nfunc hot() (s int) { for i := 0; i < 1e9; i++ { s ^= i };"
            " return }\nfunc main() { println(hot()) }\n",
@@ -78,19 +102,25 @@ LANGUAGES = {
              "for (let i = 0; i < 600; i++) hot()\nconsole.log(process.pid)\n",
              "p.js", "true", "node --perf-basic-prof p.js", ("hot", "node::Start")),
 }
+LANGUAGES["go stripped"] = (*LANGUAGES["go"][:2], "go build -ldflags=-s -o p p.go",
+                            *LANGUAGES["go"][3:])
+LANGUAGES["node jitdump"] = (*LANGUAGES["node"][:3], "node --perf-prof p.js", LANGUAGES["node"][4])
+LANGUAGES["python3.12"] = ("def hot(): sum(range(10**6))\ndef top():\n for _ in range(40): hot()\n"
+                           "top()\n", "p.py", "true", "python3.12 -X perf p.py",
+                           ("py::hot", "py::top", "Py_RunMain"))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("tool", LANGUAGES)
 def test_other_languages(tool):
-    if not shutil.which(tool):
-        pytest.skip(f"{tool} is not installed")
+    if not shutil.which(tool.split()[0]):
+        pytest.skip(f"{tool.split()[0]} is not installed")
     source, name, build, command, (inner, *outer) = LANGUAGES[tool]
     Path(name).write_text(source)
     run(*build.split())
     result = profile(*command.split())
     Path(f"/tmp/perf-{result.samples[0].pid}.map").unlink(missing_ok=True)
-    hot = [sample for sample in result.samples if sample.frames and inner in sample.frames[0]]
+    hot = [sample for sample in result.samples if inner in ";".join(sample.frames)]
     good = [sample for sample in hot if sample.stack == "whole"
             and all(name in ";".join(sample.frames) for name in outer)]
     assert len(hot) > 20 and len(good) >= 0.99 * len(hot), hot[-1:]

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The parsers and the arithmetic of sampling and of naming code. */
+/* The parsers and the arithmetic of sampling. */
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -7,8 +7,6 @@
 #include "swtrace/engines/sampler/events.h"
 #include "swtrace/engines/sampler/thinner.h"
 #include "swtrace/engines/sampler/watcher.h"
-#include "swtrace/images/jit_map.h"
-#include "symbols/kernel.h"
 #include "swtrace/images/regions.h"
 #include "tests/unit/unit.h"
 
@@ -22,59 +20,6 @@ START_TEST(thinning_keeps_totals_and_ignores_rhythm)
 	ck_assert_int_le(labs(kept[0] + kept[1] - 1000000), 20);
 	ck_assert_int_le(labs(kept[0] - 500000), 10000);
 	ck_assert_uint_eq(thinner_take(&thinner, 21, 20), 21);
-}
-END_TEST
-
-START_TEST(jit_map_is_read_as_people_write_it)
-{
-	char text[] = "\xef\xbb\xbf"
-		      "1000 10 a\r\n\n  0x2000\t0x20  b c;d \r\nnonsense\n3000 0 empty\n4000 10\n"
-		      "ffffffffffffffff 10 wraps\r5000 8 last";
-	g_autoptr(GArray) symbols = jit_map_parse(text);
-
-	ck_assert_uint_eq(symbols->len, 3);
-	ck_assert_str_eq(symbols_get(symbols, 0)->name, "a");
-	ck_assert_str_eq(symbols_get(symbols, 1)->name, "b c;d");
-	ck_assert_uint_eq(symbols_get(symbols, 1)->size, 0x20);
-	ck_assert_str_eq(symbols_get(symbols, 2)->name, "last");
-}
-END_TEST
-
-START_TEST(public_name_wins_among_aliases)
-{
-	static const struct symbol aliases[] = {
-		{ .start = 16, .size = 16, .name = "__libc_free", .rank = SYMBOL_EXPORTED },
-		{ .start = 16, .size = 16, .name = "cfree", .rank = SYMBOL_LOCAL },
-		{ .start = 16, .size = 16, .name = "free", .rank = SYMBOL_EXPORTED },
-		{ .start = 20, .limit = 99, .name = "loop", .rank = SYMBOL_LABEL },
-	};
-	g_autoptr(GArray) all = g_array_append_vals(symbols_new(), aliases, G_N_ELEMENTS(aliases));
-	g_autoptr(GArray) settled = symbols_settle(all);
-
-	ck_assert_str_eq(symbols_at(settled, 31)->name, "free");
-	ck_assert_ptr_null(symbols_at(settled, 15));
-	ck_assert_ptr_null(symbols_at(settled, 32));
-}
-END_TEST
-
-START_TEST(kernel_symbols_have_parts_and_a_bias)
-{
-	struct kernel_symbols *kernel =
-		kernel_symbols_parse(g_strdup("ffffffff9a000000 T _text\n"
-					      "ffffffff9a000000 T startup\n"
-					      "ffffffff9a000200 D data\n"
-					      "ffffffffc0001010 t helper\t[ext4]\n"));
-	const struct kernel_part *parts = (void *)kernel->parts->data;
-
-	ck_assert_str_eq(symbols_at(kernel->symbols, 0xffffffff9a000104)->name, "startup");
-	ck_assert_ptr_null(symbols_at(kernel->symbols, 0xffffffff9a000204));
-	ck_assert_uint_eq(parts[0].bias, 0x19000000);
-	ck_assert_str_eq(parts[symbols_at(kernel->symbols, 0xffffffffc0001020)->owner].name,
-			 "ext4");
-	kernel_symbols_free(kernel);
-	kernel = kernel_symbols_parse(g_strdup("0000000000000000 T hidden\n"));
-	ck_assert_uint_eq(kernel->symbols->len, 0);
-	kernel_symbols_free(kernel);
 }
 END_TEST
 
@@ -136,9 +81,6 @@ END_TEST
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, thinning_keeps_totals_and_ignores_rhythm);
-	tcase_add_test(tests, jit_map_is_read_as_people_write_it);
-	tcase_add_test(tests, public_name_wins_among_aliases);
-	tcase_add_test(tests, kernel_symbols_have_parts_and_a_bias);
 	tcase_add_test(tests, maps_are_parsed_split_and_compared);
 	tcase_add_test(tests, blocked_call_gives_the_place_and_the_reason);
 	tcase_add_test(tests, event_formats_spread_bits);

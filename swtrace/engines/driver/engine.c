@@ -74,7 +74,7 @@ static struct nrm_error *drain(struct engine *opaque)
 
 	NRM_TRY(read_ring(engine, false));
 	if (had_targets && !targets(opaque) && threads_miss_function(engine->threads))
-		return engine_missing_function(recording_options(engine->recording)->function);
+		return engine_missing_function(engine->recording);
 	return NULL;
 }
 

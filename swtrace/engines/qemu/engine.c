@@ -262,7 +262,7 @@ static struct nrm_error *qemu_drain(struct engine *handle)
 	if (!function || !engine->ran || engine->found_function || !engine->last_epoch ||
 	    qemu_targets(handle))
 		return NULL;
-	return engine_missing_function(function);
+	return engine_missing_function(engine->recording);
 }
 
 static int slot_of(const struct qemu_engine *engine, pid_t pid)

@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/engines/sampler/tasks.h"
+
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "swtrace/system/pids.h"
 
 /* In a whole system, samples of an exiting thread still come after the record of its exit. */
@@ -34,6 +39,7 @@ static struct sampled_process *add_process(struct tasks *tasks, pid_t pid)
 	struct sampled_process *process = g_new0(struct sampled_process, 1);
 
 	process->pid = pid;
+	process->handle = syscall(SYS_pidfd_open, pid, 0);
 	process->recorded = true;
 	process->threads = g_hash_table_new(NULL, NULL);
 	g_hash_table_insert(tasks->processes, GINT_TO_POINTER(pid), process);
@@ -53,13 +59,37 @@ static struct sampled_thread *add_thread(struct tasks *tasks, struct sampled_pro
 	return thread;
 }
 
+/* The start of struct pidfd_info, which Linux 6.15 gave the status. */
+struct ended_process {
+	uint64_t mask, cgroup;
+	uint32_t ids[11];
+	int32_t status;
+};
+
+#define ASK_PROCESS _IOWR(0xff, 11, struct ended_process)
+#define WITH_STATUS 8
+
+/* Sampling sees no status. /proc has it until the parent takes it, and then a pidfd does. */
+static uint64_t exit_status(const struct sampled_process *process)
+{
+	struct ended_process ended = { .mask = WITH_STATUS };
+	struct proc_stat stat;
+
+	if (proc_read_stat(process->pid, &stat))
+		return stat.exit_status;
+	if (!ioctl(process->handle, ASK_PROCESS, &ended) && (ended.mask & WITH_STATUS))
+		return ended.status;
+	return NRM_STATUS_UNKNOWN;
+}
+
 static void end_task(struct tasks *tasks, struct sampled_thread *thread, uint64_t time,
 		     enum nrm_task_change why)
 {
 	if (!thread->waits.task)
 		return;
 	waits_finish(&thread->waits, time);
-	store_change(tasks->context->store, thread->waits.task, time, why, 0);
+	store_change(tasks->context->store, thread->waits.task, time, why,
+		     why == NRM_TASK_EXIT ? exit_status(thread->process) : 0);
 	thread->waits = (struct waits){ 0 };
 }
 
@@ -87,6 +117,8 @@ static void remove_process(struct tasks *tasks, struct sampled_process *process,
 	remove_threads(tasks, process, time, why);
 	images_forget(tasks->images, process->pid);
 	g_hash_table_remove(tasks->processes, GINT_TO_POINTER(process->pid));
+	if (process->handle >= 0)
+		close(process->handle);
 	g_hash_table_unref(process->threads);
 	g_free(process);
 }

@@ -9,6 +9,7 @@
 struct sampled_process {
 	pid_t pid;
 	char name[PROC_NAME_SIZE];
+	int handle; /* A pidfd, or -1. */
 	bool recorded;
 	bool in_exec; /* Its registers are still those of the program before. */
 	uint64_t last_refresh;

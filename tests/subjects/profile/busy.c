@@ -194,9 +194,9 @@ FUNCTION static void generated(void)
 	FILE *map;
 
 	memcpy(code, loop, sizeof(loop));
-	/* With a further argument it clears the frame pointer, so nothing leads to its caller. */
+	/* With a further argument it clears the frame pointer and leaves by a jump: a dead end. */
 	if (arguments[0])
-		memcpy(code, "\x55\x31\xed\x90", 4);
+		memcpy(code, "\x55\x31\xed\x90\x48\xff\xcf\x75\xfb\x5d\x58\xff\xe0", 13);
 	while (microseconds(CLOCK_THREAD_CPUTIME_ID) < length * 1000)
 		((void (*)(long))code)(1000000);
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());

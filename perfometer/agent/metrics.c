@@ -351,7 +351,7 @@ static double amount_from_total(struct metric *metric, double total)
 void metrics_measure(double seconds)
 {
 	double totals[FAMILY_TOTALS], presets[PAPI_PRESETS_MAX], *preset = presets;
-	double amounts[WIRE_MAX_METRICS];
+	double amounts[WIRE_MAX_METRICS] = { 0 };
 
 	papi_presets_take(presets);
 	FOR_EACH_METRIC(metric)

@@ -4,55 +4,65 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 
-#include "swtrace/tracer/arch.h"
 #include "perfometer/agent/family.h"
+#include "swtrace/system/pids.h"
 #include "swtrace/system/proc.h"
 #include "swtrace/system/process.h"
-#include "swtrace/system/pids.h"
+#include "swtrace/tracer/restart.h"
 
-#define KERNEL_ERESTARTNOHAND 514
 #define FIRST_LOOK_US 500
 #define LONGEST_LOOK_US 100000
 
 enum thread_state {
-	THREAD_NEW,
 	THREAD_OUT_OF_REACH,
 	THREAD_STOPPING,
 	THREAD_HELD
+};
+
+struct paused_thread {
+	enum thread_state state;
+	struct restart_sighting sighting;
 };
 
 /* A thread does the tracing, since its end also frees threads that never came to a stop. */
 struct pause {
 	pid_t pid;
 	GThread *holder;
-	GHashTable *threads; /* tid to enum thread_state */
+	GHashTable *threads; /* tid to struct paused_thread */
 	GAsyncQueue *outcome; /* Gets 1 more than the errno. */
 	GAsyncQueue *release;
 };
 
-/* A call such as epoll_wait() that failed with EINTR only because of our stop starts again. */
-static void restart_call(pid_t tid)
+/* Sets errno for a thread that is out of reach. */
+static struct paused_thread *seize(struct pause *pause, pid_t tid)
 {
-	struct system_call call;
-	struct cpu cpu;
+	struct paused_thread *thread = g_new0(struct paused_thread, 1);
 
-	if (!cpu_read(tid, &cpu) || !cpu_is_native(&cpu) || cpu_call_result(&cpu) != -EINTR)
-		return;
-	cpu_system_call(&cpu, &call);
-	if (call.number < 0 || call.number == SYS_close)
-		return;
-	cpu_set_call_error(&cpu, KERNEL_ERESTARTNOHAND);
-	cpu_write(tid, &cpu);
+	g_hash_table_insert(pause->threads, GINT_TO_POINTER(tid), thread);
+	if (ptrace(PTRACE_SEIZE, tid, NULL, NULL))
+		return thread;
+	restart_sight(tid, &thread->sighting);
+	ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+	thread->state = THREAD_STOPPING;
+	return thread;
 }
 
-static enum thread_state seize(pid_t tid)
+/*
+ * If the thread has stopped, arranges that its system call goes on as if it had not. Returns the
+ * signal that it stopped for, 0 for our interrupt, or -1 while it runs.
+ */
+static int mend_call(pid_t tid, struct paused_thread *thread)
 {
-	if (ptrace(PTRACE_SEIZE, tid, NULL, NULL))
-		return THREAD_OUT_OF_REACH;
-	ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
-	return THREAD_STOPPING;
+	siginfo_t stop;
+	int signal;
+
+	/* Not waitpid(), which would swallow a signal that is on its way to the thread. */
+	if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop))
+		return -1;
+	signal = stop.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : stop.si_signo;
+	restart_thread(tid, &thread->sighting, signal);
+	return signal;
 }
 
 /* Returns whether all was still already, so that no thread can have appeared unseen. */
@@ -64,34 +74,27 @@ static bool stop_threads(struct pause *pause)
 
 	for (unsigned int i = 0; i < threads->len; i++) {
 		pid_t tid = g_array_index(threads, pid_t, i);
-		enum thread_state state =
-			GPOINTER_TO_INT(g_hash_table_lookup(pause->threads, GINT_TO_POINTER(tid)));
-		siginfo_t stop;
+		struct paused_thread *thread =
+			g_hash_table_lookup(pause->threads, GINT_TO_POINTER(tid));
 
-		still = still && (state == THREAD_HELD || state == THREAD_OUT_OF_REACH);
-		if (state == THREAD_NEW)
-			state = seize(tid);
-		/* Not waitpid(), which would swallow a signal that is on its way to the thread. */
-		if (state == THREAD_STOPPING && !ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop)) {
-			restart_call(tid);
-			state = THREAD_HELD;
-		}
-		g_hash_table_insert(pause->threads, GINT_TO_POINTER(tid), GINT_TO_POINTER(state));
+		still = still && thread && thread->state != THREAD_STOPPING;
+		if (!thread)
+			thread = seize(pause, tid);
+		/* At once, so that the call is whole also if this process is killed. */
+		if (thread->state == THREAD_STOPPING && mend_call(tid, thread) >= 0)
+			thread->state = THREAD_HELD;
 	}
 	return still;
 }
 
-static void let_go(void *key, void *state, void *unused G_GNUC_UNUSED)
+/* The call is mended again, since less of its timeout is left now. */
+static void let_go(void *key, void *thread, void *unused G_GNUC_UNUSED)
 {
 	pid_t tid = GPOINTER_TO_INT(key);
-	siginfo_t stop;
+	int signal = mend_call(tid, thread);
 
-	if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &stop))
-		return;
-	if (GPOINTER_TO_INT(state) == THREAD_STOPPING)
-		restart_call(tid);
-	ptrace(PTRACE_DETACH, tid, NULL,
-	       (long)(stop.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : stop.si_signo));
+	if (signal >= 0)
+		ptrace(PTRACE_DETACH, tid, NULL, (long)signal);
 }
 
 /* Returns an errno. The first thread may have ended while the others run on. */
@@ -100,13 +103,10 @@ static int seize_one_thread(struct pause *pause)
 	g_autoptr(GArray) threads = pids_of_threads(pause->pid);
 	int code = ESRCH;
 
-	for (unsigned int i = 0; i < threads->len && code; i++) {
-		pid_t tid = g_array_index(threads, pid_t, i);
-		enum thread_state state = seize(tid);
-
-		code = state == THREAD_STOPPING ? 0 : errno;
-		g_hash_table_insert(pause->threads, GINT_TO_POINTER(tid), GINT_TO_POINTER(state));
-	}
+	for (unsigned int i = 0; i < threads->len && code; i++)
+		code = seize(pause, g_array_index(threads, pid_t, i))->state == THREAD_STOPPING
+			       ? 0
+			       : errno;
 	return code;
 }
 
@@ -123,6 +123,11 @@ static void *hold(void *data)
 		still = stop_threads(pause);
 		wait = MIN(2 * wait, LONGEST_LOOK_US);
 	}
+	/* A thread that is still on its way to the stop would be let go with its call cut. */
+	for (wait = FIRST_LOOK_US; !still && wait < LONGEST_LOOK_US; wait *= 2) {
+		g_usleep(wait);
+		still = stop_threads(pause);
+	}
 	g_hash_table_foreach(pause->threads, let_go, NULL);
 	return NULL;
 }
@@ -133,7 +138,7 @@ struct nrm_error *pause_begin(pid_t pid, struct pause **ret)
 	int code;
 
 	*pause = (struct pause){ .pid = pid,
-				 .threads = g_hash_table_new(NULL, NULL),
+				 .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 				 .outcome = g_async_queue_new(),
 				 .release = g_async_queue_new() };
 	pause->holder = g_thread_new("pause", hold, pause);

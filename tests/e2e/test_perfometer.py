@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, POST, ROOT, SWTRACE, instructions, run, stats, subject, wait_for
+from interrupting import assert_undisturbed, blocked
 from monitoring import LIBPERFUTIL, PERF_SERVER, recorded, state_of, total
 from profiling import needs_perf_events
 
@@ -372,6 +373,26 @@ def test_pause_loses_no_signal_and_breaks_no_call(lab):
     script.child.send_signal(signal.SIGUSR1)
     server.post("resume")
     assert script.do("describe").startswith("signals=1 ")
+
+
+@pytest.mark.parametrize("ending", ["resume", "killed agent"])
+def test_pause_cuts_no_transfer_and_keeps_each_deadline(lab, ending):
+    with blocked() as program:
+        agent = lab.agent("--pid", program.pid)
+        server = lab.server(agent.port)
+        server.wait_state("running")
+        program.begin()
+        program.halfway()
+        server.post("pause")
+        tasks = Path(f"/proc/{program.pid}/task")
+        wait_for(lambda: {state_of(task) for task in tasks.iterdir()} == {"t"}, "the pause")
+        if ending == "resume":
+            time.sleep(0.95)
+            server.post("resume")
+        else:
+            time.sleep(0.15)
+            agent.kill()
+        assert_undisturbed(program)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

@@ -93,6 +93,8 @@ static inline uint64_t nrm_unzigzag(uint64_t value)
 	return (value >> 1) ^ -(value & 1);
 }
 
+#define NRM_EACH_BYTE(byte) (0x0101010101010101ULL * (byte))
+
 /* Its bytes without the leading zero ones. */
 static inline unsigned int nrm_delta_size(uint64_t bits)
 {

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include "libnrm/decode_loop.h"
 #include "libnrm/encode_loop.h"
 
 struct nrm_predictor *nrm_predictor_new(void)
@@ -85,53 +86,58 @@ static bool decode_flow(const struct nrm_codebook *book, struct nrm_predictor *p
 	return missed == misses.size;
 }
 
-static bool expand_deltas(const struct nrm_bytes sections[NRM_SECTION_COUNT], uint64_t *values)
+NRM_ALWAYS_INLINE size_t expand(const uint8_t *sizes, const uint8_t *deltas, uint64_t *differences)
 {
 	static const uint64_t masks[] = {
 		0,	    0xff,	  0xffff,	  0xffffff,
 		0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff,
 		UINT64_MAX
 	};
-	const struct nrm_bytes sizes = sections[NRM_SECTION_SIZES];
-	const struct nrm_bytes deltas = sections[NRM_SECTION_DELTAS];
 	size_t used = 0;
 
-	for (size_t i = 0; i < sizes.size; i++) {
-		unsigned int size = sizes.data[i];
-
-		if (size > 8 || used > deltas.size)
-			return false;
-		values[i] = nrm_unzigzag(nrm_load64(deltas.data + used) & masks[size]);
-		used += size;
+	for (unsigned int i = 0; i < 4; i++) {
+		differences[i] = nrm_unzigzag(nrm_load64(deltas + used) & masks[sizes[i]]);
+		used += sizes[i];
 	}
-	return used == deltas.size;
+	return used;
+}
+
+NRM_ALWAYS_INLINE void add(const uint64_t *differences, unsigned int count, uint64_t *line,
+			   uint64_t *values)
+{
+	for (unsigned int i = 0; i < count; i++)
+		values[i] = line[i] += differences[i];
+}
+
+bool nrm_restore_portable(const struct nrm_restoring *job)
+{
+	return nrm_restore_loop(job, expand, add);
+}
+
+/* Eight at a time: adding 0x77 carries into the top bit of a size over 8. */
+static bool sizes_add_up(const struct nrm_bytes *sizes, size_t expected)
+{
+	uint64_t too_large = 0, total = 0;
+
+	for (size_t i = 0; i < sizes->size; i += 8) {
+		uint64_t eight = nrm_load64(sizes->data + i);
+
+		too_large |= eight | (eight + NRM_EACH_BYTE(0x77));
+		total += eight * NRM_EACH_BYTE(1) >> 56;
+	}
+	return !(too_large & NRM_EACH_BYTE(0x80)) && total == expected;
 }
 
 bool nrm_decode_records(const struct nrm_codebook *book, struct nrm_predictor *predictor,
 			const struct nrm_bytes sections[NRM_SECTION_COUNT], uint32_t *blocks,
 			uint64_t *values)
 {
-	const struct nrm_block_summary *summaries = book->summaries;
-	size_t left = sections[NRM_SECTION_SIZES].size;
+	const struct nrm_bytes *sizes = &sections[NRM_SECTION_SIZES];
+	const struct nrm_bytes *deltas = &sections[NRM_SECTION_DELTAS];
 
-	if (!decode_flow(book, predictor, sections, blocks) || !expand_deltas(sections, values))
-		return false;
-	for (size_t i = 0, block_count = sections[NRM_SECTION_FLOW].size; i < block_count; i++) {
-		struct nrm_block_summary summary = summaries[blocks[i]];
-		unsigned int count = NRM_TOKEN_VALUES(summary.token);
-
-		if (count > left)
-			return false;
-		left -= count;
-		for (uint32_t line = summary.line; count;
-		     line = (line + NRM_LINE_STEP) % NRM_HISTORY_LINES) {
-			unsigned int here = count < NRM_LINE_VALUES ? count : NRM_LINE_VALUES;
-
-			for (unsigned int slot = 0; slot < here; slot++)
-				values[slot] = predictor->history[line][slot] += values[slot];
-			values += here;
-			count -= here;
-		}
-	}
-	return !left;
+	return decode_flow(book, predictor, sections, blocks) &&
+	       sizes_add_up(sizes, deltas->size) &&
+	       book->restore(&(struct nrm_restoring){ book->summaries, predictor, blocks,
+						      sections[NRM_SECTION_FLOW].size, sizes->size,
+						      sizes->data, deltas->data, values });
 }

@@ -11,6 +11,7 @@
 #define NRM_LINE_VALUES 8
 #define NRM_LINE_STEP 2533 /* From a block's line to that of its next eight values. */
 #define NRM_FLOW_MISS 0x80
+#define NRM_ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* What the codec needs to know of a block. All zero for an id that is not defined. */
 struct nrm_block_summary {
@@ -67,15 +68,34 @@ nrm_encode_fn nrm_encode_portable;
 /* Those of arch/NAME/ that this processor can run, the fastest at rank 0; NULL past the last. */
 nrm_encode_fn *nrm_vector_encoder(unsigned int rank);
 
+/* A chunk's sizes and deltas, which agree with each other and are followed by 8 zero bytes. */
+struct nrm_restoring {
+	const struct nrm_block_summary *summaries;
+	struct nrm_predictor *predictor;
+	const uint32_t *blocks;
+	size_t block_count, value_count;
+	const uint8_t *sizes, *deltas;
+	uint64_t *values;
+};
+
+/* False when the blocks take another number of values. */
+typedef bool nrm_restore_fn(const struct nrm_restoring *job);
+
+nrm_restore_fn nrm_restore_portable;
+/* That of arch/NAME/, or NULL. */
+nrm_restore_fn *nrm_vector_restorer(void);
+
 /* All that a trace says of its blocks. */
 struct nrm_codebook {
 	const struct nrm_block_summary *summaries;
 	size_t count;
 	bool relative_misses; /* Since format 2. */
+	nrm_restore_fn *restore;
 };
 
 /*
- * `blocks` has room for one id for each flow byte and `values` for one value for each size byte.
+ * `blocks` has room for one id for each flow byte and `values` for one value for each size byte
+ * and NRM_LINE_VALUES more. 8 zero bytes follow each section.
  * False when the sections do not agree with each other or with the codebook. The section
  * of misses is left holding plain ids, which name every block that is used.
  */

@@ -5,7 +5,6 @@
 #define NEAR (1ULL << 23) /* What three bytes reach, either way. */
 /* A folded size is FOLDED + 4 * anchor + the bytes of the difference. */
 #define FOLDED 16
-#define EACH_BYTE(byte) (0x0101010101010101ULL * (byte))
 #define SLACK 64
 
 struct recoder {
@@ -83,9 +82,10 @@ static uint8_t unfold_one(struct recoder *recoder, unsigned int size)
 /* Copies the deltas of the next sizes under 4, of at most eight; returns how many they are. */
 static inline unsigned int copy_short(struct recoder *recoder, const uint8_t *sizes)
 {
-	uint64_t eight = nrm_load64(sizes), others = eight & EACH_BYTE(0xfc);
+	uint64_t eight = nrm_load64(sizes), others = eight & NRM_EACH_BYTE(0xfc);
 	unsigned int count = others ? __builtin_ctzll(others) / 8 : 8;
-	size_t bytes = (others ? eight & ((1ULL << 8 * count) - 1) : eight) * EACH_BYTE(1) >> 56;
+	size_t bytes =
+		(others ? eight & ((1ULL << 8 * count) - 1) : eight) * NRM_EACH_BYTE(1) >> 56;
 
 	memcpy(recoder->out, recoder->in, 24);
 	recoder->in += bytes;
@@ -120,6 +120,7 @@ recode(struct nrm_bytes sections[NRM_SECTION_COUNT], struct nrm_bytes *spare, si
 	}
 	if (size < end || recoder.in != in_end)
 		return false;
+	memset(recoder.out, 0, 8);
 	spare->size = recoder.out - spare->data;
 	nrm_bytes_swap(deltas, spare);
 	return true;

@@ -6,12 +6,12 @@
 #include "libnrm/codec.h"
 
 #define NRM_PREFETCH_BYTES 1024
-#define NRM_ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* Writes the differences of up to 8 values from their line, and updates it. May write all 8. */
 typedef void nrm_subtract_fn(const uint8_t *values, unsigned int count, uint64_t *line,
 			     uint64_t *differences);
-/* Writes each difference's size and bytes; returns the bytes. May use 8 too many of each. */
+/* Writes each difference's size and bytes; returns the bytes. May use 8 differences too many, and
+ * the rest of NRM_BATCH_ROOM. */
 typedef size_t nrm_shorten_fn(uint64_t *differences, size_t count, uint8_t *sizes, uint8_t *deltas);
 
 /* Reads the token once, because the traced program can change it meanwhile. */

@@ -11,6 +11,13 @@
 #define BASE_WINDOW_LOG 24
 #define BASE_HASH_LOG 18
 
+#define NO_SIZE 0xf /* Fills the last pair. */
+/* The shift of the byte that comes first in memory. */
+#define FIRST_OF_PAIR (__BYTE_ORDER == __LITTLE_ENDIAN ? 0 : 8)
+
+typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
+typedef uint16_t sixteen_pairs __attribute__((vector_size(32)));
+
 uint64_t nrm_checksum(const void *data, size_t size)
 {
 	return XXH3_64bits(data, size);
@@ -109,6 +116,61 @@ bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
 	return true;
 }
 
+void nrm_sizes_pair(struct nrm_bytes sections[NRM_SECTION_COUNT])
+{
+	struct nrm_bytes *sizes = &sections[NRM_SECTION_SIZES];
+	struct nrm_bytes *paired = &sections[NRM_SECTION_PAIRED_SIZES];
+	size_t count = (sizes->size + 1) / 2;
+
+	if (!count || !nrm_bytes_reserve(sizes, sizeof(sixteen_pairs)) ||
+	    !nrm_bytes_reserve(paired, count + sizeof(sixteen_bytes)))
+		return;
+	const uint8_t *from = sizes->data;
+	uint8_t *to = paired->data;
+
+	memset(sizes->data + sizes->size, NO_SIZE, sizeof(sixteen_pairs));
+	for (size_t i = 0; i < count; i += sizeof(sixteen_bytes)) {
+		sixteen_pairs pairs;
+
+		memcpy(&pairs, from + 2 * i, sizeof(pairs));
+		sixteen_bytes bytes = __builtin_convertvector(
+			pairs >> FIRST_OF_PAIR | pairs >> (8 - FIRST_OF_PAIR) << 4, sixteen_bytes);
+
+		memcpy(to + i, &bytes, sizeof(bytes));
+	}
+	paired->size = count;
+	sizes->size = 0;
+}
+
+static bool unpair_sizes(struct nrm_bytes sections[NRM_SECTION_COUNT])
+{
+	struct nrm_bytes *sizes = &sections[NRM_SECTION_SIZES];
+	struct nrm_bytes *paired = &sections[NRM_SECTION_PAIRED_SIZES];
+	size_t count = paired->size;
+
+	if (!count)
+		return true;
+	if (sizes->size || !nrm_bytes_reserve(paired, sizeof(sixteen_bytes)) ||
+	    !nrm_bytes_reserve(sizes, 2 * count + sizeof(sixteen_pairs) + SECTION_SLACK))
+		return false;
+	const uint8_t *from = paired->data;
+	uint8_t *to = sizes->data;
+
+	for (size_t i = 0; i < count; i += sizeof(sixteen_bytes)) {
+		sixteen_bytes bytes;
+
+		memcpy(&bytes, from + i, sizeof(bytes));
+		sixteen_pairs pairs = __builtin_convertvector(bytes, sixteen_pairs);
+
+		pairs = (pairs & 0xf) << FIRST_OF_PAIR | pairs >> 4 << (8 - FIRST_OF_PAIR);
+		memcpy(to + 2 * i, &pairs, sizeof(pairs));
+	}
+	sizes->size = 2 * count - (to[2 * count - 1] == NO_SIZE);
+	memset(to + sizes->size, 0, SECTION_SLACK);
+	paired->size = 0;
+	return true;
+}
+
 bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,
 		      unsigned int wanted, const struct nrm_bytes *base,
 		      struct nrm_bytes sections[NRM_SECTION_COUNT])
@@ -138,7 +200,7 @@ bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint
 		sections[i].size = size;
 		allowed -= size;
 	}
-	return true;
+	return unpair_sizes(sections);
 }
 
 void nrm_sections_free(struct nrm_bytes sections[NRM_SECTION_COUNT])

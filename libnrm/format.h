@@ -38,6 +38,7 @@ enum nrm_section {
 	NRM_SECTION_SIZES,
 	NRM_SECTION_DELTAS,
 	NRM_SECTION_TIMES, /* Since format 2. */
+	NRM_SECTION_PAIRED_SIZES, /* In a file only: in place of the sizes, two to a byte. */
 	NRM_SECTION_COUNT,
 };
 
@@ -84,9 +85,12 @@ bool nrm_chunk_header_load(const uint8_t in[NRM_CHUNK_HEADER_BYTES], struct nrm_
 bool nrm_chunk_pack(ZSTD_CCtx *zstd, int level, struct nrm_chunk *chunk,
 		    const struct nrm_bytes *base,
 		    const struct nrm_bytes sections[NRM_SECTION_COUNT], struct nrm_bytes *out);
+/* To be called before packing without a base: the sizes then compress faster and smaller. */
+void nrm_sizes_pair(struct nrm_bytes sections[NRM_SECTION_COUNT]);
+
 #define NRM_ALL_SECTIONS (~0U)
 
-/* `wanted` has a bit for each section; others come back empty. 8 readable bytes follow each. */
+/* `wanted` has a bit for each section; others come back empty. 8 zero bytes follow each. */
 bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint8_t *payload,
 		      unsigned int wanted, const struct nrm_bytes *base,
 		      struct nrm_bytes sections[NRM_SECTION_COUNT]);

@@ -165,7 +165,8 @@ static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct wor
 	if (block_count > NRM_MAX_CHUNK_BLOCKS || value_count > NRM_MAX_CHUNK_VALUES)
 		return NRM_CHUNK_DAMAGED;
 	uint32_t *blocks = resize(&decoded->blocks, block_count * sizeof(*blocks));
-	uint64_t *values = resize(&decoded->values, value_count * sizeof(*values));
+	uint64_t *values =
+		resize(&decoded->values, (value_count + NRM_LINE_VALUES) * sizeof(*values));
 
 	if (!space->predictor)
 		space->predictor = nrm_predictor_new();
@@ -173,7 +174,8 @@ static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct wor
 		return NRM_CHUNK_NO_MEMORY;
 	const struct nrm_codebook book = { summaries_of(decoder),
 					   decoder->dictionary->info.blocks + 1,
-					   decoder->dictionary->info.version >= 2 };
+					   decoder->dictionary->info.version >= 2,
+					   nrm_vector_restorer() ?: nrm_restore_portable };
 	bool sound = nrm_decode_records(&book, space->predictor, sections, blocks, values);
 
 	if (sound && block_count < SMALL_CHUNK_BLOCKS)

@@ -116,6 +116,7 @@ bool nrm_bases_pack(struct nrm_bases *bases, struct nrm_packer *packer, int fd, 
 		if (!nrm_distant_unfold(sections, &packer->spare))
 			return false;
 	}
+	nrm_sizes_pair(sections);
 	return nrm_chunk_pack(packer->zstd, NRM_PACK_FAST, chunk, NULL, sections, &packer->packed);
 }
 

@@ -109,6 +109,7 @@ static bool pack(struct nrm_sink *sink, struct job *job, struct nrm_packer *pack
 	if (job->likeness)
 		return nrm_bases_pack(&sink->bases, packer, sink->file.fd, job->likeness,
 				      &job->chunk, job->sections);
+	nrm_sizes_pair(job->sections);
 	return nrm_chunk_pack(packer->zstd, sink->level, &job->chunk, NULL, job->sections,
 			      &packer->packed);
 }

@@ -220,7 +220,28 @@ START_TEST(a_long_run_without_values_is_split)
 }
 END_TEST
 
-static void encode_with(nrm_encode_fn *encode, struct nrm_bytes sections[NRM_SECTION_COUNT])
+static void expect_restored(const struct nrm_batch *batch, nrm_restore_fn *restore)
+{
+	const struct nrm_codebook book = { batch->summaries, 30, true, restore };
+	static uint64_t values[NRM_BATCH_BYTES];
+	static uint32_t blocks[NRM_BATCH_BYTES];
+	const uint64_t *value = values;
+
+	memset(batch->sections[NRM_SECTION_SIZES].data + batch->sections[NRM_SECTION_SIZES].size, 0,
+	       8);
+	ck_assert(nrm_decode_records(&book, batch->predictor, batch->sections, blocks, values));
+	for (size_t at = 0, i = 0; at < batch->size; i++) {
+		uint32_t token = batch->summaries[blocks[i]].token;
+
+		ck_assert_mem_eq(batch->records + at, &token, sizeof(token));
+		ck_assert(!memcmp(batch->records + at + 4, value, NRM_RECORD_BYTES(token) - 4));
+		value += NRM_TOKEN_VALUES(token);
+		at += NRM_RECORD_BYTES(token);
+	}
+}
+
+static void encode_with(nrm_encode_fn *encode, nrm_restore_fn *restore,
+			struct nrm_bytes sections[NRM_SECTION_COUNT])
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	g_autoptr(GByteArray) records = g_byte_array_new();
@@ -246,15 +267,17 @@ static void encode_with(nrm_encode_fn *encode, struct nrm_bytes sections[NRM_SEC
 					 NRM_ALL,   true,      sections };
 
 	ck_assert_uint_eq(encode(&batch).bytes, records->len);
+	memset(predictor, 0, sizeof(*predictor));
+	expect_restored(&batch, restore);
 	nrm_predictor_free(predictor);
 }
 
-START_TEST(all_encoders_write_the_same_bytes)
+START_TEST(all_codecs_agree)
 {
 	struct nrm_bytes portable[NRM_SECTION_COUNT] = { 0 }, vector[NRM_SECTION_COUNT] = { 0 };
 
-	encode_with(nrm_encode_portable, portable);
-	encode_with(nrm_vector_encoder(_i), vector);
+	encode_with(nrm_encode_portable, nrm_restore_portable, portable);
+	encode_with(nrm_vector_encoder(_i), nrm_vector_restorer(), vector);
 	for (unsigned int i = NRM_SECTION_FLOW; i <= NRM_SECTION_DELTAS; i++) {
 		ck_assert_uint_eq(portable[i].size, vector[i].size);
 		ck_assert_mem_eq(portable[i].data, vector[i].data, portable[i].size);
@@ -316,7 +339,7 @@ void add_tests(TCase *tests)
 	tcase_add_test(tests, records_stop_at_what_is_no_block);
 	tcase_add_test(tests, a_long_run_without_values_is_split);
 	for (int rank = 0; nrm_vector_encoder(rank); rank++)
-		tcase_add_loop_test(tests, all_encoders_write_the_same_bytes, rank, rank + 1);
+		tcase_add_loop_test(tests, all_codecs_agree, rank, rank + 1);
 	if (!nrm_vector_encoder(0))
 		puts("SKIPPED: this processor has no vector encoder");
 }

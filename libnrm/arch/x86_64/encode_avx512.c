@@ -2,7 +2,7 @@
 /* The record encoder with AVX-512: eight values at a time, with no branch on their number. */
 #include <immintrin.h>
 
-#include "libnrm/arch/x86_64/encoders.h"
+#include "libnrm/arch/x86_64/codecs.h"
 #include "libnrm/encode_loop.h"
 
 #define AVX512 __attribute__((target("avx512f,avx512bw,avx512cd,avx512dq,avx512vbmi2,bmi2,popcnt")))

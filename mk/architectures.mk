@@ -1,24 +1,25 @@
 # SPDX-License-Identifier: MIT
-# The qemu engine's plugin, on hosts where it knows how to find the emulated registers.
-QEMU_PLUGIN_FOLDER := swtrace/engines/qemu/standalone
-QEMU_PLUGIN_HOST := $(wildcard $(QEMU_PLUGIN_FOLDER)/arch/$(HOST_ARCH))
-QEMU_PLUGIN_SOURCES := $(call sources,$(QEMU_PLUGIN_FOLDER)) $(wildcard libnrm/isa/*.c)
-QEMU_PLUGIN_OBJECTS := $(patsubst %.c,$(BUILD)/obj/plugin/%.o,$(QEMU_PLUGIN_SOURCES))
-ALL += $(if $(QEMU_PLUGIN_HOST),$(BUILD)/lib/pitrace/qemu-plugin.so)
+# The plugins of the qemu and vm engines, on hosts where they can find the emulated registers.
+EMULATOR_FOLDER := swtrace/engines/emulator/standalone
+EMULATOR_HOST := $(wildcard $(EMULATOR_FOLDER)/arch/$(HOST_ARCH))
+OWN_FILES := $(BUILD)/lib/pitrace
+plugin_objects = $(patsubst %.c,$(BUILD)/obj/plugin/%.o,$(call sources,$(1)))
+ALL += $(if $(EMULATOR_HOST),$(OWN_FILES)/qemu-plugin.so)
 
-$(BUILD)/tidy/$(QEMU_PLUGIN_FOLDER)/%: PROJECT_CPPFLAGS += -I$(QEMU_PLUGIN_HOST)
-$(QEMU_PLUGIN_OBJECTS): PROJECT_CPPFLAGS += -I$(QEMU_PLUGIN_HOST)
-# The emulator has no sanitizer's run time, so the plugin has its own copies of the decoders.
-$(QEMU_PLUGIN_OBJECTS) $(BUILD)/lib/pitrace/qemu-plugin.so: PROJECT_CFLAGS := \
+$(BUILD)/obj/plugin/%.o $(BUILD)/tidy/swtrace/engines/%: PROJECT_CPPFLAGS += $(EMULATOR_HOST:%=-I%)
+# The emulator has no sanitizer's run time, so the plugins have their own copies of the decoders.
+$(BUILD)/obj/plugin/%.o $(OWN_FILES)/%-plugin.so: PROJECT_CFLAGS := \
 	$(filter-out $(SANITIZE),$(PROJECT_CFLAGS))
 
 $(BUILD)/obj/plugin/%.o: %.c
 	$(compile)
 
-# Its fork handlers and its threads' variables must outlive any unloading.
-$(BUILD)/lib/pitrace/qemu-plugin.so: $(QEMU_PLUGIN_OBJECTS)
+$(OWN_FILES)/qemu-plugin.so: $(call plugin_objects,swtrace/engines/qemu/standalone)
+
+# Their fork handlers and their threads' variables must outlive any unloading.
+$(OWN_FILES)/%-plugin.so: $(call plugin_objects,$(EMULATOR_FOLDER) libnrm/isa)
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-z,nodelete -o $@ $^ -lZydis
+	$(LINK) -shared -Wl,-z,nodelete -o $@ $^ -lZydis $(call package_libs,glib-2.0)
 
 # Cross-builds swtrace and libperfutil into $(BUILD)/cross/ppc64le.
 .PHONY: ppc64le

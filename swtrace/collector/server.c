@@ -109,15 +109,26 @@ static void serve_client(struct loop *loop, const struct client *client)
 	send(client->fd, text->str, MIN(text->len, 2 * COLLECTOR_MAX_TEXT), MSG_NOSIGNAL);
 }
 
+static void note_command_end(struct loop *loop, int status)
+{
+	struct collector *collector = &loop->collector;
+
+	loop->command_ended = nrm_now();
+	if (!collector->engine || !collector->ops->reaped)
+		return;
+	collector->ops->reaped(collector->engine, collector->config->launched, status);
+	collector_drain(collector);
+}
+
 static void take_order(struct loop *loop)
 {
-	enum server_order order;
+	struct server_message message;
 
-	if (recv(loop->link, &order, sizeof(order), 0) != sizeof(order))
+	if (recv(loop->link, &message, sizeof(message), 0) != sizeof(message))
 		loop->stopping = true;
-	else if (order == SERVER_COMMAND_ENDED)
-		loop->command_ended = nrm_now();
-	else if (order == SERVER_CANCEL)
+	else if (message.order == SERVER_COMMAND_ENDED)
+		note_command_end(loop, message.status);
+	else if (message.order == SERVER_CANCEL)
 		loop->stopping = loop->cancelled = true;
 }
 

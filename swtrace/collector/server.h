@@ -40,6 +40,11 @@ enum server_order {
 	SERVER_CANCEL, /* End, and leave no trace file. */
 };
 
+struct server_message {
+	enum server_order order;
+	int status; /* With SERVER_COMMAND_ENDED: its wait status. */
+};
+
 enum server_report_kind {
 	SERVER_READY,
 	SERVER_PROGRESS,
@@ -63,6 +68,7 @@ struct server {
 NRM_MUST_CHECK struct nrm_error *server_spawn(const struct collector_config *config,
 					      struct server *ret);
 void server_send(const struct server *server, enum server_order order);
+void server_send_status(const struct server *server, int status);
 /* Waits for a report. False when the collector is gone. */
 bool server_receive(const struct server *server, struct server_report *ret);
 /* Starts the user's collector, to run on after us, and returns when it is ready. */

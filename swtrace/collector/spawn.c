@@ -82,7 +82,16 @@ struct nrm_error *server_spawn(const struct collector_config *config, struct ser
 
 void server_send(const struct server *server, enum server_order order)
 {
-	send(server->link, &order, sizeof(order), MSG_NOSIGNAL);
+	const struct server_message message = { .order = order };
+
+	send(server->link, &message, sizeof(message), MSG_NOSIGNAL);
+}
+
+void server_send_status(const struct server *server, int status)
+{
+	const struct server_message message = { SERVER_COMMAND_ENDED, status };
+
+	send(server->link, &message, sizeof(message), MSG_NOSIGNAL);
 }
 
 bool server_receive(const struct server *server, struct server_report *ret)

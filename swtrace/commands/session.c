@@ -192,7 +192,7 @@ static void reap_command(struct session *session, int flags)
 		return;
 	session->status = end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
 	session->launch.pid = 0;
-	server_send(&session->server, SERVER_COMMAND_ENDED);
+	server_send_status(&session->server, session->status);
 }
 
 static void take_signal(struct session *session)

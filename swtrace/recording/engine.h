@@ -64,6 +64,8 @@ struct engine_ops {
 	struct nrm_error *(*drain)(struct engine *engine);
 	/* Processes still attached. */
 	unsigned int (*targets)(const struct engine *engine);
+	/* Optional: hears the wait status of the command that was launched. */
+	void (*reaped)(struct engine *engine, pid_t pid, int status);
 	/* Called after detach(ENGINE_ALL_PIDS). */
 	void (*destroy)(struct engine *engine);
 };

@@ -51,6 +51,8 @@ def test_trace_equals_the_emulators_own_log(arch, trace, tmp_path):
     insns, states = instructions(trace), list(logged_states(arch, (tmp_path / "log").read_text()))
     assert [insn.address for insn in insns] == [address for address, _ in states]
     for insn, (_, registers) in zip(insns, states):
+        if "{z" in insn.text:  # The log lacks the predicates; see the test of scalable vectors.
+            continue
         start = expected_start(arch, insn, registers)
         assert {access.address for access in insn.accesses} == {start} - {None}, insn
     summary = stats(trace)
@@ -95,7 +97,7 @@ def test_each_thread_has_its_own_instructions(arch, trace):
 
 
 @every_arch
-def test_children_are_followed_and_an_exec_is_a_gap(arch, trace):
+def test_children_are_followed_up_to_a_native_program(arch, trace):
     assert record(trace, arch, "forks").stdout == "native\n"
     lines = listing(trace)
     insns = [insn for insn in lines if isinstance(insn, Insn)]
@@ -103,6 +105,24 @@ def test_children_are_followed_and_an_exec_is_a_gap(arch, trace):
                   for pid in {insn.pid for insn in insns}) == [0, 0, 7, 11]
     assert len(events(lines, "fork")) == 3 and "/bin/echo" in events(lines, "exec")[0]
     assert list(stats(trace)["gap_reasons"]) == ["unsupported"]
+
+
+@every_arch
+def test_exec_is_followed_and_killed_children_have_their_status(arch, trace, tmp_path):
+    subject = program(arch, "relatives.c", "-static")
+    script = tmp_path / "a, name=script"
+    script.write_text(f"#!{subject} script\n")
+    script.chmod(0o755)
+    command = ["--", subject, "first", script]
+    wanted = f"second kept\nscript {script} argument\n"
+    assert run(SWTRACE, "run", "-o", trace, *command, status=5).stdout == wanted
+    lines = listing(trace)
+    assert len(events(lines, "exec")) == 2 and not stats(trace)["gaps"]
+    assert entries([insn for insn in lines if isinstance(insn, Insn)], "main") == 3
+    assert sorted(line.split()[4] for line in events(lines, "exit")) == [
+        "signal=15", "signal=9", "status=0", "status=5"]
+    assert any("result" in line and "-2" in line for line in events(lines, "result"))
+    assert run(SWTRACE, "run", "-o", trace, "--count", "100", *command, status=5).stdout == wanted
 
 
 @every_arch
@@ -135,7 +155,7 @@ def test_a_crash_ends_before_the_faulting_instruction(arch, trace):
     touch = [insn for insn in instructions(trace) if function_of(insn) == "touch"]
     assert touch[-1] == instructions(trace)[-1]
     assert [a.size for insn in touch for a in insn.accesses if a.kind == "w"] == [8]
-    assert list(stats(trace)["gap_reasons"]) == ["killed"]
+    assert "signal=11" in events(listing(trace), "exit")[0] and not stats(trace)["gaps"]
 
 
 @every_arch
@@ -275,19 +295,27 @@ def test_the_program_turns_tracing_on_and_off(arch, trace):
     assert (entries(insns, "traced"), entries(insns, "untraced")) == (3, 0)
 
 
-def test_scalable_vectors_are_stated_gaps(trace):
-    run(SWTRACE, "run", "-o", trace, "--", program("aarch64", "accesses.c", "-static"), status=3,
-        env={**os.environ, "QEMU_CPU": "max"})
-    scalable = [insn for insn in instructions(trace) if insn.text[:4] in ("ld1b", "st1b")]
-    assert scalable and not any(insn.accesses for insn in scalable)
-    assert [row["count"] for row in stats(trace)["gap_reasons"].values()] == [len(scalable)]
+@pytest.mark.parametrize("bits", [128, 512, 2048])
+def test_scalable_vectors_have_their_addresses(bits, trace):
+    """The program prints what each of its instructions must access."""
+    subject = program("aarch64", "scalable.c", "-static", "-march=armv8.2-a+sve2")
+    model = {} if bits == 512 else {"QEMU_CPU": f"max,sve-default-vector-length={bits // 8}"}
+    done = run(SWTRACE, "run", "-o", trace, "--", subject, env={**os.environ, **model})
+    length, *wanted = done.stdout.splitlines()
+    traced = [" ".join(f"{a.kind}:{a.address:x}:{a.size}" for a in insn.accesses)
+              for insn in instructions(trace)
+              if function_of(insn) == "accesses" and insn.text.startswith(("ld", "st", "prf"))]
+    assert int(length) == bits // 8 and traced == [line.strip() for line in wanted]
+    assert not stats(trace)["gaps"]
 
 
 def test_an_unfit_emulator_is_refused(trace, tmp_path):
     assert "install the package qemu-user" in record(
         trace, "ppc64le", "calls", env={"PATH": str(tmp_path)}, status=2).stderr
-    complaint = "plugin requires API version 1, but this QEMU supports only a minimum version of 2"
-    environment = stand_in(tmp_path, "qemu-ppc64le", f"echo {complaint} >&2; exit 1")
-    text = record(trace, "ppc64le", "calls", env=environment, status=2).stderr
-    assert complaint in text and "use a QEMU with version 1" in text
+    for complaint, advice in [
+            ("plugin requires API version 7, but this QEMU supports only a minimum version of 9",
+             "minimum version of 9; use QEMU 7.2 to"),
+            ("qemu: unknown option plugin", "without plugins; use --engine vm --user-only")]:
+        environment = stand_in(tmp_path, "qemu-ppc64le", f"echo {complaint} >&2; exit 1")
+        assert advice in record(trace, "ppc64le", "calls", env=environment, status=2).stderr
     assert not trace.exists()

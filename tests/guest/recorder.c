@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "swtrace/engines/qemu/standalone/qemu_api.h"
+#include "swtrace/engines/emulator/standalone/qemu_api.h"
 
 /* Flipping these bits of a canonical address makes it one that no instruction can have. */
 #define READ_TAG (2ULL << 60)
@@ -18,8 +18,6 @@ enum marker {
 	MARK_END,
 	NO_MARK
 };
-
-bool qemu_plugin_mem_is_store(uint32_t info);
 
 const int qemu_plugin_version = QEMU_API_VERSION;
 static FILE *output;

@@ -52,8 +52,8 @@ static void forge_block(struct qemu_block *block)
 			.bytes = { pick(256) },
 			.size = 1 + pick(16),
 			.length = 4 + pick(1),
-			.access = pick(QEMU_ACCESS_UNKNOWN + 1),
-			.flags = pick(4),
+			.access = pick(QEMU_ACCESS_SCALABLE + 1),
+			.places = { pick(4), pick(4) },
 		};
 }
 
@@ -71,13 +71,13 @@ static uint8_t *put(uint8_t *at, const void *head, size_t size, size_t more)
 static uint8_t *forge_item(uint8_t *at)
 {
 	uint32_t id = BLOCK_ID(pick(BLOCKS)), token = id << 8 | pick(20) % 256;
-	struct qemu_marker marker = { .kind = QEMU_MARKER_EVENT + pick(2), .time = pick(1000) };
+	struct qemu_marker marker = { .kind = QEMU_MARKER_EVENT + pick(3), .time = pick(1000) };
 
 	if (pick(2))
 		return put(at, &token, sizeof(token), 8 * (token % 256));
 	marker.event_kind = NRM_EVENT_TASK + pick(4);
 	marker.text_bytes = pick(100) % (2 * PATH_MAX);
-	marker.numbers[0] = marker.kind == QEMU_MARKER_PARTIAL ? id : pick(8);
+	marker.numbers[0] = marker.kind >= QEMU_MARKER_PARTIAL ? id : pick(8);
 	marker.numbers[1] = pick(8);
 	return put(at, &marker, sizeof(marker), marker.text_bytes);
 }
@@ -91,8 +91,8 @@ static void forge_ring(unsigned int slot, uint32_t epoch)
 	for (unsigned int i = 0; i < ITEMS; i++)
 		at = forge_item(at);
 	thread->tid = -(int)slot;
-	thread->head = at - shared->rings[slot] + pick(1);
-	thread->cursor = thread->head + pick(64);
+	thread->ends.head = at - shared->rings[slot] + pick(1);
+	thread->ends.cursor = thread->ends.head + pick(64);
 	QEMU_STORE(thread->state, QEMU_SLOT_LIVE);
 }
 
@@ -101,10 +101,10 @@ static void forge_rings(void)
 	uint32_t epoch = shared->processes[0].epoch;
 
 	for (unsigned int i = 0; i < BLOCKS; i++)
-		forge_block((struct qemu_block *)&shared->arena[BLOCK_ID(i)]);
+		forge_block((struct qemu_block *)&shared->common.arena.units[BLOCK_ID(i)]);
 	for (unsigned int i = 1; i <= RINGS; i++)
 		forge_ring(QEMU_MAX_THREADS - i, epoch);
-	qemu_ring_doorbell(shared);
+	qemu_ring_doorbell(&shared->common);
 	while (QEMU_LOAD(shared->processes[0].epoch) == epoch)
 		usleep(1000);
 }

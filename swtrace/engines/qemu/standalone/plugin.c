@@ -2,21 +2,20 @@
 /* The plugin's start, and what it does at system calls and forks. */
 #include "swtrace/engines/qemu/standalone/plugin.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #define LAST_ERRNO 4095
+/* In a siginfo_t. */
+#define CHILD_CODE_OFFSET 8
+#define CHILD_PID_OFFSET 16
+#define CHILD_STATUS_OFFSET 24
 
-const int qemu_plugin_version = QEMU_API_VERSION;
+struct plugin plugin = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
-struct plugin plugin = { .trusts_registers = true, .lock = PTHREAD_MUTEX_INITIALIZER };
+static uint64_t handlers[NSIG];
 
 /* Stands in for a slot in the shared memory once nothing more is recorded. */
 static struct qemu_process withdrawn = { .epoch = QEMU_EPOCH_FINISHED };
@@ -29,31 +28,13 @@ static __thread struct {
 	pid_t tid;
 } call;
 
-static bool collector_lives(void)
+static void enter_untraced_syscall(int64_t number, const uint64_t *arguments)
 {
-	struct pollfd ended = { (int)syscall(SYS_pidfd_open, plugin.collector, 0), POLLIN, 0 };
-	bool lives = ended.fd < 0 ? errno != ESRCH : poll(&ended, 1, 0) <= 0;
-
-	if (ended.fd >= 0)
-		close(ended.fd);
-	return lives;
+	if (number == isa->calls.execve)
+		exec_follow(arguments, false, false);
 }
 
-bool plugin_wait(uint32_t *word, uint32_t value)
-{
-	if (QEMU_LOAD(plugin.process->epoch) != QEMU_EPOCH_FINISHED) {
-		qemu_wait(word, value);
-		if (QEMU_LOAD(*word) != value || collector_lives())
-			return true;
-	}
-	plugin_withdraw();
-	return false;
-}
-
-void plugin_report(enum qemu_trouble trouble)
-{
-	__atomic_or_fetch(&plugin.shared->troubles, trouble, __ATOMIC_RELAXED);
-}
+static const struct api_callbacks untraced = { .enter_syscall = enter_untraced_syscall };
 
 void plugin_withdraw(void)
 {
@@ -61,7 +42,7 @@ void plugin_withdraw(void)
 
 	QEMU_STORE(plugin.process->epoch, QEMU_EPOCH_FINISHED);
 	if (!__atomic_exchange_n(&done, true, __ATOMIC_RELAXED))
-		qemu_plugin_reset(plugin.id, NULL);
+		api_start_over(&untraced);
 }
 
 static struct qemu_process *new_process(uint32_t epoch)
@@ -72,16 +53,17 @@ static struct qemu_process *new_process(uint32_t epoch)
 		return &withdrawn;
 	process = qemu_claim_process(plugin.shared, epoch);
 	if (!process)
-		plugin_report(QEMU_TROUBLE_PROCESSES);
+		link_report(QEMU_TROUBLE_PROCESSES);
 	return process ? process : &withdrawn;
 }
 
 static void become(struct qemu_process *process)
 {
 	plugin.process = process;
+	collector.epoch = &process->epoch;
 	process->pid = getpid();
 	QEMU_STORE(process->state, QEMU_SLOT_LIVE);
-	qemu_ring_doorbell(plugin.shared);
+	qemu_ring_doorbell(collector.common);
 }
 
 /* The parent claims the child's slot, so that the collector waits even if the parent ends first. */
@@ -108,129 +90,164 @@ static void in_forked_child(void)
 
 static void note_handler(uint64_t signal, uint64_t action)
 {
-	uint64_t handler = guest_read64(action);
+	uint64_t handler = guest_read_function(action);
 
-	blocks_set_handler(signal, plugin.guest->has_descriptors ? guest_read64(handler) : handler);
+	if (signal >= NSIG)
+		return;
+	pthread_mutex_lock(&plugin.lock);
+	handlers[signal] = handler;
+	blocks_add_role(handler, BLOCK_HANDLER);
+	pthread_mutex_unlock(&plugin.lock);
 }
 
-static void enter_syscall(uint64_t id UNUSED, unsigned int cpu UNUSED, int64_t number, uint64_t a1,
-			  uint64_t a2, uint64_t a3, uint64_t a4, uint64_t a5, uint64_t a6,
-			  uint64_t a7 UNUSED, uint64_t a8 UNUSED)
+unsigned int plugin_roles(const struct block *block)
 {
-	const uint64_t arguments[] = { a1, a2, a3, a4, a5, a6 };
+	for (unsigned int i = 0; i < NSIG; i++) {
+		if (handlers[i] == block->address)
+			return BLOCK_HANDLER;
+	}
+	return 0;
+}
+
+bool plugin_starts_block(uint64_t address UNUSED)
+{
+	return false;
+}
+
+static void translate(struct qemu_plugin_tb *tb)
+{
+	pthread_mutex_lock(&plugin.lock);
+	blocks_translate(tb);
+	pthread_mutex_unlock(&plugin.lock);
+}
+
+static void enter_exec(const uint64_t *arguments)
+{
 	struct qemu_process *process = plugin.process;
 
-	memcpy(call.arguments, arguments, sizeof(arguments));
+	guest_read_text(arguments[0], process->exec_path, sizeof(process->exec_path));
+	process->exec_tid = gettid();
+	QEMU_STORE(process->ending, QEMU_ENDING_EMULATED_EXEC);
+	exec_follow(arguments, QEMU_LOAD(process->epoch) != QEMU_EPOCH_FINISHED,
+		    thread_is_in_scope());
+	QEMU_STORE(process->ending, QEMU_ENDING_EXEC);
+}
+
+static void enter_syscall(int64_t number, const uint64_t *arguments)
+{
+	struct qemu_process *process = plugin.process;
+
+	memcpy(call.arguments, arguments, sizeof(call.arguments));
 	call.forked = false;
 	thread_enter_syscall(number, arguments);
-	if (number == plugin.guest->calls.exit || number == plugin.guest->calls.exit_group) {
-		process->exit_status = (a1 & 0xff) << 8;
-		if (number == plugin.guest->calls.exit_group)
+	if (number == isa->calls.exit || number == isa->calls.exit_group) {
+		process->exit_status = W_EXITCODE(arguments[0] & 0xff, 0);
+		if (number == isa->calls.exit_group)
 			QEMU_STORE(process->ending, QEMU_ENDING_EXIT);
 		else
 			thread_exit(process->exit_status);
-	} else if (number == plugin.guest->calls.execve) {
-		guest_read_text(a1, process->exec_path, sizeof(process->exec_path));
-		QEMU_STORE(process->ending, QEMU_ENDING_EXEC);
-	} else if (number == plugin.guest->calls.sigaction && a2) {
-		note_handler(a1, a2);
+	} else if (number == isa->calls.execve) {
+		enter_exec(arguments);
+	} else if (number == isa->calls.sigaction && arguments[1]) {
+		note_handler(arguments[0], arguments[1]);
 	}
 }
 
-static void leave_syscall(uint64_t id UNUSED, unsigned int cpu UNUSED, int64_t number,
-			  int64_t result)
+static void report_killed_child(int64_t number, int64_t result)
+{
+	uint64_t information = call.arguments[2];
+	uint32_t status = 0, code;
+	pid_t child = (pid_t)result;
+
+	if (number == isa->calls.wait4) {
+		status = guest_read32(call.arguments[1]);
+	} else if (information) {
+		code = guest_read32(information + CHILD_CODE_OFFSET);
+		child = (pid_t)guest_read32(information + CHILD_PID_OFFSET);
+		if (code == CLD_KILLED || code == CLD_DUMPED)
+			status = guest_read32(information + CHILD_STATUS_OFFSET) |
+				 (code == CLD_DUMPED ? WCOREFLAG : 0);
+	}
+	if (child && WIFSIGNALED(status))
+		qemu_report_status(plugin.shared, child, status);
+}
+
+static void follow_success(int64_t number, int64_t result)
 {
 	char name[QEMU_NAME_BYTES];
 
-	if (result < 0 && result >= -LAST_ERRNO) {
-		if (call.forked)
-			QEMU_STORE(call.child->state, QEMU_SLOT_FREE);
-		if (number == plugin.guest->calls.execve)
-			QEMU_STORE(plugin.process->ending, QEMU_ENDING_NONE);
-	} else if (call.forked || number == plugin.guest->calls.clone) {
+	if (call.forked || number == isa->calls.clone) {
 		thread_event(NRM_EVENT_TASK,
 			     NUMBERS(call.forked ? NRM_TASK_FORK : NRM_TASK_THREAD, result), "");
-	} else if (number == plugin.guest->calls.prctl && call.arguments[0] == PR_SET_NAME) {
+	} else if (number == isa->calls.prctl && call.arguments[0] == PR_SET_NAME) {
 		guest_read_text(call.arguments[1], name, sizeof(name));
 		thread_event(NRM_EVENT_TASK, NUMBERS(NRM_TASK_NAME), name);
+	} else if (number == isa->calls.wait4 || number == isa->calls.waitid) {
+		report_killed_child(number, result);
 	} else {
 		regions_update(number, call.arguments, result);
 	}
 }
 
-static const char *argument(int argc, char **argv, const char *prefix)
+static void leave_syscall(int64_t number, int64_t result)
 {
-	for (int i = 0; i < argc; i++) {
-		if (strncmp(argv[i], prefix, strlen(prefix)) == 0)
-			return argv[i] + strlen(prefix);
-	}
-	return "";
+	/* The emulator's own codes, from 512, mean that the call starts over or has no result. */
+	if (result > -512 || result < -LAST_ERRNO)
+		thread_event(NRM_EVENT_RESULT, NUMBERS(number, result), "");
+	if (result >= 0 || result < -LAST_ERRNO)
+		return follow_success(number, result);
+	if (call.forked)
+		QEMU_STORE(call.child->state, QEMU_SLOT_FREE);
+	if (number == isa->calls.execve)
+		QEMU_STORE(plugin.process->ending, QEMU_ENDING_NONE);
 }
 
-static bool map_shared(const char *path)
+/* The threads of the program before the exec are gone, and the collector must end their tracks. */
+static void bury_threads(struct qemu_process *process)
 {
-	int fd = open(path, O_RDWR | O_CLOEXEC);
+	for (unsigned int i = 0; i < QEMU_MAX_THREADS; i++) {
+		struct qemu_thread *thread = &plugin.shared->threads[i];
 
-	if (fd < 0)
-		return false;
-	plugin.shared = mmap(NULL, sizeof(*plugin.shared), PROT_READ | PROT_WRITE,
-			     MAP_SHARED | MAP_NORESERVE, fd, 0);
-	close(fd);
-	if (plugin.shared == MAP_FAILED)
-		return false;
-	madvise(plugin.shared, sizeof(*plugin.shared), MADV_DONTDUMP);
-	errno = EPROTO;
-	return plugin.shared->version == QEMU_SHARED_VERSION;
-}
-
-/* The collector has made a slot already if it is to record from the first instruction. */
-static struct qemu_process *own_process(void)
-{
-	for (unsigned int i = 0; i < QEMU_MAX_PROCESSES; i++) {
-		struct qemu_process *process = &plugin.shared->processes[i];
-
-		if (QEMU_LOAD(process->state) == QEMU_SLOT_LIVE && process->pid == getpid())
-			return process;
+		if (QEMU_LOAD(thread->state) != QEMU_SLOT_LIVE ||
+		    thread->process != process - plugin.shared->processes)
+			continue;
+		QEMU_STORE(thread->state, QEMU_SLOT_ENDED);
+		qemu_ring_doorbell(collector.common);
+		while (QEMU_LOAD(thread->state) == QEMU_SLOT_ENDED &&
+		       link_wait(&thread->state, QEMU_SLOT_ENDED))
+			continue;
 	}
-	return new_process(QEMU_EPOCH_OFF);
+	QEMU_STORE(process->ending, QEMU_ENDING_NONE);
 }
 
 int qemu_plugin_install(uint64_t id, const struct qemu_api_info *info, int argc, char **argv)
 {
-	const struct nrm_arch *arch = nrm_arch_from_name(argument(argc, argv, "arch="));
-	const char *path = argument(argc, argv, "shared=");
+	static const struct api_callbacks traced = { translate, thread_announce_child,
+						     enter_syscall, leave_syscall };
+	const char *path = api_argument(argc, argv, "shared"),
+		   *exec = api_argument(argc, argv, "exec");
+	struct qemu_process *process;
 
-	if (info->version != QEMU_API_VERSION) {
-		fprintf(stderr, "its plugin interface has version %d, and only %d is known\n",
-			info->version, QEMU_API_VERSION);
+	if (!api_start(id, info, argc, argv))
 		return -1;
+	exec_prepare();
+	/* A program that outlives the recording must still get its exec. */
+	if (*exec && (strcmp(exec, "untraced") == 0 || access(path, W_OK))) {
+		api_listen(&untraced);
+		return 0;
 	}
-	plugin.guest = arch ? guest_find(arch->id) : NULL;
-	if (!plugin.guest) {
-		fprintf(stderr, "the plugin needs arch=ppc64le, ppc64 or aarch64\n");
+	plugin.shared = link_open(path, sizeof(*plugin.shared));
+	if (!plugin.shared)
 		return -1;
-	}
-	if (!*path) {
-		fprintf(stderr, QEMU_PROBE_PASSED "\n");
-		return -1;
-	}
-	if (!map_shared(path)) {
-		fprintf(stderr,
-			"swtrace: cannot map the collector's memory at %s: %s; it takes %zu MiB "
-			"of address space, so check ulimit -v\n",
-			path, strerror(errno), sizeof(*plugin.shared) >> 20);
-		return -1;
-	}
-	plugin.id = id;
-	plugin.collector = plugin.shared->collector;
-	plugin.has_function = plugin.shared->has_function;
-	snprintf(plugin.name, sizeof(plugin.name), "%s", argument(argc, argv, "name="));
+	plugin.starts_in_scope = strcmp(exec, "inside") == 0;
+	snprintf(plugin.name, sizeof(plugin.name), "%s", api_argument(argc, argv, "name"));
 	prctl(PR_GET_NAME, plugin.emulator_name);
-	become(own_process());
+	/* The collector has made a slot already if it is to record from the first instruction. */
+	process = qemu_find_process(plugin.shared, getpid());
+	become(process ? process : new_process(QEMU_EPOCH_OFF));
 	pthread_atfork(before_fork, after_fork, in_forked_child);
-	qemu_plugin_register_vcpu_init_cb(id, thread_announce_child);
-	qemu_plugin_register_vcpu_tb_trans_cb(id, blocks_translate);
-	qemu_plugin_register_vcpu_syscall_cb(id, enter_syscall);
-	qemu_plugin_register_vcpu_syscall_ret_cb(id, leave_syscall);
+	api_listen(&traced);
+	if (process)
+		bury_threads(process);
 	return 0;
 }

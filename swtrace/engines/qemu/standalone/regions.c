@@ -11,7 +11,6 @@
 
 /* The host puts the emulator itself, its heap and its libraries above this. */
 #define EMULATOR_START (UINT64_C(1) << 46)
-#define PAGE_BYTES 4096
 
 struct maps_line {
 	struct qemu_region *region;
@@ -21,7 +20,12 @@ struct maps_line {
 	};
 };
 
-static struct code_region *code_regions;
+struct known_region {
+	struct code_region code;
+	struct known_region *next;
+};
+
+static struct known_region *known_regions;
 static uint32_t announced_epoch;
 static uint64_t heap_start, heap_end;
 
@@ -60,71 +64,53 @@ static void describe_code(uint64_t address, struct maps_line *line)
 	if (!found) {
 		memset(line->storage, 0, sizeof(line->storage));
 		line->region = (struct qemu_region *)line->storage;
-		line->region->start = address & -PAGE_BYTES;
-		line->region->end = line->region->start + PAGE_BYTES;
+		line->region->start = address & -QEMU_PAGE_BYTES;
+		line->region->end = line->region->start + QEMU_PAGE_BYTES;
 	}
 	/* The host never runs the program's code, so it does not map it for that. */
 	line->region->protection |= PROT_EXEC;
 }
 
-static void ask_for_entries(struct code_region *code)
+const struct code_region *plugin_locate(const struct qemu_plugin_insn *insn, uint64_t *physical)
 {
-	struct qemu_process *process = plugin.process;
-
-	QEMU_STORE(process->searched_region, code->id);
-	qemu_ring_doorbell(plugin.shared);
-	while (QEMU_LOAD(process->searched_region)) {
-		if (!plugin_wait(&process->searched_region, code->id))
-			return;
-	}
-	code->entry_count = process->entry_count % (QEMU_MAX_ENTRIES + 1);
-	memcpy(code->entries, process->entries, sizeof(code->entries));
-}
-
-const struct code_region *regions_find_code(uint64_t address)
-{
-	struct code_region *code;
+	uint64_t address = qemu_plugin_insn_vaddr(insn);
+	struct known_region *known;
 	struct maps_line line;
-	size_t bytes;
-	uint32_t id;
 
-	for (code = code_regions; code; code = code->next) {
-		if (code->start <= address && address < code->end)
-			return code;
+	*physical = 0;
+	if (qemu_plugin_insn_haddr(insn))
+		plugin.guest_base = (uintptr_t)qemu_plugin_insn_haddr(insn) - address;
+	for (known = known_regions; known; known = known->next) {
+		if (known->code.start <= address && address < known->code.end)
+			return &known->code;
 	}
 	describe_code(address, &line);
-	bytes = sizeof(*line.region) + strlen(line.region->path) + 1;
-	id = arena_allocate(bytes);
-	code = id ? malloc(sizeof(*code)) : NULL;
-	if (!code)
+	known = malloc(sizeof(*known));
+	if (!known || !link_add_region(line.region, line.region->path,
+				       collector.has_function ? &plugin.process->search : NULL,
+				       &known->code)) {
+		free(known);
 		return NULL;
-	memcpy(&plugin.shared->arena[id], line.region, bytes);
-	*code = (struct code_region){
-		.id = id,
-		.start = line.region->start,
-		.end = line.region->end,
-		.next = code_regions,
-	};
-	code_regions = code;
-	if (plugin.has_function)
-		ask_for_entries(code);
-	return code;
+	}
+	known->next = known_regions;
+	known_regions = known;
+	return &known->code;
 }
 
 static void record_change(enum nrm_event_kind kind, uint64_t start, uint64_t length,
 			  uint64_t offset, uint64_t protection, const char *path)
 {
-	uint64_t end = (start + length + PAGE_BYTES - 1) & -PAGE_BYTES;
+	uint64_t end = (start + length + QEMU_PAGE_BYTES - 1) & -QEMU_PAGE_BYTES;
 
 	pthread_mutex_lock(&plugin.lock);
-	for (struct code_region **link = &code_regions; *link;) {
-		struct code_region *code = *link;
+	for (struct known_region **link = &known_regions; *link;) {
+		struct known_region *known = *link;
 
-		if (code->start < end && start < code->end) {
-			*link = code->next;
-			free(code);
+		if (known->code.start < end && start < known->code.end) {
+			*link = known->next;
+			free(known);
 		} else {
-			link = &code->next;
+			link = &known->next;
 		}
 	}
 	pthread_mutex_unlock(&plugin.lock);
@@ -149,14 +135,14 @@ void regions_update(int64_t call, const uint64_t *arguments, uint64_t result)
 {
 	const int data = PROT_READ | PROT_WRITE;
 
-	if (call == plugin.guest->calls.mmap) {
+	if (call == isa->calls.mmap) {
 		record_mmap(arguments, result);
-	} else if (call == plugin.guest->calls.munmap) {
+	} else if (call == isa->calls.munmap) {
 		record_change(NRM_EVENT_UNMAP, arguments[0], arguments[1], 0, 0, "");
-	} else if (call == plugin.guest->calls.mremap) {
+	} else if (call == isa->calls.mremap) {
 		record_change(NRM_EVENT_UNMAP, arguments[0], arguments[1], 0, 0, "");
 		record_change(NRM_EVENT_MAP, result, arguments[2], 0, data, "");
-	} else if (call == plugin.guest->calls.brk) {
+	} else if (call == isa->calls.brk) {
 		heap_start = heap_start ? heap_start : result;
 		heap_end = result;
 		if (heap_end > heap_start)
@@ -190,7 +176,8 @@ void regions_announce(uint32_t epoch, uint64_t stack_pointer)
 		fclose(maps);
 	if (heap_end > heap_start)
 		thread_event(NRM_EVENT_MAP,
-			     NUMBERS(heap_start, (heap_end + PAGE_BYTES - 1) & -PAGE_BYTES, 0,
+			     NUMBERS(heap_start,
+				     (heap_end + QEMU_PAGE_BYTES - 1) & -QEMU_PAGE_BYTES, 0,
 				     PROT_READ | PROT_WRITE),
 			     "[heap]");
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-#include <string.h>
+#include "swtrace/engines/emulator/ring.h"
 
-#include "swtrace/engines/qemu/qemu.h"
+#include <string.h>
 
 #define BATCH_BYTES (16 << 10)
 #define TOKEN_BYTES NRM_RECORD_BYTES(0)
@@ -75,37 +75,42 @@ static const uint8_t *take_records(struct qemu_ring *ring, uint32_t token, const
 							       : NULL;
 }
 
-static void start_track(struct qemu_ring *ring, const char *names)
+bool qemu_ring_event(struct qemu_ring *ring, const struct qemu_marker *marker, const char *text,
+		     struct nrm_event *ret)
 {
-	char thread_name[QEMU_NAME_BYTES];
-
-	g_strlcpy(ring->process_name, names, QEMU_NAME_BYTES);
-	g_strlcpy(thread_name, names + QEMU_NAME_BYTES, QEMU_NAME_BYTES);
-	ring->track = track_open(ring->code->recording, ring->pid, ring->tid);
-	track_name(ring->track, ring->process_name, thread_name);
+	*ret = (struct nrm_event){ .kind = marker->event_kind, .time = ring->time, .text = text };
+	memcpy(ret->numbers, marker->numbers, sizeof(marker->numbers));
+	if (ret->kind == NRM_EVENT_TRANSITION && ret->signal.what == NRM_TRANSITION_SIGNAL) {
+		ret->signal.length = MIN(ret->signal.length, NRM_MAX_INSN_BYTES);
+		ret->signal.mapping =
+			ring->track ? qemu_code_mapping(ring->code, ring->pid, ret->signal.mapping)
+				    : 0;
+	}
+	return (ret->kind >= NRM_EVENT_TASK && ret->kind <= NRM_EVENT_TRANSITION) ||
+	       ret->kind == NRM_EVENT_GAP || ret->kind == NRM_EVENT_RESULT ||
+	       ret->kind == NRM_EVENT_PAGE;
 }
 
-static bool store_event(struct qemu_ring *ring, const struct qemu_marker *marker, const char *text)
+static bool record_listed(struct qemu_ring *ring, const struct qemu_marker *marker,
+			  const char *text)
 {
-	struct nrm_event event = { .kind = marker->event_kind, .time = ring->time, .text = text };
+	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
+	struct qemu_partial partial = {
+		.id = marker->numbers[0],
+		.insn_limit = 1,
+		.listed = accesses,
+		.listed_count = marker->text_bytes / sizeof(*accesses),
+	};
 
-	memcpy(event.numbers, marker->numbers, sizeof(marker->numbers));
-	if (event.kind < NRM_EVENT_TASK ||
-	    (event.kind > NRM_EVENT_TRANSITION && event.kind != NRM_EVENT_GAP))
+	if (partial.listed_count > NRM_MAX_INSN_ACCESSES)
 		return false;
-	if (!ring->track)
-		return true;
-	if (event.kind == NRM_EVENT_TASK && event.change.what == NRM_TASK_EXIT) {
-		qemu_ring_close_track(ring, NRM_TASK_EXIT, event.change.value, "");
-		return true;
+	for (unsigned int i = 0; i < partial.listed_count; i++) {
+		const char *source = text + i * sizeof(*accesses);
+
+		memcpy(&accesses[i], source, sizeof(*accesses));
+		accesses[i].write = source[offsetof(struct nrm_access, write)] != 0;
 	}
-	if (event.kind == NRM_EVENT_TASK && event.change.what == NRM_TASK_NAME) {
-		if (ring->tid == ring->pid)
-			g_strlcpy(ring->process_name, text, QEMU_NAME_BYTES);
-		track_name(ring->track, ring->process_name, text);
-	}
-	track_event(ring->track, &event);
-	return true;
+	return record_slowly(ring, &partial, text);
 }
 
 static const uint8_t *segment_start(const struct qemu_ring *ring)
@@ -113,10 +118,20 @@ static const uint8_t *segment_start(const struct qemu_ring *ring)
 	return ring->bytes + (size_t)(ring->segment % QEMU_SEGMENTS) * QEMU_SEGMENT_BYTES;
 }
 
-static const uint8_t *take_marker(struct qemu_ring *ring, uint32_t epoch, const uint8_t *at,
-				  const uint8_t *end)
+static bool record_partial(struct qemu_ring *ring, const struct qemu_marker *marker,
+			   const char *text)
 {
-	struct qemu_partial partial = { 0 };
+	struct qemu_partial partial = {
+		.id = marker->numbers[0],
+		.insn_limit = marker->numbers[1],
+		.value_count = marker->text_bytes / sizeof(*partial.values),
+	};
+
+	return record_slowly(ring, &partial, text);
+}
+
+static const uint8_t *take_marker(struct qemu_ring *ring, const uint8_t *at, const uint8_t *end)
+{
 	struct qemu_marker marker;
 	char text[PATH_MAX + 1];
 
@@ -126,41 +141,30 @@ static const uint8_t *take_marker(struct qemu_ring *ring, uint32_t epoch, const 
 	memcpy(text, at + sizeof(marker), marker.text_bytes);
 	text[marker.text_bytes] = '\0';
 	at += sizeof(marker) + marker.text_bytes;
-	ring->time = CLAMP(marker.time, ring->time, nrm_now());
+	if (marker.time > ring->time) {
+		uint64_t now = nrm_now();
+
+		ring->time = MIN(marker.time, now);
+	}
 	switch (marker.kind) {
 	case QEMU_MARKER_NEXT:
-		QEMU_STORE(ring->shared->consumed_segments, ++ring->segment);
-		qemu_wake(&ring->shared->consumed_segments);
+		QEMU_STORE(ring->ends->consumed_segments, ++ring->segment);
+		/* A writer that waits is woken for half a ring, not for each segment. */
+		if (ring->segment % (QEMU_SEGMENTS / 2) == 0)
+			qemu_wake(&ring->ends->consumed_segments);
 		return segment_start(ring);
-	case QEMU_MARKER_START:
-		if (marker.text_bytes != 2 * QEMU_NAME_BYTES)
-			return NULL;
-		if (!ring->track && epoch != QEMU_EPOCH_OFF && marker.numbers[0] == epoch)
-			start_track(ring, text);
-		return at;
-	case QEMU_MARKER_EVENT:
-		return store_event(ring, &marker, text) ? at : NULL;
 	case QEMU_MARKER_PARTIAL:
-		partial.id = marker.numbers[0];
-		partial.insn_limit = marker.numbers[1];
-		partial.value_count = marker.text_bytes / sizeof(*partial.values);
-		return record_slowly(ring, &partial, text) ? at : NULL;
+		return record_partial(ring, &marker, text) ? at : NULL;
+	case QEMU_MARKER_LISTED:
+		return record_listed(ring, &marker, text) ? at : NULL;
 	default:
-		return NULL;
+		return ring->take_marker(ring, &marker, text) ? at : NULL;
 	}
 }
 
-static void give_up(struct qemu_ring *ring)
+void qemu_ring_read(struct qemu_ring *ring)
 {
-	ring->corrupt = true;
-	if (ring->track)
-		track_gap(ring->track, 0, NRM_GAP_CORRUPT_BUFFER, 0, "");
-	qemu_ring_close_track(ring, NRM_TASK_DETACH, 0, "");
-}
-
-void qemu_ring_read(struct qemu_ring *ring, uint32_t epoch)
-{
-	uint64_t head = QEMU_LOAD(ring->shared->head) - ring->shared->ring;
+	uint64_t head = QEMU_LOAD(ring->ends->head) - ring->ends->start;
 	uint32_t first_segment = ring->segment;
 
 	while (!ring->corrupt) {
@@ -172,19 +176,21 @@ void qemu_ring_read(struct qemu_ring *ring, uint32_t epoch)
 		if (is_last && at == end)
 			return;
 		if (at >= end || ring->segment - first_segment == QEMU_SEGMENTS)
-			return give_up(ring);
-		at = NRM_TOKEN_ID(token) ? take_records(ring, token, at, end)
-					 : take_marker(ring, epoch, at, end);
-		if (!at)
-			return give_up(ring);
-		ring->offset = at - segment_start(ring);
+			at = NULL;
+		else if (NRM_TOKEN_ID(token))
+			at = take_records(ring, token, at, end);
+		else
+			at = take_marker(ring, at, end);
+		ring->corrupt = !at;
+		if (at)
+			ring->offset = at - segment_start(ring);
 	}
 }
 
 void qemu_ring_read_rest(struct qemu_ring *ring, bool killed)
 {
 	const uint8_t *at = segment_start(ring) + ring->offset;
-	uint64_t open_bytes = ring->shared->cursor - ring->shared->head;
+	uint64_t open_bytes = ring->ends->cursor - ring->ends->head;
 	struct qemu_partial partial = {
 		.id = NRM_TOKEN_ID(token_at(at)),
 		.insn_limit = NRM_MAX_BLOCK_INSNS,
@@ -194,14 +200,4 @@ void qemu_ring_read_rest(struct qemu_ring *ring, bool killed)
 
 	if (!ring->corrupt && partial.id && open_bytes >= TOKEN_BYTES)
 		record_slowly(ring, &partial, at + TOKEN_BYTES);
-}
-
-void qemu_ring_close_track(struct qemu_ring *ring, enum nrm_task_change why, uint64_t value,
-			   const char *text)
-{
-	if (!ring->track)
-		return;
-	track_change(ring->track, why == NRM_TASK_DETACH ? 0 : ring->time, why, value, text);
-	track_close(ring->track);
-	ring->track = NULL;
 }

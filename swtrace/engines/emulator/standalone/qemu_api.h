@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* The part of version 1 of QEMU's plugin interface that is used here. Debian packages no header. */
-#ifndef SWTRACE_ENGINES_QEMU_STANDALONE_QEMU_API_H
-#define SWTRACE_ENGINES_QEMU_STANDALONE_QEMU_API_H
+/*
+ * The part of QEMU's plugin interface that is used here, as version 1 has it. Debian packages no
+ * header. api.c knows what later versions changed.
+ */
+#ifndef SWTRACE_ENGINES_EMULATOR_STANDALONE_QEMU_API_H
+#define SWTRACE_ENGINES_EMULATOR_STANDALONE_QEMU_API_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,6 +15,7 @@
 
 enum {
 	QEMU_API_NO_REGISTERS = 0,
+	QEMU_API_READS_REGISTERS = 1,
 	QEMU_API_READS_AND_WRITES = 3
 };
 
@@ -23,6 +27,7 @@ struct qemu_api_info {
 
 struct qemu_plugin_tb;
 struct qemu_plugin_insn;
+struct qemu_plugin_hwaddr;
 
 typedef void qemu_exec_fn(unsigned int cpu, void *data);
 typedef void qemu_memory_fn(unsigned int cpu, uint32_t info, uint64_t address, void *data);
@@ -32,8 +37,7 @@ typedef void qemu_syscall_fn(uint64_t plugin, unsigned int cpu, int64_t number, 
 typedef void qemu_syscall_return_fn(uint64_t plugin, unsigned int cpu, int64_t number,
 				    int64_t result);
 
-/* The plugin defines these two. */
-QEMU_API extern const int qemu_plugin_version;
+/* A plugin defines this, and `int qemu_plugin_version`. */
 QEMU_API int qemu_plugin_install(uint64_t plugin, const struct qemu_api_info *info, int argc,
 				 char **argv);
 
@@ -54,6 +58,11 @@ const void *qemu_plugin_insn_data(const struct qemu_plugin_insn *insn);
 size_t qemu_plugin_insn_size(const struct qemu_plugin_insn *insn);
 uint64_t qemu_plugin_insn_vaddr(const struct qemu_plugin_insn *insn);
 void *qemu_plugin_insn_haddr(const struct qemu_plugin_insn *insn);
+unsigned int qemu_plugin_mem_size_shift(uint32_t info);
+bool qemu_plugin_mem_is_store(uint32_t info);
+struct qemu_plugin_hwaddr *qemu_plugin_get_hwaddr(uint32_t info, uint64_t address);
+bool qemu_plugin_hwaddr_is_io(const struct qemu_plugin_hwaddr *place);
+uint64_t qemu_plugin_hwaddr_phys_addr(const struct qemu_plugin_hwaddr *place);
 #pragma GCC visibility pop
 
 #endif

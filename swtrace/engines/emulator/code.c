@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+#include "swtrace/engines/emulator/code.h"
+
 #include <string.h>
 
-#include "swtrace/engines/qemu/qemu.h"
 #include "swtrace/images/images.h"
 
 struct mapping {
 	uint32_t id;
 	uint32_t generation;
-	/* Where code may change: the first word of each instruction of this generation, by address.
-	 */
-	GHashTable *words;
+	/* A hash of each instruction of this generation, by address. */
+	GHashTable *hashes;
 };
 
 /* A checked copy of a struct qemu_block, in the terms of the trace. */
@@ -25,16 +25,16 @@ static void free_mapping(void *data)
 {
 	struct mapping *mapping = data;
 
-	g_hash_table_unref(mapping->words);
+	g_hash_table_unref(mapping->hashes);
 	g_free(mapping);
 }
 
 void qemu_code_init(struct qemu_code *code, struct recording *recording,
-		    const struct qemu_shared *shared)
+		    const struct qemu_arena *arena)
 {
 	*code = (struct qemu_code){
 		.recording = recording,
-		.shared = shared,
+		.arena = arena,
 		.tokens = g_new0(uint32_t, QEMU_ARENA_UNITS),
 		.mappings = g_hash_table_new_full(NULL, NULL, NULL, free_mapping),
 	};
@@ -49,8 +49,7 @@ void qemu_code_deinit(struct qemu_code *code)
 /* Tells the images of a region, and returns its start and end. */
 static struct image_region map_region(struct qemu_code *code, pid_t pid, uint32_t id)
 {
-	const struct qemu_region *shared =
-		(const void *)&code->shared->arena[id % QEMU_ARENA_UNITS];
+	const struct qemu_region *shared = (const void *)&code->arena->units[id % QEMU_ARENA_UNITS];
 	g_autofree char *path = g_strndup(shared->path, PATH_MAX);
 	struct image_region region = {
 		.start = shared->start,
@@ -75,49 +74,72 @@ static struct mapping *find_mapping(struct qemu_code *code, pid_t pid, uint32_t 
 	if (mapping)
 		return mapping;
 	mapping = g_new0(struct mapping, 1);
-	mapping->id = images_mapping(recording_images(code->recording), pid,
-				     map_region(code, pid, region).start);
-	mapping->words = g_hash_table_new(NULL, NULL);
+	if (region != QEMU_KERNEL_REGION)
+		mapping->id = images_mapping(recording_images(code->recording), pid,
+					     map_region(code, pid, region).start);
+	mapping->hashes = g_hash_table_new(NULL, NULL);
 	g_hash_table_insert(code->mappings, GUINT_TO_POINTER(region), mapping);
 	return mapping;
 }
 
-void qemu_code_search(struct qemu_code *code, pid_t pid, uint32_t region, GArray *entries)
+uint32_t qemu_code_mapping(struct qemu_code *code, pid_t pid, uint32_t region)
 {
-	g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	struct image_region searched = map_region(code, pid, region);
+	return find_mapping(code, pid, region)->id;
+}
 
-	images_find_function(recording_images(code->recording), pid,
-			     recording_options(code->recording)->function, found);
+void qemu_code_answer(struct qemu_code *code, pid_t pid, struct qemu_search *search)
+{
+	const char *function = recording_options(code->recording)->function;
+	uint32_t region = QEMU_LOAD(search->region), count = 0;
+	g_autoptr(GArray) found = NULL;
+	struct image_region searched;
+
+	if (!region)
+		return;
+	found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	searched = map_region(code, pid, region);
+	if (function)
+		images_find_function(recording_images(code->recording), pid, function, found);
 	for (unsigned int i = 0; i < found->len; i++) {
 		uint64_t entry = g_array_index(found, uint64_t, i);
 
-		if (searched.start <= entry && entry < searched.end)
-			g_array_append_val(entries, entry);
+		if (entry < searched.start || entry >= searched.end)
+			continue;
+		if (count < QEMU_MAX_ENTRIES)
+			search->entries[count++] = entry;
+		else
+			recording_notice(
+				code->recording,
+				"only the first %d functions of that name in a module were traced",
+				QEMU_MAX_ENTRIES);
 	}
+	search->entry_count = count;
+	code->found_function |= count > 0;
+	QEMU_STORE(search->region, 0);
+	qemu_wake(&search->region);
 }
 
-static void *first_word(const struct nrm_insn *insn)
+static void *hash_of(const struct nrm_insn *insn)
 {
-	uint32_t word;
+	uint64_t words[2];
 
-	memcpy(&word, insn->bytes, sizeof(word));
-	return GUINT_TO_POINTER(word);
+	memcpy(words, insn->bytes, sizeof(words));
+	return GSIZE_TO_POINTER(words[0] + words[1] * UINT64_C(0x9e3779b97f4a7c15));
 }
 
 static uint32_t generation_of(struct mapping *mapping, const struct nrm_block *block)
 {
 	for (unsigned int i = 0; i < block->insn_count; i++) {
-		void *known = g_hash_table_lookup(mapping->words, (void *)block->insns[i].address);
+		void *known = g_hash_table_lookup(mapping->hashes, (void *)block->insns[i].address);
 
-		if (known && known != first_word(&block->insns[i])) {
-			g_hash_table_remove_all(mapping->words);
+		if (known && known != hash_of(&block->insns[i])) {
+			g_hash_table_remove_all(mapping->hashes);
 			mapping->generation++;
 		}
 	}
 	for (unsigned int i = 0; i < block->insn_count; i++)
-		g_hash_table_insert(mapping->words, (void *)block->insns[i].address,
-				    first_word(&block->insns[i]));
+		g_hash_table_insert(mapping->hashes, (void *)block->insns[i].address,
+				    hash_of(&block->insns[i]));
 	return mapping->generation;
 }
 
@@ -125,28 +147,33 @@ static void add_operands(struct definition *definition, const struct qemu_insn *
 			 struct nrm_insn *insn)
 {
 	struct nrm_block *block = &definition->block;
-	bool is_range = source->access == QEMU_ACCESS_RANGE;
+	unsigned int values_each = qemu_insn_values(source) / qemu_insn_places(source);
+	bool is_range = values_each == 2;
 
-	for (unsigned int way = NRM_FACT_LOAD; way <= NRM_FACT_STORE; way++) {
-		if (!(source->flags & way))
-			continue;
-		insn->operand_count++;
-		definition->operands[block->operand_count++] = (struct nrm_operand){
-			.size = is_range ? 1 : source->size,
-			.form = is_range ? NRM_OPERAND_RANGE : NRM_OPERAND_PLAIN,
-			.flags = way == NRM_FACT_STORE ? NRM_OPERAND_WRITE : 0,
-			.segment = NRM_NO_VALUE,
-			.base = block->value_count,
-			.index = NRM_NO_VALUE,
-			.extra = is_range ? block->value_count + 1 : NRM_NO_VALUE,
-		};
+	for (unsigned int place = 0; place < qemu_insn_places(source); place++) {
+		unsigned int value = block->value_count + place * values_each;
+
+		for (unsigned int way = NRM_FACT_LOAD; way <= NRM_FACT_STORE; way++) {
+			if (!(source->places[place] & way))
+				continue;
+			insn->operand_count++;
+			definition->operands[block->operand_count++] = (struct nrm_operand){
+				.size = source->access == QEMU_ACCESS_RANGE ? 1 : source->size,
+				.form = is_range ? NRM_OPERAND_RANGE : NRM_OPERAND_PLAIN,
+				.flags = way == NRM_FACT_STORE ? NRM_OPERAND_WRITE : 0,
+				.segment = NRM_NO_VALUE,
+				.base = value,
+				.index = NRM_NO_VALUE,
+				.extra = is_range ? value + 1 : NRM_NO_VALUE,
+			};
+		}
 	}
 }
 
 static bool read_block(struct qemu_code *code, pid_t pid, uint32_t id, struct definition *ret)
 {
-	const struct qemu_block *shared = (const void *)&code->shared->arena[id % QEMU_ARENA_UNITS];
-	uint32_t count = QEMU_LOAD(shared->insn_count);
+	const struct qemu_block *shared = (const void *)&code->arena->units[id % QEMU_ARENA_UNITS];
+	uint32_t count = QEMU_LOAD(shared->insn_count), region = QEMU_LOAD(shared->region);
 	uint64_t address = shared->address;
 	struct mapping *mapping;
 
@@ -171,12 +198,17 @@ static bool read_block(struct qemu_code *code, pid_t pid, uint32_t id, struct de
 		memcpy(ret->insns[i].bytes, source->bytes, source->length);
 		if (values && !recording_options(code->recording)->no_data)
 			add_operands(ret, source, &ret->insns[i]);
-		ret->has_unknown_accesses |= source->access == QEMU_ACCESS_UNKNOWN;
+		ret->has_unknown_accesses |= !values && source->access != QEMU_ACCESS_NONE;
 		ret->block.value_count += values;
 		address += source->length;
 	}
-	mapping = find_mapping(code, pid, shared->region);
+	mapping = find_mapping(code, pid, region);
 	ret->block.mapping = mapping->id;
+	if (region == QEMU_KERNEL_REGION) {
+		ret->block.flags = NRM_BLOCK_KERNEL;
+		ret->block.mapping = images_kernel_mapping(recording_images(code->recording),
+							   ret->insns[0].address);
+	}
 	ret->block.generation = generation_of(mapping, &ret->block);
 	return true;
 }
@@ -214,14 +246,17 @@ bool qemu_code_record(struct qemu_code *code, pid_t pid, struct track *track, ui
 			.length = insn->length,
 			.mapping = definition.block.mapping,
 			.generation = definition.block.generation,
-			.accesses = accesses,
+			.flags = definition.block.flags,
+			.accesses = partial->listed ? partial->listed : accesses,
+			.access_count = partial->listed_count,
 		};
 
 		if (value + values > partial->value_count)
 			break;
-		lacks_data = values ? partial->values[value] == QEMU_NO_ADDRESS
-				    : definition.source[i].access == QEMU_ACCESS_UNKNOWN;
-		if (!lacks_data)
+		lacks_data = values ? partial->values[value + values - 1] == QEMU_NO_ADDRESS
+				    : definition.source[i].access >= QEMU_ACCESS_UNKNOWN &&
+					      !partial->listed;
+		if (!lacks_data && !partial->listed)
 			step.access_count = nrm_insn_accesses(&definition.block, insn,
 							      partial->values, accesses);
 		wanted = wanted && !recording_done(code->recording);

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* The accesses of Arm's scalable vector instructions, which QEMU 7.2 does not report. */
+#ifndef SWTRACE_ENGINES_EMULATOR_STANDALONE_SVE_H
+#define SWTRACE_ENGINES_EMULATOR_STANDALONE_SVE_H
+
+#include "swtrace/engines/emulator/standalone/isa.h"
+
+bool sve_only_prefetches(uint32_t word);
+/* As save_scalable() and list_scalable() of struct isa. */
+void sve_save(const struct qemu_insn *insn, struct scalable_state *ret);
+int sve_list(const struct qemu_insn *insn, const struct scalable_state *before,
+	     struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
+
+#endif

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* An emulated thread: its ring, and its track while it is traced. */
+#ifndef SWTRACE_ENGINES_QEMU_THREADS_H
+#define SWTRACE_ENGINES_QEMU_THREADS_H
+
+#include "swtrace/engines/emulator/ring.h"
+#include "swtrace/engines/qemu/shared.h"
+
+struct emulated_thread {
+	struct qemu_ring ring;
+	pid_t tid;
+	unsigned int process; /* Its slot. */
+	uint32_t epoch; /* Only the records of this one are kept. */
+	char process_name[QEMU_NAME_BYTES];
+};
+
+/* Free it with g_free(), once its track is closed. */
+struct emulated_thread *emulated_thread_new(struct qemu_code *code, struct qemu_shared *shared,
+					    unsigned int slot, unsigned int process, pid_t pid);
+void emulated_thread_read(struct emulated_thread *thread, uint32_t epoch);
+/* It is gone, for the reason that its process gives. */
+void emulated_thread_end(struct emulated_thread *thread, const struct qemu_process *process);
+void emulated_thread_detach(struct emulated_thread *thread);
+
+#endif

@@ -7,9 +7,11 @@
 
 #include "swtrace/collector/client.h"
 #include "swtrace/collector/directory.h"
-#include "swtrace/commands/command.h"
 #include "swtrace/collector/engine_choice.h"
+#include "swtrace/commands/command.h"
+#include "swtrace/commands/self_test.h"
 #include "swtrace/engines/sampler/options.h"
+#include "swtrace/system/perf_events.h"
 #include "swtrace/system/process.h"
 #include "swtrace/system/program.h"
 
@@ -113,13 +115,11 @@ static struct nrm_error *try_counter(uint32_t type, uint64_t config, bool kernel
 		close(fd);
 		return NULL;
 	}
-	if (errno == EACCES || errno == EPERM)
-		return nrm_error_new(
-			"permission is refused; set kernel.perf_event_paranoid to %d or "
-			"less with sysctl, or use CAP_PERFMON (as root)",
-			pid < 0	 ? 0
-			: kernel ? 1
-				 : 2);
+	if (errno == EACCES || errno == EPERM) {
+		g_autofree char *remedy = perf_permission_remedy(pid < 0 ? 0 : kernel ? 1 : 2);
+
+		return nrm_error_new("permission is refused; %s", remedy);
+	}
 	if (errno == ENOSYS)
 		return nrm_error_new(
 			"perf events are missing; use a kernel with CONFIG_PERF_EVENTS, "
@@ -174,6 +174,57 @@ static void examine_access(void)
 	print_verdict("collector", directory_prepare(directory), state);
 }
 
+/* An engine that cannot run here counts neither as tested nor as wrong. */
+static void test_engine(struct self_test *test, const struct engine_ops *engine, bool with_kernel,
+			unsigned int *tested, unsigned int *wrong)
+{
+	const struct trace_options options = { .arch = program_native_arch(),
+					       .user_only = !with_kernel };
+	g_autofree char *what = g_strconcat(engine->name, with_kernel ? " (kernel)" : "", NULL);
+	struct nrm_error *error = engine_check(engine, &options);
+	g_autofree char *summary = NULL;
+
+	if (error) {
+		printf("  %-18s not tested: %s\n", what, nrm_error_message(error));
+		nrm_error_free(error);
+		return;
+	}
+	error = self_test_run(test, engine->name, with_kernel, &summary);
+	*wrong += !print_verdict(what, error, summary ?: "");
+	++*tested;
+}
+
+/* The simplest engine goes first. Those that emulate do not depend on this processor. */
+static struct nrm_error *test_engines(int *status)
+{
+	g_autoptr(GPtrArray) engines = engine_list();
+	unsigned int tested = 0, wrong = 0;
+	struct self_test *test;
+
+	NRM_TRY(self_test_new(&test));
+	puts("Self-test:");
+	for (unsigned int i = engines->len; i--;) {
+		const struct engine_ops *engine = engines->pdata[i];
+
+		if (!(engine->capabilities & NRM_CAP_INSTRUCTIONS) || engine->wrap_command)
+			continue;
+		test_engine(test, engine, false, &tested, &wrong);
+		if (engine->capabilities & NRM_CAP_KERNEL)
+			test_engine(test, engine, true, &tested, &wrong);
+	}
+	self_test_free(test);
+	*status = W_EXITCODE(tested && !wrong ? 0 : 1, 0);
+	return NULL;
+}
+
+static bool wants_self_test;
+
+static const struct option_spec doctor_options[] = {
+	{ "self-test", NULL, "trace a known program with each engine, and compare the traces",
+	  OPTION_FLAG, &wants_self_test, NULL },
+	{ 0 },
+};
+
 static struct nrm_error *run_doctor(char **words G_GNUC_UNUSED, int *status)
 {
 	struct utsname system = { 0 };
@@ -181,6 +232,8 @@ static struct nrm_error *run_doctor(char **words G_GNUC_UNUSED, int *status)
 	uname(&system);
 	printf("pitrace " PITRACE_VERSION " on %s %s %s, as user %u\n", system.sysname,
 	       system.release, system.machine, geteuid());
+	if (wants_self_test)
+		return test_engines(status);
 	*status = W_EXITCODE(examine_engines() ? 0 : 1, 0);
 	examine_counters();
 	examine_access();
@@ -191,6 +244,7 @@ static const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "say which engines and counters work here, and what to do about the rest",
 	.group = COMMANDS_OTHER,
+	.options = { doctor_options },
 	.run = run_doctor,
 };
 COMMAND_REGISTER(doctor_command);

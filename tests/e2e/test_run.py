@@ -3,6 +3,7 @@
 import itertools
 import os
 import pty
+import re
 import signal
 import stat
 import subprocess
@@ -343,6 +344,13 @@ def test_doctor_tries_each_engine():
     assert verdicts["cycles"][0] in ("ok", "no:")
     assert verdicts["driver"][0].startswith("ok") == Path("/dev/pitrace").exists()
     assert all(";" in " ".join(line) for line in lines if "no:" in line)
+
+
+def test_self_test_compares_the_engines():
+    text = run("swtrace", "doctor", "--self-test").stdout
+    count = re.search(r"ptrace +ok: (\d+) instructions", text)[1]
+    assert f"ok: the same {count} instructions as ptrace" in re.search("fast .*", text)[0]
+    assert Path("/dev/pitrace").exists() or re.search("driver +not tested: .*pi_load.sh", text)
 
 
 def test_every_command_has_help_and_a_version():

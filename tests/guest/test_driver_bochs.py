@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: MIT
+"""The driver in a second emulator, as processors of both vendors."""
+import re
+
+import pytest
+
+from guest import test_driver_kernel as kernel_tests, test_driver_programs as program_tests
+from guest.bochs import BochsGuest
+from guest.kernels import debian_kernel
+from guest.suite import Suite
+from hard_programs import CASES
+from harness import subject
+
+CPUS = {"intel": "model=corei7_skylake_x", "amd": "model=ryzen"}
+HARD = ("trap_flag_is_hidden", "own_trap_flag", "own_breakpoints", "rep_faults_halfway",
+        "handler_moves_the_program_counter", "seccomp_filter", "gathers_and_masks")
+# QEMU lacks AVX-512 and xsavec.
+INTEL_ONLY = [name for name, case in CASES.items() if case.cpu - program_tests.EMULATED_FLAGS]
+
+
+class BochsSuite(Suite):
+    def new_guest(self, kernel):
+        return BochsGuest(debian_kernel("6.12"), CPUS[kernel])
+
+
+def prepare(guest):
+    for case in (*HARD, *INTEL_ONLY):
+        for name, path in CASES[case].programs().items():
+            guest.program(path, f"/bin/{name}")
+    for name in ("kernel_work", "repeats", "shadows"):
+        guest.program(subject(f"driver/{name}.c", "-static"))
+
+
+suite = BochsSuite("bochs", prepare, default=(), kernels=tuple(CPUS))
+
+
+@suite.runs("grep -m1 vendor_id /proc/cpuinfo; swtrace doctor --self-test")
+def test_self_test(result, request):
+    assert request.node.callspec.id in result.stdout.splitlines()[0].lower()
+    assert len(re.findall("driver.* ok: the same", result.stdout)) == 2
+
+
+@suite.runs(kernel_tests.BASICS)
+def test_calls_sleeps_and_faults(result):
+    kernel_tests.check_basics(result)
+
+
+@suite.runs(program_tests.REPEATS)
+def test_every_kind_of_rep(result):
+    program_tests.check_repeats(result)
+
+
+@suite.runs(program_tests.SHADOWS)
+def test_instruction_after_mov_ss_and_registers(result):
+    program_tests.check_shadows(result)
+
+
+def hard_jobs():
+    for name in (*HARD, *INTEL_ONLY):
+        for job in suite.jobs(name, program_tests.script(CASES[name], "--user-only"),
+                              kernels=("intel",) if name in INTEL_ONLY else None):
+            yield pytest.param(*job.values, name, marks=job.marks, id=job.id)
+
+
+@pytest.mark.parametrize("result, name", hard_jobs(), indirect=["result"])
+def test_hard_program(result, name):
+    CASES[name].check(result.folder)

@@ -2,12 +2,12 @@
 #include <linux/file.h>
 #include <linux/magic.h>
 #include <linux/proc_fs.h>
-#include <linux/sched/coredump.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/security.h>
 
 #include "access.h"
+#include "compat.h"
 
 static bool has(int capability)
 {
@@ -145,6 +145,5 @@ bool pi_access_covers(const struct cred *tracer, struct task_struct *task)
 
 bool pi_access_after_exec(const struct cred *tracer, const struct linux_binprm *binprm)
 {
-	return !binprm->secureexec && get_dumpable(current->mm) == SUID_DUMP_USER &&
-	       pi_access_covers(tracer, current);
+	return !binprm->secureexec && pi_is_dumpable() && pi_access_covers(tracer, current);
 }

@@ -4,9 +4,11 @@
 #include <linux/module.h>
 
 #include "access.h"
+#include "arch.h"
+#include "control.h"
 #include "request.h"
 #include "sample.h"
-#include "task.h"
+#include "tasks.h"
 
 static struct pi_session *session_of(struct file *file)
 {
@@ -16,8 +18,7 @@ static struct pi_session *session_of(struct file *file)
 static int describe(struct pitrace_info *info)
 {
 	info->abi_version = PITRACE_ABI_VERSION;
-	info->kernel_obstacle =
-		pi_arch_can_step_kernel() ? pi_access_kernel() : PITRACE_OBSTACLE_PLATFORM;
+	info->kernel_obstacle = pi_arch_kernel_obstacle() ?: pi_access_kernel();
 	info->sessions = pi_session_count();
 	info->tasks = pi_task_count();
 	return 0;
@@ -29,7 +30,7 @@ static int create(struct file *file, const struct pitrace_create *request)
 
 	if (session_of(file))
 		return -EEXIST;
-	session = pi_session_create(request);
+	session = pi_session_open(request);
 	if (IS_ERR(session))
 		return PTR_ERR(session);
 	if (!cmpxchg(&file->private_data, NULL, session))
@@ -95,12 +96,11 @@ static const struct file_operations operations = {
 	.poll = device_poll,
 };
 
-/* Anyone may open it: each request is checked against the caller's own rights. */
 static struct miscdevice device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = "pitrace",
 	.fops = &operations,
-	.mode = 0666,
+	.mode = 0600,
 };
 
 static int __init pitrace_init(void)

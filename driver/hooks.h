@@ -13,6 +13,10 @@ struct pi_hook {
 	struct tracepoint *tracepoint; /* While it is installed. */
 };
 
+/* The start of an entry. It compiles only if the probe has the tracepoint's parameters. */
+#define PI_HOOK(event, function) \
+	.name = #event, .probe = sizeof(register_trace_##event(function, NULL)) ? function : NULL
+
 /* Probes that are installed only while they have users. */
 struct pi_probe_set {
 	struct pi_hook *hooks;

@@ -5,9 +5,14 @@
 #include <linux/unistd.h>
 
 #include <asm/syscall.h>
+#include <trace/events/sched.h>
+#include <trace/events/signal.h>
+#include <trace/events/syscalls.h>
 
 #include "access.h"
+#include "compat.h"
 #include "probes.h"
+#include "record.h"
 
 void pi_probe_step_kernel(struct pi_probe *probe)
 {
@@ -108,7 +113,7 @@ static void on_exec(void *unused, struct task_struct *thread, pid_t old_tid,
 	pi_probe_leave(&probe);
 }
 
-static void on_exit(void *unused, struct task_struct *thread)
+static void on_exit(void *unused, PI_EXIT_EVENT_PARAMETERS(thread))
 {
 	struct pi_probe probe;
 	struct pi_task *task = pi_probe_enter(&probe);
@@ -158,12 +163,12 @@ static void on_switch(void *unused, bool preempt, struct task_struct *previous,
 }
 
 static struct pi_hook hooks[] = {
-	{ "sched_switch", on_switch },
-	{ "sched_process_fork", on_fork },
-	{ "sched_process_exec", on_exec },
-	{ "sched_process_exit", on_exit },
-	{ "signal_deliver", on_signal },
-	{ "sys_enter", on_sys_enter },
+	{ PI_HOOK(sched_switch, on_switch) },
+	{ PI_HOOK(sched_process_fork, on_fork) },
+	{ PI_HOOK(sched_process_exec, on_exec) },
+	{ PI_HOOK(sched_process_exit, on_exit) },
+	{ PI_HOOK(signal_deliver, on_signal) },
+	{ PI_HOOK(sys_enter, on_sys_enter) },
 	{},
 };
 

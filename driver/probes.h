@@ -3,8 +3,9 @@
 #ifndef PITRACE_PROBES_H
 #define PITRACE_PROBES_H
 
+#include "arch.h"
 #include "hooks.h"
-#include "task.h"
+#include "tasks.h"
 
 struct pi_probe {
 	struct pi_task *task;

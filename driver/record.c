@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Writes a thread's records. It takes no lock and cannot fault, since the debug trap calls it. */
 #include <linux/ktime.h>
 
-#include "task.h"
+#include "record.h"
 
 #define STEPS_PER_CLOCK 256
 

@@ -149,12 +149,11 @@ static const struct file_operations operations = {
 	.poll = sample_poll,
 };
 
-/* Anyone may open it: each request is checked against the caller's own rights. */
 static struct miscdevice device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = "pitrace-sample",
 	.fops = &operations,
-	.mode = 0666,
+	.mode = 0600,
 };
 
 int pi_sample_init(void)

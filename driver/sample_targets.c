@@ -5,6 +5,9 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
+#include <trace/events/sched.h>
+#include <trace/events/task.h>
+
 #include "compat.h"
 #include "access.h"
 #include "sample.h"
@@ -140,7 +143,7 @@ static void exited(struct pi_sampler *sampler, struct task_struct *thread, const
 	pi_sample_event(sampler, thread, PITRACE_SAMPLE_EXIT, 0, NULL);
 }
 
-static void on_exit(void *unused, struct task_struct *thread)
+static void on_exit(void *unused, PI_EXIT_EVENT_PARAMETERS(thread))
 {
 	struct target *target;
 
@@ -215,9 +218,9 @@ static int on_map(struct kprobe *probe, struct pt_regs *regs)
 }
 
 static struct pi_hook hooks[] = {
-	{ "sched_switch", on_switch },	   { "sched_process_fork", on_fork },
-	{ "sched_process_exec", on_exec }, { "sched_process_exit", on_exit },
-	{ "task_rename", on_rename },	   {},
+	{ PI_HOOK(sched_switch, on_switch) },	  { PI_HOOK(sched_process_fork, on_fork) },
+	{ PI_HOOK(sched_process_exec, on_exec) }, { PI_HOOK(sched_process_exit, on_exit) },
+	{ PI_HOOK(task_rename, on_rename) },	  {},
 };
 
 /* No tracepoint sees a new mapping, and one on system calls would slow every call down. */

@@ -6,11 +6,13 @@
 #include <linux/kprobes.h>
 #include <linux/kref.h>
 
+#include "hooks.h"
 #include "ring.h"
 
 struct pi_session {
 	struct pi_ring ring;
 	struct kref references; /* The open file's, and one for each task. */
+	struct pi_probe_set *probes;
 	u32 flags; /* enum pitrace_session_flag */
 	u32 tick_divisor;
 	const struct cred *tracer;
@@ -27,15 +29,10 @@ struct pi_session {
 	char kernel_function[PITRACE_SYMBOL_BYTES];
 };
 
-struct pi_session *pi_session_create(const struct pitrace_create *request);
-/* Detaches everything and drops the file's reference. */
-void pi_session_close(struct pi_session *session);
+/* The request has been checked. `probes` stay installed for as long as the session lives. */
+struct pi_session *pi_session_create(const struct pitrace_create *request,
+				     struct pi_probe_set *probes);
 void pi_session_put(struct pi_session *session);
 unsigned int pi_session_count(void);
-
-int pi_session_attach(struct pi_session *session, const struct pitrace_target *target);
-int pi_session_detach(struct pi_session *session, const struct pitrace_target *target);
-int pi_session_consume(struct pi_session *session, struct pitrace_consume *request);
-int pi_session_set_function(struct pi_session *session, const struct pitrace_function *request);
 
 #endif

@@ -15,7 +15,7 @@ while [ $# -gt 0 ]; do
 	--help)
 		echo "usage: pi_load.sh [--group GROUP] [MODULE]"
 		echo "Loads the pitrace driver: MODULE, the one built by make driver, or the installed one."
-		echo "  --group GROUP  only root and this group may open the devices"
+		echo "  --group GROUP  let this group open the devices, besides root"
 		exit 0
 		;;
 	--version)
@@ -58,15 +58,17 @@ load() {
 
 grep -q ' pitrace$' /proc/misc || load
 
+# udev would set the devices' owner and mode after us.
+udevadm settle 2>/dev/null || true
+
 # Without devtmpfs nobody else makes the nodes.
 grep ' pitrace' /proc/misc | while read -r minor name; do
 	node=/dev/$name
 	if [ "$(stat -c %t:%T "$node" 2>/dev/null)" != "$(printf a:%x "$minor")" ]; then
 		rm -f "$node"
-		mknod -m 666 "$node" c 10 "$minor"
+		mknod -m 600 "$node" c 10 "$minor"
 	fi
-	if [ -n "$group" ]; then
-		chmod 660 "$node"
-		chgrp "$group" "$node" || fail "there is no group $group; only root may use $node"
-	fi
+	chmod 600 "$node"
+	chgrp -- "${group:-0}" "$node" || fail "there is no group $group; only root may use $node"
+	[ -z "$group" ] || chmod 660 "$node"
 done

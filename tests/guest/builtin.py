@@ -5,15 +5,17 @@ import os
 import shutil
 from pathlib import Path
 
-from guest.kernels import SERIES, X86_64, Kernel, cached, locked, unpack
+from guest.debian import archive, cached, locked
+from guest.kernels import X86_64, Kernel
 from harness import BUILD, ROOT, run
 
+SERIES = "6.12"
 CONFIG = Path(__file__).with_name("tiny.config")
 BUILD_SECONDS = 2 * 3600
 
 
 def fetch_source(root):
-    unpack(X86_64, [f"linux-source-{SERIES[-1]}"], root)
+    archive().unpack([f"linux-source-{SERIES}"], root)
     run("tar", "xf", *root.glob("usr/src/linux-source-*.tar.xz"), "-C", root, timeout=1800)
     shutil.rmtree(root / "usr")
 
@@ -21,8 +23,8 @@ def fetch_source(root):
 @functools.cache
 def builtin_kernel():
     """The tree is kept, so that after the first time only the driver is compiled."""
-    root = cached(f"source-{SERIES[-1]}", fetch_source)
-    tree = root / f"linux-source-{SERIES[-1]}"
+    root = cached(f"source-{SERIES}", fetch_source)
+    tree = root / f"linux-source-{SERIES}"
     applied, configured = root / "applied.patch", root / CONFIG.name
     image = BUILD / "guest/builtin/bzImage"
     in_tree = functools.partial(run, cwd=tree, timeout=BUILD_SECONDS)

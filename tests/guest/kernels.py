@@ -1,25 +1,30 @@
 # SPDX-License-Identifier: MIT
-"""Debian's kernels and headers, unpacked under the user's cache directory, and the driver built
-for them. Nothing is installed on the host, and nothing is loaded into its kernel."""
-import contextlib
-import fcntl
+"""Debian's kernels and headers, and the driver built for them. Nothing is installed on the host,
+and nothing is loaded into its kernel."""
 import functools
 import lzma
 import os
 import re
-import shutil
 from collections import namedtuple
 from pathlib import Path
 
+from guest.debian import archive, cached, host_architecture, locked, use_own_libraries
 from harness import BUILD, ROOT, run
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pitrace"
-SERIES = ("6.1", "6.12")
+NEWEST = "newest"
+# For each series, the release of Debian that has it and the package that names its headers.
+SOURCES = {
+    "6.1": ("bookworm", "linux-headers-{}"),
+    "6.12": ("bookworm", "linux-headers-6.12-{}"),
+    NEWEST: ("sid", "linux-headers-{}"),
+}
+SERIES = tuple(SOURCES)
 
 # `flavour` ends the names of the kernel packages; `make` holds kbuild's variables.
 Machine = namedtuple("Machine", "name debian flavour triplet qemu console make")
+# Five levels of page tables would only make the emulation slower.
 X86_64 = Machine("x86_64", "amd64", "cloud-amd64", "x86_64-linux-gnu",
-                 ("qemu-system-x86_64", "-cpu", "qemu64"), "ttyS0", ())
+                 ("qemu-system-x86_64", "-cpu", "max,la57=off"), "ttyS0", ())
 PPC64LE = Machine("ppc64le", "ppc64el", "powerpc64le", "powerpc64le-linux-gnu",
                   ("qemu-system-ppc64", "-M", "pseries,x-vof=on", "-cpu", "power10"), "hvc0",
                   ("ARCH=powerpc", "CROSS_COMPILE=powerpc64le-linux-gnu-"))
@@ -28,95 +33,71 @@ PPC64LE = Machine("ppc64le", "ppc64el", "powerpc64le", "powerpc64le-linux-gnu",
 Kernel = namedtuple("Kernel", "machine release image root headers")
 
 
-@contextlib.contextmanager
-def locked(path):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{path}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-@functools.cache
-def host_architecture():
-    return run("dpkg", "--print-architecture").stdout.strip()
-
-
-@functools.cache
-def apt_options(machine):
-    """Package lists of our own, so that neither root nor `dpkg --add-architecture` is needed."""
-    state = CACHE / f"apt-{machine.debian}"
-    options = [f"-oDir::State::Lists={state}", f"-oDir::Cache={state}/cache",
-               "-oDir::State::status=/dev/null", "-oDebug::NoLocking=1",
-               f"-oAPT::Architecture={machine.debian}", f"-oAPT::Architectures={machine.debian}"]
-    with locked(state):
-        (state / "partial").mkdir(parents=True, exist_ok=True)
-        (state / "cache").mkdir(exist_ok=True)
-        run("apt-get", *options, "update", timeout=600)
-    return options
-
-
-def dependency(machine, package, prefix):
-    """The package named PREFIX... that `package` depends on today."""
-    text = run("apt-cache", *apt_options(machine), "depends", package).stdout
-    return re.search(rf"Depends: <?({re.escape(prefix)}[^\s>:]*)", text)[1]
-
-
-def unpack(machine, packages, root):
-    downloads = root / "downloads"
-    downloads.mkdir(parents=True)
-    run("apt-get", *apt_options(machine), "download", *packages, cwd=downloads, timeout=1800)
-    for package in downloads.glob("*.deb"):
-        run("dpkg", "-x", package, root, timeout=1800)
-    shutil.rmtree(downloads)
-
-
-def cached(name, fill):
-    """The cache's folder NAME, which fill(folder) makes the first time."""
-    folder = CACHE / name
-    with locked(folder):
-        if not (folder / "complete").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            fill(folder)
-            (folder / "complete").touch()
-    return folder
-
-
 def packages(machine, *names):
-    """A folder that holds the files of these Debian packages."""
-    return cached(f"{'+'.join(names)}-{machine.debian}", lambda root: unpack(machine, names, root))
+    """A folder that holds the files of these packages of Debian 12."""
+    return archive("bookworm", machine.debian).files_of(*names)
 
 
 def fetch_kernel(machine, series, root):
-    suffix = machine.flavour if series == SERIES[0] else f"{series}-{machine.flavour}"
-    headers = dependency(machine, f"linux-headers-{suffix}", f"linux-headers-{series}.")
-    release = headers.removeprefix("linux-headers-")
-    unpack(machine, [f"linux-image-{release}", headers,
-                     dependency(machine, headers, "linux-headers-")], root)
-    # kbuild's own programs run on the host.
-    host = machine._replace(debian=host_architecture())
-    unpack(host, [dependency(machine, headers, "linux-kbuild-")], root)
+    debian, package = SOURCES[series]
+    source = archive(debian, machine.debian)
+    headers = source.dependency(package.format(machine.flavour), "linux-headers-")
+    image = headers.replace("-headers-", "-image-")
+    parts = [name for name in source.dependencies(image) + source.dependencies(headers)
+             if re.match(r"linux-(base|binary|headers|modules)-\d", name)]
+    source.unpack([image, headers, *parts], root)
     makefile = root / "usr/src" / headers / "Makefile"
     makefile.write_text(makefile.read_text().replace("/usr/src/", f"{root}/usr/src/"))
 
 
+def fetch_tools(kernel, debian, root):
+    """kbuild's programs and the kernel's own compiler, for the host. The cache keeps them apart
+    from the kernel, so that a guest without the driver needs neither."""
+    machine, host = kernel.machine, archive(debian)
+    kbuild = archive(debian, machine.debian).dependency(kernel.headers.name, "linux-kbuild-")
+    compiler = re.search(r"gcc-\d+", (kernel.headers / ".kernelvariables").read_text())[0]
+    if machine.debian != host_architecture() or debian != "bookworm":
+        compiler += "-" + machine.triplet.replace("_", "-")
+    host.unpack([kbuild, *host.with_dependencies(compiler, "libelf1", "libssl3")], root)
+    use_own_libraries(root, "usr/bin", "usr/lib/gcc*", "usr/libexec", "usr/lib/linux-kbuild-*")
+    (kernel.root / "usr/lib").mkdir(exist_ok=True)
+    for folder in root.glob("usr/lib/linux-kbuild-*"):
+        link = kernel.root / "usr/lib" / folder.name
+        link.unlink(missing_ok=True)
+        link.symlink_to(folder)
+
+
 @functools.cache
 def debian_kernel(series=SERIES[0], machine=X86_64):
-    root = cached(f"linux-{series}-{machine.debian}",
+    root = cached(f"kernel-{series}-{machine.debian}",
                   lambda folder: fetch_kernel(machine, series, folder))
-    image = next(root.glob("boot/vmlinu[xz]-*"))
-    release = image.name.split("-", 1)[1]
-    return Kernel(machine, release, image, root, root / f"usr/src/linux-headers-{release}")
+    headers = next(root.glob(f"usr/src/linux-headers-*-{machine.flavour}"))
+    release = headers.name.removeprefix("linux-headers-")
+    image = next(path for pattern in ("boot/vmlinu[xz]-*", "usr/lib/modules/*/vmlinu[xz]")
+                 for path in root.glob(pattern) if path.exists())
+    return Kernel(machine, release, image, root, headers)
+
+
+def build_path(kernel):
+    """A PATH with which modules can be built for a kernel."""
+    debian = SOURCES[kernel.root.name.split("-")[1]][0]
+    tools = cached(f"tools-{kernel.release}", lambda root: fetch_tools(kernel, debian, root))
+    return f"{tools}/usr/bin:{os.environ['PATH']}"
+
+
+def make_driver(kernel, folder, *flags):
+    with locked(folder):
+        run("make", "-C", ROOT, f"-j{os.cpu_count()}", "driver", f"KDIR={kernel.headers}",
+            f"DRIVER_BUILD={folder}",
+            f"KBUILD_FLAGS={' '.join([*kernel.machine.make, 'KCFLAGS=-Werror', *flags])}",
+            env={**os.environ, "PATH": build_path(kernel)}, timeout=1800)
+    return Path(folder) / "pitrace.ko"
 
 
 @functools.cache
 def driver(kernel):
     """Builds pitrace.ko for a kernel, and returns its path."""
-    folder = BUILD / "guest" / kernel.release
-    with locked(folder):
-        run("make", "-C", ROOT, "driver", f"KDIR={kernel.headers}", f"DRIVER_BUILD={folder}",
-            f"KBUILD_FLAGS={' '.join(kernel.machine.make)}", timeout=1200)
-    return folder / "pitrace.ko"
+    return make_driver(kernel, BUILD / "guest" / kernel.release)
 
 
 def stock_modules(kernel, names):
@@ -141,4 +122,6 @@ def stock_modules(kernel, names):
 
 
 if __name__ == "__main__":
-    print(*(debian_kernel(series).headers for series in SERIES), sep="\n")
+    # `make lint`. Debian 12's sparse cannot read the newest kernel's headers.
+    for checked in map(debian_kernel, SERIES[:-1]):
+        make_driver(checked, BUILD / "sparse" / checked.release, "C=2", "CF=-Wsparse-error")

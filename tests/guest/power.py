@@ -4,7 +4,8 @@ import functools
 import os
 
 from foreign import cross_make
-from guest.kernels import PPC64LE, cached, debian_kernel, unpack
+from guest.debian import archive, cached
+from guest.kernels import PPC64LE, debian_kernel
 from guest.vm import Guest
 
 LIBRARIES = """libglib2.0-dev libglib2.0-0 libpcre2-dev libpcre2-8-0 libzstd-dev libzstd1
@@ -14,7 +15,7 @@ LIBRARIES = """libglib2.0-dev libglib2.0-0 libpcre2-dev libpcre2-8-0 libzstd-dev
 
 
 def fill_sysroot(root):
-    unpack(PPC64LE, LIBRARIES, root)
+    archive("bookworm", PPC64LE.debian).unpack(LIBRARIES, root)
     for link in root.rglob("*.so"):
         if link.is_symlink() and os.path.isabs(target := os.readlink(link)):
             link.unlink()

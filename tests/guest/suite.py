@@ -14,12 +14,13 @@ from collections import namedtuple
 import pytest
 
 from guest.builtin import builtin_kernel
-from guest.kernels import debian_kernel, locked
+from guest.debian import locked
+from guest.kernels import SERIES, debian_kernel
 from guest.vm import Guest
 
 BUILT_IN = "builtin"
 # Under lockdep and KASAN a call takes many times the steps, so only chosen tests run there.
-STOCK = ("6.1", "6.12")
+STOCK = SERIES
 ALL_KERNELS = (*STOCK, BUILT_IN)
 SLOW_BOOT_SECONDS = 3 * 3600  # It may include building the kernel.
 PRELUDE = """
@@ -60,10 +61,13 @@ class Suite:
             return pytest.mark.parametrize("result", jobs, indirect=True)(test)
         return decorate
 
+    def new_guest(self, kernel):
+        return Guest(builtin_kernel() if kernel == BUILT_IN else debian_kernel(kernel))
+
     def boot(self, kernel, jobs, folder):
-        guest = Guest(builtin_kernel() if kernel == BUILT_IN else debian_kernel(kernel))
+        guest = self.new_guest(kernel)
         self.prepare(guest)
-        guest.script("load", "pi_load.sh")
+        guest.script("load", "pi_load.sh --group user")
         for job in jobs:
             guest.script(job.name, f"export PITRACE_DIR=/tmp/{job.name}{PRELUDE}{job.text}",
                          user=job.user, timeout=900)

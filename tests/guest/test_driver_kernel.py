@@ -15,13 +15,10 @@ def work():
 
 def prepare(guest):
     guest.count_instructions()
-    guest.qemu_options += ["-cpu", "qemu64,+smap,+smep"]
     guest.program(work())
     guest.program(POST)
     guest.program(subject("driver/classic.c", "-static", BUILD / "lib/libperfutil.a"))
-    if guest.kernel.release.startswith("6.12"):
-        # Stepping has to survive the switch of page tables on the way out.
-        guest.kernel_options.append("pti=on")
+    guest.program(subject("driver/repeats.c", "-static"))
 
 
 suite = Suite("kernel", prepare, default=("6.12",))
@@ -65,8 +62,15 @@ def was_cut_by_preemption(lines):
     return any(event.startswith("gap preempted") for event in events(lines))
 
 
-@suite.runs(traced("basics") + "\ngrep -i ' t \\(ksys_write\\|schedule\\)$' /proc/kallsyms")
+BASICS = traced("basics") + "\ngrep -i ' t \\(ksys_write\\|schedule\\)$' /proc/kallsyms"
+
+
+@suite.runs(BASICS)
 def test_calls_sleeps_and_faults(result):
+    check_basics(result)
+
+
+def check_basics(result):
     lines = lines_of(result)
     kernel = kernel_insns(lines)
     assert_story(lines, "get_pid", "syscall 39", "gap kernel-entry", "__task_pid_nr_ns",
@@ -99,6 +103,19 @@ def test_fault_inside_a_kernel_copy(result):
     written = [address for insn in kernel_insns(lines) for kind, start, size in insn.accesses
                if kind == "w" and abs(start - page) < 64 for address in range(start, start + size)]
     assert sorted(written) == list(range(page - 32, page + 32))
+
+
+@suite.runs("repeats timed; swtrace run --engine driver --function traced -- repeats timed")
+def test_rep_costs_a_few_traps(result):
+    """The guest's clock counts instructions, and each round as one."""
+    small, large, traced_small, traced_large = map(int, result.stdout.split())
+    assert large > 100 * small and traced_large - large < 2 * traced_small
+
+
+@suite.runs("swtrace doctor --self-test")
+def test_self_test(result):
+    assert re.search(r"driver +ok: the same \d+ instructions as ptrace$", result.stdout, re.M)
+    assert re.search(r"driver \(kernel\) +ok: the same .* and \d+ in the kernel", result.stdout)
 
 
 @suite.runs(traced("signal"))
@@ -144,7 +161,7 @@ def test_kernel_function(result):
 
 
 @suite.runs("swtrace run --kernel-function cache_type_show -- cat /sys/block/vda/cache_type",
-            kernels=("6.1", "6.12"), slow=True)
+            slow=True)
 def test_function_of_a_module(result):
     first = kernel_insns(lines_of(result))[0]
     assert (first.module, function_of(first)) == ("[virtio_blk]", "cache_type_show")

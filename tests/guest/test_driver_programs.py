@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import lackey
+from guest.kernels import NEWEST
 from guest.suite import Suite
 from hard_programs import CASES
 from harness import BUILD, run, subject
@@ -45,7 +46,8 @@ def prepare(guest):
             guest.program(path, f"/bin/{name}")
     for name, path in exact_subjects().items():
         guest.program(path, f"/bin/exact_{name}")
-    guest.program(subject("driver/shadows.c", "-static"))
+    for name in ("shadows", "repeats"):
+        guest.program(subject(f"driver/{name}.c", "-static"))
 
 
 suite = Suite("programs", prepare, default=("6.1",))
@@ -62,11 +64,10 @@ def hard_jobs():
             yield pytest.param(None, name, id=name, marks=pytest.mark.skip(
                 f"QEMU does not emulate {' '.join(sorted(case.cpu))}"))
             continue
-        jobs = [*suite.jobs(name, script(case, "--user-only"), slow=name not in QUICK,
-                            kernels=("6.1", "6.12"))]
+        jobs = [*suite.jobs(name, script(case, "--user-only"), slow=name not in QUICK)]
         if name in WITH_KERNEL:
             jobs += suite.jobs(f"{name}-kernel", script(case), slow=True,
-                               kernels=("6.12",))
+                               kernels=("6.12", NEWEST))
         for job in jobs:
             yield pytest.param(*job.values, name, marks=job.marks, id=job.id)
 
@@ -94,13 +95,40 @@ def test_trace_equals_lackeys_and_the_fast_engines(result, name):
     assert_same_steps(trace.steps(), Trace().steps(), name)
 
 
-@suite.runs("swtrace run --engine driver --user-only --regs --function shadowed -- shadows")
+SHADOWS = "swtrace run --engine driver --user-only --regs --function shadowed -- shadows"
+
+
+@suite.runs(SHADOWS)
 def test_instruction_after_mov_ss_and_registers(result):
+    check_shadows(result)
+
+
+def check_shadows(result):
     trace = Trace(result.folder / "swtrace.nrm2")
     assert result.stdout == "trap flag 0\n"
     assert [insn.text.split()[0] for insn in trace.user] == [
         "mov", "mov", "pushf", "pop", "mov", "ret"]
     assert "rcx=1234" in run("post", "-r", trace.path, "-list", "-regs").stdout
+
+
+def check_repeats(result):
+    """The host's processor and the fast engine say what is right."""
+    def ranges(trace):
+        return [(insn.address, insn.accesses) for insn in trace.user if "rep" in insn.text]
+
+    done = record("fast", subject("driver/repeats.c", "-static"), "kinds",
+                  options=("--function", "traced"))
+    assert result.stdout == done.stdout and "fault at" in done.stdout
+    wanted = ranges(Trace())[:57]
+    assert len(wanted) == 57 and ranges(Trace(result.folder / "swtrace.nrm2"))[:57] == wanted
+
+
+REPEATS = "swtrace run --engine driver --user-only --function traced -- repeats kinds"
+
+
+@suite.runs(REPEATS)
+def test_every_kind_of_rep(result):
+    check_repeats(result)
 
 
 def prepare_gdb(guest):

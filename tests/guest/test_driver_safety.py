@@ -4,6 +4,7 @@ the kernel warns, and the suite when the driver then leaks or cannot be unloaded
 import re
 
 from guest.builtin import builtin_kernel
+from guest.kernels import NEWEST
 from guest.suite import ALL_KERNELS, BUILT_IN, Suite
 from harness import instructions, stats, subject
 from tracing import Trace, function_of
@@ -26,7 +27,7 @@ def prepare(guest):
         guest.program(name, f"/usr/bin/{name}")
 
 
-suite = Suite("safety", prepare, default=("6.12",))
+suite = Suite("safety", prepare, default=(NEWEST,))
 
 
 @suite.runs("requests bad", user=True, kernels=ALL_KERNELS)
@@ -101,8 +102,8 @@ def test_privileged_exec_runs_untraced(result):
 
 
 @suite.runs("""for engine in ptrace fast; do
-    swtrace run --engine $engine -- kernel_work exec
-    swtrace run --engine $engine -- kernel_work fexecve
+    swtrace run --engine $engine --function exec_by_name -- kernel_work exec
+    swtrace run --engine $engine --function exec_by_descriptor -- kernel_work fexecve
 done""", user=True)
 def test_driverless_engines_let_a_privileged_exec_go(result):
     assert result.stdout == "euid 0\n" * 4
@@ -224,15 +225,29 @@ it_teardown
 pi_unload.sh
 fails swtrace run --engine driver -- true
 touch go; wait $target
-pi_load.sh --group other
-fails su user -c 'PITRACE_DIR=/tmp/own swtrace run --engine driver --user-only -o /tmp/x -- true'
-su other -c 'requests counts'
-pi_unload.sh; pi_load.sh; pi_load.sh""")
+pi_load.sh --group user; pi_load.sh --group user""")
 def test_unloading_while_in_use(result):
     assert "the driver is in use" in result.stderr
     assert "the pitrace driver is not loaded; run pi_load.sh as root" in result.stderr
-    assert "cannot open /dev/pitrace: Permission denied" in result.stderr
-    assert result.stdout.endswith("0 sessions 0 tasks\n")
+
+
+@suite.runs("""
+modes() { stat -c '%a %U %G' /dev/pitrace /dev/pitrace-sample | uniq; }
+pi_unload.sh; insmod /pitrace.ko; modes
+pi_load.sh; modes
+fails su user -c 'PITRACE_DIR=/tmp/own swtrace run --engine driver --user-only -o /tmp/x -- true'
+pi_load.sh --group other; modes
+su other -c 'requests counts'
+fails su user -c 'requests counts'
+pi_load.sh; modes
+fails pi_load.sh --group nobody-has-this; modes
+pi_load.sh --group user""")
+def test_devices_are_for_root_and_the_named_group(result):
+    private = "600 root root"
+    assert result.stdout.splitlines() == [private, private, "660 root other", "0 sessions 0 tasks",
+                                          private, private]
+    assert re.search("cannot open /dev/pitrace: Permission denied.*pi_load.sh --group",
+                     result.stderr)
 
 
 @suite.runs("fails pi_load.sh; fails pi_unload.sh; pi_load.sh --help", user=True)

@@ -14,6 +14,7 @@ TAGS = {2: "r", 3: "w"}  # See recorder.c.
 MARK_START, MARK_END = "0f1f8001746970", "0f1f8002746970"
 LONGEST_ENTRY = 400
 LONGEST_WAY_INTO_DRIVER = 12
+LARGEST_XSAVE_PADDING = 128
 # QEMU credits a trap's own accesses, which lie here, to the instruction before it.
 CPU_ENTRY_AREA = range(0xfffffe0000000000, 0xfffffe8000000000)
 ASYNCHRONOUS = ("asm_exc_debug", "asm_exc_nmi", "asm_sysvec_")
@@ -89,9 +90,11 @@ class Record:
                 f"QEMU ran {step[1]:x} for", *stretch[max(0, count - 3):count + 1])
             for kind, address, size in insn.accesses:
                 assert (kind, address) in step[2], (insn, step)
+            # A trace has the compacted size of xrstor's area, which only the area itself could tell.
+            slack = LARGEST_XSAVE_PADDING * insn.text.startswith("xrstor")
             for kind, address in step[2]:
                 assert address in CPU_ENTRY_AREA or any(
-                    kind == ours.kind and 0 <= address - ours.address < ours.size
+                    kind == ours.kind and 0 <= address - ours.address < ours.size + slack
                     for ours in insn.accesses), (insn, kind, hex(address))
         return step[0]
 
@@ -145,7 +148,8 @@ def compare(record, traced):
 
 @pytest.mark.guest
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("series", [SERIES[0], pytest.param(SERIES[1], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("series", [
+    SERIES[0], *(pytest.param(series, marks=pytest.mark.slow) for series in SERIES[1:])])
 def test_trace_equals_qemus_record(series, tmp_path):
     plugin = subject(ROOT / "tests/guest/recorder.c", "-shared", "-fPIC", "-O2", f"-I{ROOT}")
     guest = Guest(debian_kernel(series), cpus=1)

@@ -23,7 +23,7 @@ def boot(series, folder, root=None, user=None, cpus=1):
         guest.program(path, f"/bin/{name}")
     guest.program(programs()["busy"], "/bin/busy-setuid", 0o4755)
     guest.program(subject("profile/sample_requests.c"))
-    guest.script("load", "pi_load.sh")
+    guest.script("load", "pi_load.sh --group user")
     for name, text in (root or {}).items():
         guest.script(name, text)
     for name, text in (user or {}).items():

@@ -63,7 +63,7 @@ def results(tmp_path_factory):
             guest = power_guest()
             for path in subjects().values():
                 guest.program(path)
-            guest.script("load", "pi_load.sh")
+            guest.script("load", "pi_load.sh --group user")
             if group == "kernel":
                 add_kernel_scripts(guest)
             else:

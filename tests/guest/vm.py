@@ -20,7 +20,8 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from guest.kernels import debian_kernel, driver, host_architecture, packages, stock_modules
+from guest.debian import host_architecture
+from guest.kernels import debian_kernel, driver, packages, stock_modules
 from harness import BIN, ROOT, run
 
 DISK_BYTES = 4 << 30
@@ -46,8 +47,9 @@ script() {
         </dev/null >"/out/$1.stdout" 2>"/out/$1.stderr"
     echo $? >"/out/$1.status"
 }
+. /results
 . /plan
-tar cf /dev/vda -C /out . 2>/dev/null
+tar cf $results -C /out . 2>/dev/null
 sync
 echo "guest: finished"
 reboot -f
@@ -102,6 +104,7 @@ class Guest:
                                 Path(f"/usr/lib/{machine.triplet}")]
         self.file(packages(machine, "busybox-static") / "bin/busybox", "/bin/busybox")
         self.write("/init", INIT, 0o755)
+        self.write("/results", "results=/dev/vda\n")
         self.write("/etc/passwd", PASSWD)
         self.write("/etc/group", "root:x:0:\nuser:x:1000:\nother:x:1001:\n")
         self.modules("virtio_pci", "virtio_blk")
@@ -164,17 +167,25 @@ class Guest:
         self.write(f"/scripts/{name}", text + "\n")
         self.plan[name] = f"script {name} {'user' if user else 'root'} {timeout}\n"
 
+    def kernel_command_line(self):
+        return " ".join([f"console={self.kernel.machine.console}", "loglevel=5", "panic=-1",
+                         "oops=panic", "no_timer_check", "cryptomgr.notests", "pti=on",
+                         *self.kernel_options])
+
     def command(self, folder):
-        machine = self.kernel.machine
-        options = [f"console={machine.console}", "loglevel=5", "panic=-1", "oops=panic",
-                   "no_timer_check", "cryptomgr.notests", *self.kernel_options]
         # A kernel without ACPI is told of only one CPU in each socket.
-        return [*machine.qemu, "-accel", f"tcg,thread={self.threads}",
+        return [*self.kernel.machine.qemu, "-accel", f"tcg,thread={self.threads}",
                 "-smp", f"{self.cpus},sockets={self.cpus}",
                 "-m", self.megabytes, "-nic", "none", "-nodefaults", "-display", "none",
                 "-no-reboot", "-serial", "file:console.log", "-kernel", self.kernel.image,
-                "-initrd", folder / "initramfs.cpio", "-append", " ".join(options),
+                "-initrd", folder / "initramfs.cpio", "-append", self.kernel_command_line(),
                 "-drive", "file=results.tar,format=raw,if=virtio,cache=unsafe", *self.qemu_options]
+
+    def emulate(self, folder, timeout):
+        """Boots initramfs.cpio, and leaves console.log and results.tar."""
+        with open(folder / "results.tar", "wb") as disk:
+            disk.truncate(DISK_BYTES)
+        run(*self.command(folder), cwd=folder, timeout=timeout)
 
     def boot(self, folder, timeout=560):
         """Runs the scripts and returns {name: Result}. Fails when the kernel complains."""
@@ -183,10 +194,8 @@ class Guest:
         folder.mkdir(parents=True, exist_ok=True)
         self.write("/plan", "".join(self.plan.values()))
         write_cpio(folder / "initramfs.cpio", self.files)
-        with open(folder / "results.tar", "wb") as disk:
-            disk.truncate(DISK_BYTES)
         try:
-            run(*self.command(folder), cwd=folder, timeout=timeout)
+            self.emulate(folder, timeout)
         except subprocess.TimeoutExpired:
             pass  # The console, below, says how far it came.
         (folder / "initramfs.cpio").unlink()

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What common code needs to know of ppc64le. task.h lists the functions that go with it. */
+/* What common code needs to know of ppc64le. arch.h lists the functions that go with it. */
 #ifndef PITRACE_ARCH_TASK_H
 #define PITRACE_ARCH_TASK_H
 

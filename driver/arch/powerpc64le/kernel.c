@@ -40,11 +40,14 @@ enum verdict {
 };
 
 /* Only this has been tried: a guest with the radix MMU, whose traps do nothing but call us. */
-bool pi_arch_can_step_kernel(void)
+enum pitrace_obstacle pi_arch_kernel_obstacle(void)
 {
-	return firmware_has_feature(FW_FEATURE_LPAR) && radix_enabled() &&
-	       !context_tracking_enabled() && !IS_ENABLED(CONFIG_PREEMPTION) &&
-	       !IS_ENABLED(CONFIG_TRACE_IRQFLAGS) && !IS_ENABLED(CONFIG_PPC_IRQ_SOFT_MASK_DEBUG);
+	bool tried = firmware_has_feature(FW_FEATURE_LPAR) && radix_enabled() &&
+		     !context_tracking_enabled() && !IS_ENABLED(CONFIG_PREEMPTION) &&
+		     !IS_ENABLED(CONFIG_TRACE_IRQFLAGS) &&
+		     !IS_ENABLED(CONFIG_PPC_IRQ_SOFT_MASK_DEBUG);
+
+	return tried ? PITRACE_OBSTACLE_NONE : PITRACE_OBSTACLE_PLATFORM;
 }
 
 bool pi_arch_in_kernel_trace(const struct pi_task *task)

@@ -3,8 +3,9 @@
 #ifndef PITRACE_POWER_H
 #define PITRACE_POWER_H
 
-#include "hooks.h"
+#include "compat.h"
 #include "probes.h"
+#include "window.h"
 
 #define PI_INSN_BYTES 4
 

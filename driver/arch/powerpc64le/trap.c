@@ -3,6 +3,9 @@
 #include <linux/kdebug.h>
 #include <linux/perf_event.h>
 
+#include <trace/events/rseq.h>
+#include <trace/events/syscalls.h>
+
 #include "power.h"
 
 static DEFINE_PER_CPU(struct perf_event *, fault_counter);
@@ -86,8 +89,8 @@ static void count_faults(void)
 }
 
 static struct pi_hook hooks[] = {
-	{ "sys_exit", on_sys_exit },
-	{ "rseq_ip_fixup", on_sequence_abort, .optional = true },
+	{ PI_HOOK(sys_exit, on_sys_exit) },
+	{ PI_HOOK(rseq_ip_fixup, on_sequence_abort), .optional = true },
 	{},
 };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What common code needs to know of x86-64. task.h lists the functions that go with it. */
+/* What common code needs to know of x86-64. arch.h lists the functions that go with it. */
 #ifndef PITRACE_ARCH_TASK_H
 #define PITRACE_ARCH_TASK_H
 
@@ -32,6 +32,7 @@ struct pi_arch_task {
 	struct pi_insn user;
 	bool armed; /* The saved user flags hold a trap flag that we want. */
 	bool own_flag; /* The program, or its debugger, wants it too. */
+	bool traps_on_return; /* See fred.h. */
 	bool fresh; /* Nothing has happened since `user` was recorded. */
 	bool user_pending;
 

@@ -2,34 +2,10 @@
 /* Reads the next instruction and the registers that it may use. Nothing here sleeps or locks. */
 #include <linux/uaccess.h>
 
-#include <asm/fpu/api.h>
 #include <asm/msr.h>
 #include <asm/special_insns.h>
 
 #include "x86.h"
-
-/* x87, SSE, AVX and the three parts of AVX-512, and where the standard layout ends at most. */
-#define VECTOR_COMPONENTS 0xe7
-#define VECTOR_AREA_BYTES 2688
-#define AVX_AREA_BYTES 832
-
-struct vector_area {
-	u8 bytes[VECTOR_AREA_BYTES];
-} __aligned(64);
-
-/* Too large for the little room that modules have for static per-CPU data. */
-static struct vector_area __percpu *vector_area;
-
-int pi_insn_init(void)
-{
-	vector_area = alloc_percpu(struct vector_area);
-	return vector_area ? 0 : -ENOMEM;
-}
-
-void pi_insn_exit(void)
-{
-	free_percpu(vector_area);
-}
 
 static unsigned int operand_bytes(const u8 *modrm)
 {
@@ -231,22 +207,6 @@ void pi_insn_read_kernel(struct pi_insn *insn, unsigned long address)
 	read_insn(insn, address, copy_kernel_code);
 }
 
-static void record_vectors(struct pi_task *task, u8 flags)
-{
-	struct vector_area *area = this_cpu_ptr(vector_area);
-	size_t size = boot_cpu_has(X86_FEATURE_AVX512F) ? VECTOR_AREA_BYTES : AVX_AREA_BYTES;
-
-	if (!boot_cpu_has(X86_FEATURE_OSXSAVE))
-		return;
-	/* The kernel is about to load them anyway. */
-	if (!(flags & PITRACE_IN_KERNEL) && test_thread_flag(TIF_NEED_FPU_LOAD))
-		switch_fpu_return();
-	/* xsave skips parts, which must not show what another thread had in them. */
-	memset(area, 0, size);
-	asm volatile("xsave64 %0" : "+m"(*area) : "a"(VECTOR_COMPONENTS), "d"(0));
-	pi_record_data(task, PITRACE_VECTORS, flags & PITRACE_IN_KERNEL, 0, 0, 0, area, size);
-}
-
 void pi_insn_record(struct pi_task *task, struct pt_regs *regs, const struct pi_insn *insn,
 		    u8 flags)
 {
@@ -275,14 +235,14 @@ void pi_insn_record(struct pi_task *task, struct pt_regs *regs, const struct pi_
 	u16 traits = insn ? insn->traits : 0;
 
 	if (traits & PI_USES_FS)
-		rdmsrl(MSR_FS_BASE, registers[PITRACE_X86_FS_BASE]);
+		rdmsrq(MSR_FS_BASE, registers[PITRACE_X86_FS_BASE]);
 	if ((traits & PI_USES_GS) && in_kernel)
 		registers[PITRACE_X86_GS_BASE] = this_cpu_read(this_cpu_off);
 	else if (traits & PI_USES_GS)
-		rdmsrl(MSR_KERNEL_GS_BASE, registers[PITRACE_X86_GS_BASE]);
+		rdmsrq(MSR_KERNEL_GS_BASE, registers[PITRACE_X86_GS_BASE]);
 	if ((traits & PI_VECTOR_ADDRESSED) ||
 	    (!in_kernel && (task->session->flags & PITRACE_ALL_VECTORS)))
-		record_vectors(task, flags);
+		pi_vectors_record(task, flags);
 	if (insn)
 		pi_record_step(task, flags, regs->ip, insn->code, insn->code_bytes, registers);
 	else

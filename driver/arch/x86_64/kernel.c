@@ -4,7 +4,7 @@
 
 #include <asm/trapnr.h>
 
-#include "compat.h"
+#include "fred.h"
 #include "x86.h"
 
 /* After a preemption the next one is put off for this many steps, or this long. */
@@ -18,10 +18,13 @@
 #define DIVERTED (PITRACE_IN_KERNEL | PITRACE_DIVERTED)
 
 /* These deliver or intercept debug traps in ways under which stepping has not been tried. */
-bool pi_arch_can_step_kernel(void)
+enum pitrace_obstacle pi_arch_kernel_obstacle(void)
 {
-	return !cpu_feature_enabled(X86_FEATURE_XENPV) && !pi_x86_uses_fred() &&
-	       !cc_platform_has(CC_ATTR_GUEST_MEM_ENCRYPT);
+	if (pi_uses_fred())
+		return PITRACE_OBSTACLE_FRED;
+	if (cpu_feature_enabled(X86_FEATURE_XENPV) || cc_platform_has(CC_ATTR_GUEST_MEM_ENCRYPT))
+		return PITRACE_OBSTACLE_PLATFORM;
+	return PITRACE_OBSTACLE_NONE;
 }
 
 bool pi_arch_in_kernel_trace(const struct pi_task *task)
@@ -209,7 +212,11 @@ void pi_kernel_trap(struct pi_task *task, struct pt_regs *regs)
 		stop_here(task, regs, PITRACE_GAP_BUDGET);
 		return;
 	}
-	if (((traits & PI_REPEATS) && regs->ip == insn->address) || is_hidden(task, regs))
+	if ((traits & PI_REPEATS) && regs->ip == insn->address) {
+		pi_repeat_hurry(insn, regs);
+		return;
+	}
+	if (is_hidden(task, regs))
 		return;
 	if (function_returned(arch, regs) || READ_ONCE(task->detaching)) {
 		stop_here(task, regs, PITRACE_GAP_OUTSIDE_FUNCTION);

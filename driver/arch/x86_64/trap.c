@@ -5,9 +5,17 @@
 #include <linux/user-return-notifier.h>
 
 #include <asm/debugreg.h>
+#include <asm/trace/irq_vectors.h>
 #include <asm/trapnr.h>
+#include <trace/events/irq.h>
 
 #include "x86.h"
+
+#ifdef PI_HAVE_COMMON_FAULT_EVENTS
+#include <trace/events/exceptions.h>
+#else
+#include <asm/trace/exceptions.h>
+#endif
 
 #ifndef CONFIG_USER_RETURN_NOTIFIER
 #error "pitrace needs CONFIG_USER_RETURN_NOTIFIER, which CONFIG_KVM selects"
@@ -155,19 +163,19 @@ static void on_device(void *unused, int irq, struct irqaction *action)
 }
 
 static struct pi_hook hooks[] = {
-	{ "page_fault_user", on_user_fault },
-	{ "page_fault_kernel", on_kernel_fault },
-	{ "local_timer_entry", on_tick, .optional = true },
-	{ "reschedule_entry", on_vector, .optional = true },
-	{ "call_function_entry", on_vector, .optional = true },
-	{ "call_function_single_entry", on_vector, .optional = true },
-	{ "irq_handler_entry", on_device, .optional = true },
+	{ PI_HOOK(page_fault_user, on_user_fault) },
+	{ PI_HOOK(page_fault_kernel, on_kernel_fault) },
+	{ PI_HOOK(local_timer_entry, on_tick), .optional = true },
+	{ PI_HOOK(reschedule_entry, on_vector), .optional = true },
+	{ PI_HOOK(call_function_entry, on_vector), .optional = true },
+	{ PI_HOOK(call_function_single_entry, on_vector), .optional = true },
+	{ PI_HOOK(irq_handler_entry, on_device), .optional = true },
 	{},
 };
 
 int pi_arch_install(void)
 {
-	int error = pi_insn_init();
+	int error = pi_vectors_init();
 
 	if (error)
 		return error;
@@ -183,7 +191,7 @@ void pi_arch_remove(void)
 {
 	pi_hooks_remove(hooks);
 	unregister_die_notifier(&exception_notifier);
-	pi_insn_exit();
+	pi_vectors_exit();
 }
 
 void pi_arch_unload(void)

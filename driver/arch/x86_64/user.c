@@ -7,6 +7,7 @@
 
 #include <asm/syscall.h>
 
+#include "fred.h"
 #include "x86.h"
 
 static void take_flag_back(struct pi_arch_task *arch, struct pt_regs *regs)
@@ -16,18 +17,24 @@ static void take_flag_back(struct pi_arch_task *arch, struct pt_regs *regs)
 	arch->armed = false;
 }
 
+static bool entered_by_syscall(const struct pt_regs *regs)
+{
+	if (pi_uses_fred())
+		return pi_fred_entered_by_syscall(regs);
+	return regs->cx == regs->ip && regs->r11 == regs->flags;
+}
+
 void pi_arch_leave_user(struct pi_task *task, bool at_syscall)
 {
 	struct pi_arch_task *arch = &task->arch;
 	struct pt_regs *regs = task_pt_regs(current);
 	/* seccomp and debuggers act before the sys_enter tracepoint, and may skip it. */
-	bool by_syscall =
-		regs->cx == regs->ip && regs->r11 == regs->flags && regs->ip != arch->user.address;
+	bool by_syscall = entered_by_syscall(regs) && regs->ip != arch->user.address;
 
 	arch->fresh = false;
 	if (!arch->armed)
 		return;
-	if (by_syscall && !arch->own_flag)
+	if (by_syscall && !arch->own_flag && !pi_uses_fred())
 		regs->r11 &= ~X86_EFLAGS_TF;
 	take_flag_back(arch, regs);
 	if ((at_syscall || by_syscall) && arch->user_pending) {
@@ -124,19 +131,21 @@ bool pi_user_trap(struct pi_task *task, struct pt_regs *regs)
 {
 	struct pi_arch_task *arch = &task->arch;
 	bool ours = arch->armed && !arch->own_flag;
+	bool stepped_out = arch->stepping;
 
-	if (arch->stepping) {
+	if (stepped_out)
 		pi_kernel_left(task, regs);
-		if (regs->ip == arch->user.address) {
-			take_flag_back(arch, regs);
-			pi_task_hold(task);
-			return true;
-		}
-	}
-	if (!arch->armed)
+	if ((stepped_out || arch->traps_on_return) && regs->ip == arch->user.address) {
+		/* No user instruction has run yet. */
+		take_flag_back(arch, regs);
+		ours |= stepped_out;
+	} else if (!arch->armed) {
 		return false;
-	if (finish_instruction(task, regs))
+	} else if (finish_instruction(task, regs)) {
 		observe(task, regs, PITRACE_COMPLETED);
+	} else if (ours) {
+		pi_repeat_hurry(&arch->user, regs);
+	}
 	if (ours)
 		pi_task_hold(task);
 	return ours;
@@ -170,6 +179,7 @@ void pi_user_return(struct pi_probe *probe, struct pt_regs *regs)
 		return;
 	}
 	arch->own_flag = regs->flags & X86_EFLAGS_TF;
+	arch->traps_on_return = pi_fred_traps_on_return(regs);
 	arch->armed = true;
 	regs->flags |= X86_EFLAGS_TF;
 }

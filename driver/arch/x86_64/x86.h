@@ -3,8 +3,9 @@
 #ifndef PITRACE_X86_H
 #define PITRACE_X86_H
 
-#include "hooks.h"
+#include "compat.h"
 #include "probes.h"
+#include "window.h"
 
 /* The little that must be known before an instruction runs. The collector decodes the rest. */
 enum pi_trait {
@@ -25,14 +26,20 @@ static inline u16 pi_insn_traits_run(const struct pi_insn *insn, unsigned long n
 }
 
 /* insn.c */
-int pi_insn_init(void);
-void pi_insn_exit(void);
 /* Both read the instruction at `address`, and leave insn->stack alone. */
 void pi_insn_read_user(struct pi_insn *insn, unsigned long address);
 void pi_insn_read_kernel(struct pi_insn *insn, unsigned long address);
 /* Records the state in `regs`; `insn` is NULL when nothing becomes pending. */
 void pi_insn_record(struct pi_task *task, struct pt_regs *regs, const struct pi_insn *insn,
 		    u8 flags);
+
+/* vectors.c. Records the vector registers of the mode that `flags` names. */
+int pi_vectors_init(void);
+void pi_vectors_exit(void);
+void pi_vectors_record(struct pi_task *task, u8 flags);
+
+/* repeat.c. In a trap between the rounds of a `rep` instruction: runs more of them at once. */
+void pi_repeat_hurry(const struct pi_insn *insn, struct pt_regs *regs);
 
 /* user.c. Returns whether the trap was ours alone. */
 bool pi_user_trap(struct pi_task *task, struct pt_regs *regs);

@@ -23,7 +23,8 @@ static struct nrm_error *open_node(int *ret)
 		return nrm_error_coded(ENODEV,
 				       "the pitrace driver is not loaded; run pi_load.sh as root");
 	return nrm_error_remedy(nrm_error_os(errno, "cannot open " PITRACE_DEVICE),
-				"ask for access to it, or use --engine fast");
+				"run as root, have root name a group of yours with "
+				"pi_load.sh --group, or use --engine fast");
 }
 
 static struct nrm_error *explain_obstacle(enum pitrace_obstacle obstacle)
@@ -37,6 +38,11 @@ static struct nrm_error *explain_obstacle(enum pitrace_obstacle obstacle)
 	case PITRACE_OBSTACLE_LOCKDOWN:
 		return nrm_error_coded(EACCES, "the kernel is locked down for confidentiality, so "
 					       "its code cannot be traced; add --user-only");
+	case PITRACE_OBSTACLE_FRED:
+		return nrm_error_coded(
+			ENOTSUP,
+			"kernel code is not stepped while the processor uses FRED; "
+			"boot with fred=off, trace a guest with --engine vm, or add --user-only");
 	default:
 		return nrm_error_coded(ENOTSUP, "stepping kernel code is not known to be safe on "
 						"this platform; add --user-only");

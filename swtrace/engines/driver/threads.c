@@ -4,16 +4,16 @@
 #include "swtrace/engines/driver/steps.h"
 #include "swtrace/images/images.h"
 
-struct process {
+struct stepped_process {
 	pid_t pid;
 	unsigned int thread_count;
 	bool maps_stored; /* Its mappings are in the trace, so only changes need to follow. */
 	GArray *entries; /* Of --function. */
 };
 
-struct thread {
+struct stepped_thread {
 	struct threads *threads;
-	struct process *process;
+	struct stepped_process *process;
 	uint32_t id;
 	pid_t tid;
 	uint64_t time;
@@ -28,7 +28,7 @@ struct threads {
 	GHashTable *by_id;
 	GHashTable *processes;
 	GHashTable *cache;
-	struct thread *latest;
+	struct stepped_thread *latest;
 	bool function_sought, function_found;
 };
 
@@ -61,7 +61,7 @@ static const struct {
 
 static void free_process(gpointer data)
 {
-	struct process *process = data;
+	struct stepped_process *process = data;
 
 	g_array_unref(process->entries);
 	g_free(process);
@@ -69,7 +69,7 @@ static void free_process(gpointer data)
 
 static void free_thread(gpointer data)
 {
-	struct thread *thread = data;
+	struct stepped_thread *thread = data;
 	struct threads *threads = thread->threads;
 	pid_t pid = thread->process->pid;
 
@@ -115,7 +115,7 @@ bool threads_miss_function(const struct threads *threads)
 	return threads->function_sought && !threads->function_found;
 }
 
-static void change(struct thread *thread, enum nrm_task_change what, uint64_t value,
+static void change(struct stepped_thread *thread, enum nrm_task_change what, uint64_t value,
 		   const char *text)
 {
 	if (thread->track)
@@ -124,7 +124,7 @@ static void change(struct thread *thread, enum nrm_task_change what, uint64_t va
 
 static gboolean abandon(gpointer id, gpointer data, gpointer pid)
 {
-	struct thread *thread = data;
+	struct stepped_thread *thread = data;
 
 	(void)id;
 	if (pid && thread->process->pid != GPOINTER_TO_INT(pid))
@@ -141,14 +141,14 @@ void threads_abandon(struct threads *threads, pid_t pid)
 
 static void store_map(void *context, const struct nrm_event *event)
 {
-	struct thread *thread = context;
+	struct stepped_thread *thread = context;
 	struct nrm_event timed = *event;
 
 	timed.time = thread->time;
 	track_event(thread->track, &timed);
 }
 
-static void arm_function(struct thread *thread)
+static void arm_function(struct stepped_thread *thread)
 {
 	struct threads *threads = thread->threads;
 
@@ -159,7 +159,8 @@ static void arm_function(struct thread *thread)
 				 "breakpoints, so the program was stepped between its calls too");
 }
 
-static void find_function(struct threads *threads, struct process *process, const char *name)
+static void find_function(struct threads *threads, struct stepped_process *process,
+			  const char *name)
 {
 	g_autoptr(GArray) entries = g_array_new(false, false, sizeof(uint64_t));
 	GHashTableIter iterator;
@@ -180,16 +181,16 @@ static void find_function(struct threads *threads, struct process *process, cons
 	process->entries = g_steal_pointer(&entries);
 	g_hash_table_iter_init(&iterator, threads->by_id);
 	while (g_hash_table_iter_next(&iterator, NULL, &thread))
-		if (((struct thread *)thread)->process == process)
+		if (((struct stepped_thread *)thread)->process == process)
 			arm_function(thread);
 }
 
-static void read_maps(struct thread *thread)
+static void read_maps(struct stepped_thread *thread)
 {
 	struct recording *recording = thread->threads->recording;
 	struct images *images = recording_images(recording);
 	const char *function = recording_options(recording)->function;
-	struct process *process = thread->process;
+	struct stepped_process *process = thread->process;
 
 	if (!thread->track)
 		return;
@@ -201,7 +202,7 @@ static void read_maps(struct thread *thread)
 		find_function(thread->threads, process, function);
 }
 
-static void open_track(struct thread *thread, pid_t maker, bool outside)
+static void open_track(struct stepped_thread *thread, pid_t maker, bool outside)
 {
 	thread->track = track_open(thread->threads->recording, thread->process->pid, thread->tid);
 	steps_set_track(thread->steps, thread->track);
@@ -211,12 +212,14 @@ static void open_track(struct thread *thread, pid_t maker, bool outside)
 		track_gap(thread->track, thread->time, NRM_GAP_OFF, 0, "");
 }
 
-static struct process *join_process(struct threads *threads, pid_t pid, const struct thread *parent)
+static struct stepped_process *join_process(struct threads *threads, pid_t pid,
+					    const struct stepped_thread *parent)
 {
-	struct process *process = g_hash_table_lookup(threads->processes, GINT_TO_POINTER(pid));
+	struct stepped_process *process =
+		g_hash_table_lookup(threads->processes, GINT_TO_POINTER(pid));
 
 	if (!process) {
-		process = g_new0(struct process, 1);
+		process = g_new0(struct stepped_process, 1);
 		process->pid = pid;
 		process->entries = g_array_new(false, false, sizeof(uint64_t));
 		g_hash_table_insert(threads->processes, GINT_TO_POINTER(pid), process);
@@ -232,9 +235,9 @@ static struct process *join_process(struct threads *threads, pid_t pid, const st
 
 static void start_thread(struct threads *threads, const struct pitrace_event *event)
 {
-	struct thread *parent =
+	struct stepped_thread *parent =
 		g_hash_table_lookup(threads->by_id, GUINT_TO_POINTER(event->numbers[2]));
-	struct thread *thread = g_new0(struct thread, 1);
+	struct stepped_thread *thread = g_new0(struct stepped_thread, 1);
 	pid_t pid = (pid_t)event->numbers[0];
 
 	thread->threads = threads;
@@ -259,10 +262,10 @@ static void start_thread(struct threads *threads, const struct pitrace_event *ev
 		read_maps(thread);
 }
 
-static void follow_exec(struct thread *thread, const struct pitrace_event *event)
+static void follow_exec(struct stepped_thread *thread, const struct pitrace_event *event)
 {
 	g_autofree char *path = g_strndup((const char *)event->data, event->data_bytes);
-	struct process *process = thread->process;
+	struct stepped_process *process = thread->process;
 
 	change(thread, NRM_TASK_EXEC, 0, path);
 	if (thread->track)
@@ -275,7 +278,7 @@ static void follow_exec(struct thread *thread, const struct pitrace_event *event
 	open_track(thread, 0, event->header.flags & PITRACE_OUTSIDE);
 }
 
-static void rename_thread(struct thread *thread, const struct pitrace_event *event)
+static void rename_thread(struct stepped_thread *thread, const struct pitrace_event *event)
 {
 	char names[2][PITRACE_NAME_BYTES + 1] = { 0 };
 
@@ -289,7 +292,7 @@ static void rename_thread(struct thread *thread, const struct pitrace_event *eve
 	track_name(thread->track, names[0], names[1]);
 }
 
-static void store_gap(struct thread *thread, uint64_t kind, uint64_t count)
+static void store_gap(struct stepped_thread *thread, uint64_t kind, uint64_t count)
 {
 	struct recording *recording = thread->threads->recording;
 
@@ -306,21 +309,21 @@ static void store_gap(struct thread *thread, uint64_t kind, uint64_t count)
 	}
 }
 
-static void transition(struct thread *thread, enum nrm_transition_kind what, uint64_t number,
-		       uint64_t address)
+static void transition(struct stepped_thread *thread, enum nrm_transition_kind what,
+		       uint64_t number, uint64_t address)
 {
 	if (thread->track)
 		track_transition(thread->track, thread->time, what, number, address);
 }
 
-static void end_thread(struct thread *thread, enum nrm_task_change what, uint64_t status)
+static void end_thread(struct stepped_thread *thread, enum nrm_task_change what, uint64_t status)
 {
 	change(thread, what, status, "");
 	g_hash_table_remove(thread->threads->by_id, GUINT_TO_POINTER(thread->id));
 }
 
 /* The events that come after every instruction so far. */
-static void take_ordered_event(struct thread *thread, const struct pitrace_event *event)
+static void take_ordered_event(struct stepped_thread *thread, const struct pitrace_event *event)
 {
 	const __u64 *numbers = event->numbers;
 
@@ -373,7 +376,7 @@ static void take_ordered_event(struct thread *thread, const struct pitrace_event
 	}
 }
 
-static void take_event(struct thread *thread, const struct pitrace_event *event)
+static void take_event(struct stepped_thread *thread, const struct pitrace_event *event)
 {
 	thread->time = MAX(thread->time, event->time);
 	if (event->header.flags & PITRACE_DIVERTED)
@@ -402,7 +405,7 @@ static void take_event(struct thread *thread, const struct pitrace_event *event)
 void threads_take(void *context, const union pitrace_header *record)
 {
 	struct threads *threads = context;
-	struct thread *thread = threads->latest;
+	struct stepped_thread *thread = threads->latest;
 
 	if (record->kind == PITRACE_START) {
 		start_thread(threads, (const struct pitrace_event *)record);

@@ -33,8 +33,9 @@ static struct nrm_error *open_device(int *fd, bool *sees_kernel)
 
 	*fd = open(PITRACE_SAMPLE_DEVICE, O_RDWR | O_CLOEXEC);
 	if (*fd < 0)
-		return nrm_error_remedy(nrm_error_os(errno, "cannot open " PITRACE_SAMPLE_DEVICE),
-					"load the driver with `sudo pi_load.sh`");
+		return nrm_error_remedy(
+			nrm_error_os(errno, "cannot open " PITRACE_SAMPLE_DEVICE),
+			"run `sudo pi_load.sh`, with --group to let ordinary users in");
 	if (ioctl(*fd, PITRACE_INFO, &info))
 		error = nrm_error_coded(errno,
 					"the driver needs a kernel with kprobes and perf events "

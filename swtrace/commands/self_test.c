@@ -37,7 +37,7 @@ struct nrm_error *self_test_new(struct self_test **ret)
 					 (gssize)known_program->size, G_FILE_SET_CONTENTS_NONE,
 					 0700, &failure);
 	}
-	if (!failure && !access(test->program, X_OK)) {
+	if (test->program && !failure && !access(test->program, X_OK)) {
 		*ret = test;
 		return NULL;
 	}

@@ -90,7 +90,7 @@ class Record:
                 f"QEMU ran {step[1]:x} for", *stretch[max(0, count - 3):count + 1])
             for kind, address, size in insn.accesses:
                 assert (kind, address) in step[2], (insn, step)
-            # A trace has the compacted size of xrstor's area, which only the area itself could tell.
+            # xrstor's area counts as compacted, since only its contents tell its layout.
             slack = LARGEST_XSAVE_PADDING * insn.text.startswith("xrstor")
             for kind, address in step[2]:
                 assert address in CPU_ENTRY_AREA or any(

@@ -70,6 +70,19 @@ uint32_t nrm_intern_find(const struct nrm_intern *table, const void *key, size_t
 	return table->used ? probe(table, key, size, nrm_checksum(key, size))->id : 0;
 }
 
+bool nrm_intern_copy(const struct nrm_intern *table, struct nrm_intern *ret)
+{
+	*ret = (struct nrm_intern){ .capacity = table->capacity, .used = table->used };
+	if (!table->capacity)
+		return true;
+	ret->slots = malloc(table->capacity * sizeof(*table->slots));
+	if (!ret->slots)
+		return false;
+	memcpy(ret->slots, table->slots, table->capacity * sizeof(*table->slots));
+	nrm_bytes_append(&ret->keys, table->keys.data, table->keys.size);
+	return !ret->keys.failed;
+}
+
 void nrm_intern_free(struct nrm_intern *table)
 {
 	free(table->slots);

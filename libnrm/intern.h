@@ -16,6 +16,8 @@ struct nrm_intern {
 uint32_t *nrm_intern(struct nrm_intern *table, const void *key, size_t size);
 /* 0 for a key that has no id. */
 uint32_t nrm_intern_find(const struct nrm_intern *table, const void *key, size_t size);
+/* False when memory ran out. */
+bool nrm_intern_copy(const struct nrm_intern *table, struct nrm_intern *ret);
 void nrm_intern_free(struct nrm_intern *table);
 
 #endif

@@ -4,9 +4,13 @@
 #include <elf.h>
 #include <string.h>
 
+/* Every decoder numbers the general registers from here. */
+#define GENERAL_REGISTER(number) (NRM_REG_FLAGS + 1 + (number))
+
 static const struct nrm_arch architectures[] = {
 	{
 		.id = NRM_ARCH_X86_64,
+		.frame_pointer = GENERAL_REGISTER(5),
 		.name = "x86_64",
 		.triplet = "x86_64-linux-gnu",
 		.elf_machine = EM_X86_64,
@@ -14,6 +18,7 @@ static const struct nrm_arch architectures[] = {
 	},
 	{
 		.id = NRM_ARCH_PPC64LE,
+		.frame_pointer = GENERAL_REGISTER(31),
 		.name = "ppc64le",
 		.triplet = "powerpc64le-linux-gnu",
 		.elf_machine = EM_PPC64,
@@ -21,6 +26,7 @@ static const struct nrm_arch architectures[] = {
 	},
 	{
 		.id = NRM_ARCH_PPC64,
+		.frame_pointer = GENERAL_REGISTER(31),
 		.name = "ppc64",
 		.triplet = "powerpc64-linux-gnu",
 		.elf_machine = EM_PPC64,
@@ -29,6 +35,7 @@ static const struct nrm_arch architectures[] = {
 	},
 	{
 		.id = NRM_ARCH_AARCH64,
+		.frame_pointer = GENERAL_REGISTER(29),
 		.name = "aarch64",
 		.triplet = "aarch64-linux-gnu",
 		.elf_machine = EM_AARCH64,

@@ -9,6 +9,7 @@ struct nrm_arch {
 	uint32_t id; /* enum nrm_arch_id */
 	uint16_t elf_machine;
 	bool big_endian;
+	uint8_t frame_pointer; /* Its id in struct nrm_facts. */
 	const char *name; /* As `uname -m` and qemu-user spell it. */
 	const char *triplet; /* Of Debian's cross tools and of their root below /usr. */
 	/* Fills in a zeroed *ret. */

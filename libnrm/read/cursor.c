@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Cuts the merged events to the selection. */
+#include "libnrm/read/cursor.h"
+
 #include <stdlib.h>
 
 #include "libnrm/read/merge.h"
@@ -50,17 +52,16 @@ static uint64_t least(uint64_t a, uint64_t b)
 	return a < b ? a : b;
 }
 
-static void set_bounds(struct nrm_cursor *cursor, const struct nrm_selection *selection,
-		       uint64_t total)
+void nrm_selection_bounds(const struct nrm_selection *selection, uint64_t total, uint64_t *first,
+			  uint64_t *end)
 {
 	uint64_t length = least(selection->count, total - least(selection->skip, total));
 	uint64_t start = selection->from_end ? total - least(selection->skip, total) - length
 					     : selection->skip;
 	uint32_t shards = selection->shards ?: 1;
 
-	cursor->start = start + (unsigned __int128)length * selection->shard / shards;
-	cursor->end = start + (unsigned __int128)length * (selection->shard + 1) / shards;
-	cursor->from_the_first = !start && !selection->shard;
+	*first = start + (unsigned __int128)length * selection->shard / shards;
+	*end = start + (unsigned __int128)length * (selection->shard + 1) / shards;
 }
 
 struct nrm_error *nrm_cursor_select(struct nrm_cursor *cursor,
@@ -76,7 +77,8 @@ struct nrm_error *nrm_cursor_select(struct nrm_cursor *cursor,
 	cursor->rest = (struct nrm_event){ 0 };
 	cursor->peeking = false;
 	NRM_TRY(nrm_merge_choose(&cursor->merge, selection, &total));
-	set_bounds(cursor, selection, total);
+	nrm_selection_bounds(selection, total, &cursor->start, &cursor->end);
+	cursor->from_the_first = !cursor->start && !selection->shard;
 	cursor->position = nrm_merge_seek(&cursor->merge, cursor->start, !selection->no_threads);
 	return NULL;
 }

@@ -3,45 +3,64 @@
 #include "post/cli/selection.h"
 #include "post/io/text.h"
 
-static struct nrm_error *run_job(const struct report *report, struct report_job *job)
+static struct nrm_error *prepare_job(const struct report *report, struct report_job *job)
 {
 	NRM_TRY(report_check_output(job, job->output_path));
-	if (job->replay) {
+	if (!(report->flags & REPORT_OPENS_INPUT)) {
+		NRM_TRY(report_open_input(job));
 		NRM_TRY(replay_require(job->replay, report->needs, report->name));
-		NRM_TRY(replay_rewind(job->replay));
 		NRM_TRY(selection_check(job->replay));
 	}
+	return report->prepare ? report->prepare(job) : NULL;
+}
+
+static struct nrm_error *run_job(const struct report *report, struct report_job *job)
+{
+	if (job->replay && !report->prepare)
+		NRM_TRY(replay_rewind(job->replay));
 	if (report->flags & REPORT_OPENS_OUTPUT)
 		return report->run(job);
 	NRM_TRY(output_open(job->output_path, &job->out));
 	return output_finish(job->out, report->run(job));
 }
 
-static struct nrm_error *run_report(const struct command_line *line,
-				    const struct chosen_report *choice, struct replay **shared,
-				    int *status)
+static struct nrm_error *run_jobs(const struct command_line *line, struct report_job *jobs,
+				  struct replay **replay, int *status)
 {
-	const struct report *report = choice->report;
-	const char *default_output = report->default_output ? report->default_output : "-";
-	bool own_input = report->flags & REPORT_OPENS_INPUT;
+	const struct chosen_report *choices = (const void *)line->reports->data;
 
-	if (!own_input && !*shared)
-		NRM_TRY(replay_open(line->input, &line->settings, shared));
+	for (size_t i = 0; i < line->reports->len; i++) {
+		jobs[i] = (struct report_job){
+			.input = line->input,
+			.argument = choices[i].argument,
+			.output_path = line->output ?: choices[i].report->default_output ?: "-",
+			.settings = &line->settings,
+			.shared = replay,
+		};
+		NRM_TRY(prepare_job(choices[i].report, &jobs[i]));
+	}
+	if (*replay)
+		NRM_TRY(replay_pass(*replay));
+	for (size_t i = 0; i < line->reports->len; i++) {
+		struct nrm_error *error = run_job(choices[i].report, &jobs[i]);
 
-	struct report_job job = {
-		.input = line->input,
-		.argument = choice->argument,
-		.output_path = line->output ? line->output : default_output,
-		.settings = &line->settings,
-		.replay = own_input ? NULL : *shared,
-	};
-	struct nrm_error *error = run_job(report, &job);
+		if (report_notice_damage(jobs[i].replay))
+			jobs[i].status = STATUS_DAMAGED;
+		*status = *status ?: jobs[i].status;
+		NRM_TRY(error);
+	}
+	return NULL;
+}
 
-	if (report_notice_damage(job.replay))
-		job.status = STATUS_DAMAGED;
-	*status = *status ? *status : job.status;
-	if (own_input)
-		replay_close(job.replay);
+static struct nrm_error *run_reports(const struct command_line *line, struct replay **replay,
+				     int *status)
+{
+	g_autofree struct report_job *jobs = g_new0(struct report_job, line->reports->len);
+	struct nrm_error *error = run_jobs(line, jobs, replay, status);
+
+	for (size_t i = 0; i < line->reports->len; i++)
+		if (jobs[i].state)
+			jobs[i].free_state(jobs[i].state);
 	return error;
 }
 
@@ -66,10 +85,7 @@ static struct nrm_error *run(char **words, struct command_line *line, struct rep
 		command_line_choose_default(line, (*replay)->info);
 	}
 	NRM_TRY(command_line_configure(line));
-	for (size_t i = 0; i < line->reports->len; i++)
-		NRM_TRY(run_report(line, &g_array_index(line->reports, struct chosen_report, i),
-				   replay, status));
-	return NULL;
+	return run_reports(line, replay, status);
 }
 
 int main(G_GNUC_UNUSED int argc, char **argv)

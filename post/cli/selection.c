@@ -9,7 +9,7 @@ struct nrm_error *selection_check(const struct replay *replay)
 
 	if (!settings->count)
 		return nrm_error_new("a count of 0 selects no instructions; give 1 or more");
-	for (uint32_t id = 1; (task = nrm_reader_task(replay->reader, id)); id++)
+	for (uint32_t id = 1; (task = nrm_trace_task(replay->trace, id)); id++)
 		if (!settings->tid || task->tid == settings->tid)
 			held += task->instructions;
 	if (settings->skip && settings->skip >= held)

@@ -33,11 +33,11 @@ static bool holds_block(struct elf_image *image, const struct nrm_block *block, 
 }
 
 /* For a module without a build id. A trace that lacks its checksum still has the code that ran. */
-static bool has_traced_code(const struct binary *binary, const struct nrm_reader *reader,
+static bool has_traced_code(const struct binary *binary, const struct nrm_trace *trace,
 			    struct elf_image *image)
 {
 	g_autofree char *key = g_strdup_printf(CHECKSUM_PROPERTY, binary->traced->id);
-	const char *checksum = nrm_reader_property(reader, key);
+	const char *checksum = nrm_trace_property(trace, key);
 	const struct nrm_block *block;
 	GElf_Shdr header;
 
@@ -46,8 +46,8 @@ static bool has_traced_code(const struct binary *binary, const struct nrm_reader
 		return !image->header.e_shnum;
 	if (checksum)
 		return g_ascii_strtoull(checksum, NULL, 16) == elf_image_checksum(image);
-	for (uint32_t id = 1; (block = nrm_reader_block(reader, id)); id++) {
-		const struct nrm_mapping *mapping = nrm_reader_mapping(reader, block->mapping);
+	for (uint32_t id = 1; (block = nrm_trace_block(trace, id)); id++) {
+		const struct nrm_mapping *mapping = nrm_trace_mapping(trace, block->mapping);
 
 		if (mapping && mapping->module == binary->traced->id && !block->generation &&
 		    !holds_block(image, block, mapping->bias))
@@ -57,7 +57,7 @@ static bool has_traced_code(const struct binary *binary, const struct nrm_reader
 }
 
 static bool fits(const struct binary *binary, const struct replay_settings *settings,
-		 const struct nrm_reader *reader, struct elf_image *image)
+		 const struct nrm_trace *trace, struct elf_image *image)
 {
 	const struct nrm_module *traced = binary->traced;
 
@@ -67,13 +67,13 @@ static bool fits(const struct binary *binary, const struct replay_settings *sett
 	    g_strcmp0(image->path, settings->kernel_image) != 0)
 		return false;
 	return settings->no_validation ||
-	       (!*traced->build_id && (!reader || traced->kind != NRM_MODULE_FILE ||
-				       has_traced_code(binary, reader, image)));
+	       (!*traced->build_id && (!trace || traced->kind != NRM_MODULE_FILE ||
+				       has_traced_code(binary, trace, image)));
 }
 
 static struct elf_image *find_binary(const struct binary *binary,
 				     const struct replay_settings *settings,
-				     const struct nrm_reader *reader)
+				     const struct nrm_trace *trace)
 {
 	const struct nrm_module *traced = binary->traced;
 	const struct elf_search search = { binary->folders, settings->no_validation };
@@ -88,7 +88,7 @@ static struct elf_image *find_binary(const struct binary *binary,
 	for (size_t i = 0; i < paths->len; i++) {
 		struct elf_image *image = elf_image_open(paths->pdata[i]);
 
-		if (image && fits(binary, settings, reader, image)) {
+		if (image && fits(binary, settings, trace, image)) {
 			image->search = search;
 			return image;
 		}
@@ -128,7 +128,7 @@ static int find_debug_file(Dwfl_Module *module, void **user, const char *name, D
 }
 
 struct binary *binary_open(const struct nrm_module *traced, const struct replay_settings *settings,
-			   const struct nrm_reader *reader)
+			   const struct nrm_trace *trace)
 {
 	static const Dwfl_Callbacks callbacks = {
 		.find_debuginfo = find_debug_file,
@@ -140,7 +140,7 @@ struct binary *binary_open(const struct nrm_module *traced, const struct replay_
 	binary->traced = traced;
 	binary->folders = named_folders(settings);
 	if (traced->kind == NRM_MODULE_ANONYMOUS ||
-	    !(binary->image = find_binary(binary, settings, reader)))
+	    !(binary->image = find_binary(binary, settings, trace)))
 		return binary;
 	binary->session = dwfl_begin(&callbacks);
 	binary->module = dwfl_report_elf(binary->session, traced->path, binary->image->path,

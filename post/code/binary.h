@@ -17,9 +17,9 @@ struct binary {
 	uint64_t bias; /* libdwfl's addresses less the module's own. */
 };
 
-/* Never NULL. A notice says when no file fits. `reader` is that of the module's trace, or NULL. */
+/* Never NULL. A notice says when no file fits. `trace` is the module's, or NULL. */
 struct binary *binary_open(const struct nrm_module *traced, const struct replay_settings *settings,
-			   const struct nrm_reader *reader);
+			   const struct nrm_trace *trace);
 void binary_close(struct binary *binary);
 
 #endif

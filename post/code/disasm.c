@@ -11,6 +11,7 @@ struct disasm {
 	struct replay *replay;
 	uint32_t mapping;
 	GArray *site_texts; /* Of const char *. */
+	bool names_address; /* The last text depends on where its instruction lies. */
 	GStringChunk *strings;
 };
 
@@ -60,13 +61,15 @@ static void print_address(bfd_vma address, disassemble_info *info)
 	struct disasm *disasm = info->application_data;
 	struct replay *replay = disasm->replay;
 	const struct nrm_mapping *mapping =
-		replay ? nrm_reader_mapping(replay->reader, disasm->mapping) : NULL;
+		replay ? nrm_trace_mapping(replay->trace, disasm->mapping) : NULL;
 
+	disasm->names_address = true;
 	g_string_append_printf(disasm->text, "0x%" PRIx64, (uint64_t)address);
 	if (!mapping || address < mapping->start || address >= mapping->end)
 		return;
 
-	const struct nrm_function *function = replay_function_at(replay, mapping->id, address);
+	const struct nrm_function *function =
+		nrm_replay_function_at(replay->core, mapping->id, address);
 	uint64_t offset = address - mapping->bias - function->start;
 
 	if (function->flags & NRM_FUNCTION_UNNAMED)
@@ -171,11 +174,15 @@ const char *disasm_site(struct replay *replay, const struct nrm_site *site)
 	struct disasm *disasm = replay->disasm;
 	const char **text = TABLE_AT(disasm->site_texts, const char *, site->id);
 
-	if (!*text) {
-		disasm->mapping = site->mapping;
-		*text = g_string_chunk_insert(
-			disasm->strings,
-			disasm_bytes(disasm, site->bytes, site->facts.length, site->address, NULL));
-	}
-	return *text;
+	if (*text)
+		return *text;
+	disasm->mapping = site->mapping;
+	disasm->names_address = false;
+
+	const char *fresh =
+		disasm_bytes(disasm, site->bytes, site->facts.length, site->address, NULL);
+
+	if (!disasm->names_address)
+		*text = g_string_chunk_insert(disasm->strings, fresh);
+	return fresh;
 }

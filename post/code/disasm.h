@@ -6,8 +6,8 @@
 #include "post/code/replay.h"
 
 /*
- * Such as "call 0x401136 <work>", with single spaces and no tab. It is formatted once, and lives
- * as long as the replay.
+ * Such as "call 0x401136 <work>", with single spaces and no tab. It is valid until the next
+ * call. The site may be one from nrm_executed_site().
  */
 const char *disasm_site(struct replay *replay, const struct nrm_site *site);
 

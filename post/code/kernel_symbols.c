@@ -31,9 +31,8 @@ static const struct nrm_mapping *kernel_mapping(const struct replay *replay)
 {
 	const struct nrm_mapping *mapping;
 
-	for (uint32_t id = 1; (mapping = nrm_reader_mapping(replay->reader, id)); id++) {
-		const struct nrm_module *module =
-			nrm_reader_module(replay->reader, mapping->module);
+	for (uint32_t id = 1; (mapping = nrm_trace_mapping(replay->trace, id)); id++) {
+		const struct nrm_module *module = nrm_trace_module(replay->trace, mapping->module);
 
 		if (module && module->kind == NRM_MODULE_KERNEL)
 			break;
@@ -46,7 +45,7 @@ static struct nrm_error *read_image(const struct replay *replay, struct kernel_s
 	const char *path = replay->settings.kernel_image;
 	const struct nrm_mapping *mapping = kernel_mapping(replay);
 	const char *wanted =
-		mapping ? nrm_reader_module(replay->reader, mapping->module)->build_id : "";
+		mapping ? nrm_trace_module(replay->trace, mapping->module)->build_id : "";
 	struct elf_image *image = elf_image_open(path);
 
 	if (!image)
@@ -70,7 +69,7 @@ static uint64_t find_slide(const struct kernel_symbols *symbols, const struct re
 
 	if (!mapping)
 		return 0;
-	for (uint32_t id = 1; (symbol = nrm_reader_symbol(replay->reader, id)); id++)
+	for (uint32_t id = 1; (symbol = nrm_trace_symbol(replay->trace, id)); id++)
 		if (symbol->module == mapping->module)
 			g_hash_table_insert(recorded, (char *)symbol->name, (void *)symbol);
 	for (size_t i = 0; i < symbols->aliases->len; i++) {

@@ -5,73 +5,21 @@
 
 #include "post/code/disasm.h"
 #include "post/code/functions.h"
+#include "post/code/kernel_symbols.h"
 #include "post/qtrace/import.h"
 #include "post/code/source.h"
 
-unsigned int site_hash(const void *key)
+char *region_describe(const struct nrm_region *region, uint64_t origin, uint64_t address)
 {
-	const struct nrm_site *site = key;
+	g_autofree char *name = g_utf8_make_valid(region->name ?: "[anonymous]", -1);
 
-	return (site->address * 0x9e3779b97f4a7c15 >> 32) + site->mapping;
-}
-
-gboolean site_equal(const void *left, const void *right)
-{
-	const struct nrm_site *a = left, *b = right;
-
-	return a->address == b->address && a->mapping == b->mapping &&
-	       a->facts.length == b->facts.length && !memcmp(a->bytes, b->bytes, a->facts.length);
-}
-
-void replay_describe_site(struct replay *replay, struct nrm_site *site)
-{
-	uint8_t length = site->facts.length;
-
-	site->module_address = replay_module_address(replay, site->mapping, site->address);
-	site->function = replay_function_at(replay, site->mapping, site->address);
-	nrm_decode(replay->info->arch, site->bytes, length, site->address, &site->facts);
-	site->facts.length = length;
-}
-
-static const struct nrm_site *intern_site(struct replay *replay, struct nrm_site key)
-{
-	struct nrm_site *site = g_hash_table_lookup(replay->site_set, &key);
-
-	if (site)
-		return site;
-	site = g_memdup2(&key, sizeof(key));
-	site->id = replay->sites->len;
-	replay_describe_site(replay, site);
-	g_ptr_array_add(replay->sites, site);
-	g_hash_table_add(replay->site_set, site);
-	return site;
-}
-
-const struct nrm_code *replay_load_block(struct replay *replay, uint32_t id)
-{
-	const struct nrm_block *raw = nrm_reader_block(replay->reader, id);
-	struct nrm_code *block =
-		g_malloc(sizeof(*block) + raw->insn_count * sizeof(block->sites[0]));
-
-	block->raw = raw;
-	block->insn_count = raw->insn_count;
-	block->value_count = raw->value_count;
-	for (uint32_t i = 0; i < raw->insn_count; i++)
-		block->sites[i] = intern_site(replay, site_key(raw, i));
-	if (id >= replay->blocks->len)
-		g_ptr_array_set_size(replay->blocks, id + 1);
-	replay->blocks->pdata[id] = block;
-	return block;
-}
-
-const struct nrm_site *replay_site(const struct replay *replay, uint32_t id)
-{
-	return id < replay->sites->len ? replay->sites->pdata[id] : NULL;
+	return g_strdup_printf("%s%c0x%" PRIx64, name, address < origin ? '-' : '+',
+			       address < origin ? origin - address : address - origin);
 }
 
 uint64_t replay_module_address(const struct replay *replay, uint32_t mapping, uint64_t address)
 {
-	const struct nrm_mapping *placement = nrm_reader_mapping(replay->reader, mapping);
+	const struct nrm_mapping *placement = nrm_trace_mapping(replay->trace, mapping);
 
 	return placement ? address - placement->bias : address;
 }
@@ -79,7 +27,7 @@ uint64_t replay_module_address(const struct replay *replay, uint32_t mapping, ui
 struct sources *replay_sources(struct replay *replay)
 {
 	if (!replay->sources)
-		replay->sources = sources_new(&replay->settings, replay->reader);
+		replay->sources = sources_new(&replay->settings, replay->trace);
 	return replay->sources;
 }
 
@@ -89,7 +37,7 @@ static struct nrm_error *check_thread(const struct replay *replay)
 
 	if (!replay->settings.tid)
 		return NULL;
-	for (uint32_t id = 1; (task = nrm_reader_task(replay->reader, id)); id++)
+	for (uint32_t id = 1; (task = nrm_trace_task(replay->trace, id)); id++)
 		if (task->tid == replay->settings.tid)
 			return NULL;
 	return nrm_error_new("%s has no thread %d; 'post -stats' lists its threads", replay->path,
@@ -99,13 +47,18 @@ static struct nrm_error *check_thread(const struct replay *replay)
 static struct nrm_error *load(struct replay *replay)
 {
 	if (qtrace_is_file(replay->path))
-		NRM_TRY(qtrace_import(replay->path, &replay->reader, &replay->import_damage));
+		NRM_TRY(qtrace_import(replay->path, &replay->trace, &replay->import_damage));
 	else
-		NRM_TRY(nrm_reader_open(replay->path, &replay->reader));
-	replay->info = nrm_reader_info(replay->reader);
+		NRM_TRY(nrm_trace_open(replay->path, &replay->trace));
+	replay->info = nrm_trace_info(replay->trace);
 	NRM_TRY(check_thread(replay));
-	NRM_TRY(functions_new(replay, &replay->functions));
-	return replay_rewind(replay);
+	NRM_TRY(kernel_symbols_load(replay, &replay->kernel_symbols));
+
+	const struct nrm_replay_hooks hooks = functions_hooks(replay);
+
+	replay->core = nrm_replay_new(replay->trace, &hooks);
+	replay->walk = nrm_walk_new(replay->core);
+	return NULL;
 }
 
 struct nrm_error *replay_open(const char *path, const struct replay_settings *settings,
@@ -115,10 +68,7 @@ struct nrm_error *replay_open(const char *path, const struct replay_settings *se
 
 	replay->path = g_intern_string(path);
 	replay->settings = settings ? *settings : (struct replay_settings){ .count = NRM_ALL };
-	replay->blocks = g_ptr_array_new_with_free_func(g_free);
-	replay->sites = g_ptr_array_new_with_free_func(g_free);
-	replay->site_set = g_hash_table_new(site_hash, site_equal);
-	g_ptr_array_add(replay->sites, NULL);
+	replay->analyses = TABLE_NEW(struct nrm_analysis);
 
 	struct nrm_error *error = load(replay);
 
@@ -135,24 +85,24 @@ void replay_close(struct replay *replay)
 		return;
 	sources_free(replay->sources);
 	disasm_free(replay->disasm);
-	functions_free(replay->functions);
-	g_hash_table_unref(replay->site_set);
-	g_ptr_array_unref(replay->sites);
-	g_ptr_array_unref(replay->blocks);
-	nrm_reader_close(replay->reader);
+	nrm_walk_free(replay->walk);
+	nrm_replay_free(replay->core);
+	kernel_symbols_free(replay->kernel_symbols);
+	g_array_unref(replay->analyses);
+	nrm_trace_close(replay->trace);
 	g_free(replay->import_damage);
 	g_free(replay);
 }
 
 const char *replay_damage(const struct replay *replay)
 {
-	return replay->import_damage ? replay->import_damage : nrm_reader_damage(replay->reader);
+	return replay->import_damage ? replay->import_damage : nrm_replay_damage(replay->core);
 }
 
 char **replay_recording_notices(const struct replay *replay)
 {
 	g_autofree char *text =
-		g_utf8_make_valid(nrm_reader_property(replay->reader, "notices") ?: "", -1);
+		g_utf8_make_valid(nrm_trace_property(replay->trace, "notices") ?: "", -1);
 
 	return g_strsplit(g_strstrip(text), "\n", -1);
 }
@@ -180,38 +130,72 @@ struct nrm_error *replay_require(const struct replay *replay, unsigned int needs
 	return NULL;
 }
 
+struct nrm_selection replay_selection(const struct replay *replay)
+{
+	const struct replay_settings *settings = &replay->settings;
+
+	return (struct nrm_selection){ .tid = settings->tid,
+				       .skip = settings->skip,
+				       .count = settings->count };
+}
+
+void replay_add(struct replay *replay, const struct nrm_analysis *analysis)
+{
+	g_array_append_vals(replay->analyses, analysis, 1);
+}
+
+struct nrm_error *replay_pass(struct replay *replay)
+{
+	const struct nrm_selection selection = replay_selection(replay);
+	const guint count = replay->analyses->len;
+	/* Lets tests cut a short trace into many shards. */
+	const uint64_t shard_size = g_ascii_strtoull(g_getenv("POST_SHARD_SIZE") ?: "0", NULL, 10);
+	struct nrm_error *error = nrm_replay_pass(
+		replay->core, &selection, (void *)replay->analyses->data, count, shard_size);
+
+	g_array_set_size(replay->analyses, 0);
+	return error;
+}
+
 struct nrm_error *replay_select(struct replay *replay, int32_t tid, uint64_t skip, uint64_t count)
 {
-	return nrm_reader_select(replay->reader, tid, skip, count);
+	return nrm_walk_select(replay->walk,
+			       &(struct nrm_selection){ .tid = tid, .skip = skip, .count = count },
+			       false);
+}
+
+struct nrm_error *replay_select_stacks(struct replay *replay, struct nrm_selection selection)
+{
+	return nrm_walk_select(replay->walk, &selection, true);
 }
 
 struct nrm_error *replay_rewind(struct replay *replay)
 {
-	const struct replay_settings *settings = &replay->settings;
+	const struct nrm_selection selection = replay_selection(replay);
 
-	return replay_select(replay, settings->tid, settings->skip, settings->count);
+	return nrm_walk_select(replay->walk, &selection, false);
 }
 
-struct nrm_error *replay_next(struct replay *replay, const struct nrm_event **ret)
+struct nrm_error *replay_next(struct replay *replay, const struct nrm_batch **ret)
 {
-	return nrm_reader_next(replay->reader, ret);
+	return nrm_walk_next(replay->walk, ret);
 }
 
 struct nrm_error *replay_each_while(struct replay *replay, struct nrm_error *const *failure,
-				    replay_event_fn *visit, void *context)
+				    replay_batch_fn *visit, void *context)
 {
 	while (!failure || !*failure) {
-		const struct nrm_event *event;
+		const struct nrm_batch *batch;
 
-		NRM_TRY(replay_next(replay, &event));
-		if (!event)
+		NRM_TRY(replay_next(replay, &batch));
+		if (!batch)
 			break;
-		visit(context, event);
+		visit(context, batch);
 	}
 	return NULL;
 }
 
-struct nrm_error *replay_each(struct replay *replay, replay_event_fn *visit, void *context)
+struct nrm_error *replay_each(struct replay *replay, replay_batch_fn *visit, void *context)
 {
 	return replay_each_while(replay, NULL, visit, context);
 }

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /*
- * What every report reads: the selected events of a trace, and what is known about its code.
- * Everything handed out lives until replay_close(). One thread at a time may use a replay.
+ * An open trace as the command line selects it: libnrm's replay, with what only post can add:
+ * other formats, better names, source lines and disassembly. An analysis, which runs on many
+ * threads, may look up functions, nodes and addresses. The rest is for the main thread.
  */
 #ifndef POST_CODE_REPLAY_H
 #define POST_CODE_REPLAY_H
 
 #include <glib.h>
 #include <inttypes.h>
+#include <nrm_replay.h>
 
 #include "libnrm/error.h"
 #include "post/io/notice.h"
@@ -25,62 +27,23 @@ struct replay_settings {
 	bool debuginfod;
 };
 
-enum nrm_function_flag {
-	NRM_FUNCTION_UNNAMED = 1 << 0, /* All the code of a module that no symbol covers. */
-	NRM_FUNCTION_KERNEL = 1 << 1,
-	NRM_FUNCTION_PLT = 1 << 2,
-	NRM_FUNCTION_THUNK = 1 << 3, /* A retpoline or a return thunk. */
-	NRM_FUNCTION_COLD = 1 << 4, /* A part that the compiler split off, such as main.cold. */
-};
-
-/* One function has one id in all processes. Ids count from 1, in the order of first use. */
-struct nrm_function {
-	uint32_t id;
-	uint32_t flags; /* enum nrm_function_flag */
-	const struct nrm_module *module; /* NULL for code outside any. */
-	const char *module_path; /* Or "NoModule". */
-	const char *module_name; /* The last part of the path. */
-	const char *linkage_name; /* As in the symbol table, or "NoSymbols". */
-	const char *name; /* Demangled. No name holds a control character. */
-	const char *bare_name; /* Without parameters and return type. */
-	uint64_t start; /* In the module's own addresses; 0 when unnamed. */
-	uint64_t size;
-};
-
-/* A static instruction: one for each mapping, address and bytes, whatever blocks it is in. */
-struct nrm_site {
-	uint32_t id; /* From 1, in the order of first use. */
-	uint32_t mapping;
-	uint64_t address;
-	uint64_t module_address; /* Less the mapping's bias. */
-	const struct nrm_function *function;
-	const uint8_t *bytes;
-	struct nrm_facts facts; /* facts.length is right even for an unknown encoding. */
-};
-
-struct nrm_code {
-	const struct nrm_block *raw;
-	uint32_t insn_count;
-	uint32_t value_count;
-	const struct nrm_site *sites[]; /* One for each of raw->insns. */
-};
-
 struct replay {
-	struct nrm_reader *reader; /* For definitions; read events through replay_next(). */
+	struct nrm_trace *trace;
+	struct nrm_replay *core;
 	const struct nrm_info *info;
 	const char *path;
 	struct replay_settings settings;
+	bool shows_inlined; /* Inlined calls are frames. Set it before anything is read. */
 	/* The rest is private. */
-	GPtrArray *blocks;
-	GPtrArray *sites;
-	GHashTable *site_set;
-	struct functions *functions;
+	struct nrm_walk *walk;
+	GArray *analyses;
+	struct kernel_symbols *kernel_symbols;
 	struct disasm *disasm;
 	struct sources *sources;
 	char *import_damage;
 };
 
-/* Opens an .nrm2 or qtrace file at the start of the selection. NULL settings select it all. */
+/* Opens an .nrm2 or qtrace file. NULL settings select it all. */
 NRM_MUST_CHECK struct nrm_error *
 replay_open(const char *path, const struct replay_settings *settings, struct replay **ret);
 void replay_close(struct replay *replay); /* Accepts NULL. */
@@ -88,70 +51,50 @@ void replay_close(struct replay *replay); /* Accepts NULL. */
 /* Fails, naming the flag to record with, unless the trace has these capabilities. */
 NRM_MUST_CHECK struct nrm_error *replay_require(const struct replay *replay, unsigned int needs,
 						const char *report);
-/* Goes back to the start of the selection in replay->settings. */
+/* That of replay->settings. */
+struct nrm_selection replay_selection(const struct replay *replay);
+
+/* Adds an analysis to the next pass over the selection. */
+void replay_add(struct replay *replay, const struct nrm_analysis *analysis);
+/* Runs all that were added, in one pass on all cores. */
+NRM_MUST_CHECK struct nrm_error *replay_pass(struct replay *replay);
+
+/* For what is written as it is read: a walk, which starts with one of these three. */
 NRM_MUST_CHECK struct nrm_error *replay_rewind(struct replay *replay);
-/* Reads another part, counted from the trace's start, until the next rewind. */
+/* Another part, counted from the trace's start. */
 NRM_MUST_CHECK struct nrm_error *replay_select(struct replay *replay, int32_t tid, uint64_t skip,
 					       uint64_t count);
+NRM_MUST_CHECK struct nrm_error *replay_select_stacks(struct replay *replay,
+						      struct nrm_selection selection);
 /* *ret is borrowed until the next call, and is NULL at the end. */
-NRM_MUST_CHECK struct nrm_error *replay_next(struct replay *replay, const struct nrm_event **ret);
+NRM_MUST_CHECK struct nrm_error *replay_next(struct replay *replay, const struct nrm_batch **ret);
 
-typedef void replay_event_fn(void *context, const struct nrm_event *event);
-/* Passes on each event that is left. */
-NRM_MUST_CHECK struct nrm_error *replay_each(struct replay *replay, replay_event_fn *visit,
+typedef void replay_batch_fn(void *context, const struct nrm_batch *batch);
+/* Passes on each batch that is left. */
+NRM_MUST_CHECK struct nrm_error *replay_each(struct replay *replay, replay_batch_fn *visit,
 					     void *context);
 /* The same, but it stops once *failure, such as an output's error, is set. */
 NRM_MUST_CHECK struct nrm_error *replay_each_while(struct replay *replay,
 						   struct nrm_error *const *failure,
-						   replay_event_fn *visit, void *context);
-/* As nrm_reader_damage(), for a file of either format. */
+						   replay_batch_fn *visit, void *context);
+/* As nrm_replay_damage(), for a file of either format. */
 const char *replay_damage(const struct replay *replay);
 /* What the recording said about its own limits, a line each. The caller frees them. */
 char **replay_recording_notices(const struct replay *replay);
 
-/* Only the fields that tell sites apart, for a reader that does not want the replay to keep them.
- */
-static inline struct nrm_site site_key(const struct nrm_block *block, uint32_t index)
+static inline const struct nrm_function *replay_function(const struct replay *replay, uint32_t id)
 {
-	const struct nrm_insn *insn = &block->insns[index];
-
-	return (struct nrm_site){ .mapping = block->mapping,
-				  .address = insn->address,
-				  .bytes = insn->bytes,
-				  .facts.length = insn->length };
+	return nrm_replay_function(replay->core, id);
 }
 
-unsigned int site_hash(const void *key);
-gboolean site_equal(const void *left, const void *right);
-/* Fills in the rest of a key, but for the id. */
-void replay_describe_site(struct replay *replay, struct nrm_site *site);
-
-const struct nrm_code *replay_load_block(struct replay *replay, uint32_t id);
-
-/* `id` comes from a run event. */
-static inline const struct nrm_code *replay_block(struct replay *replay, uint32_t id)
+static inline const struct nrm_function *replay_frame_function(const struct replay *replay,
+							       const struct nrm_frame *frame)
 {
-	if (G_LIKELY(id < replay->blocks->len && replay->blocks->pdata[id]))
-		return replay->blocks->pdata[id];
-	return replay_load_block(replay, id);
+	return nrm_replay_function_at(replay->core, frame->mapping, nrm_frame_code_address(frame));
 }
 
-/* Each returns NULL for an id that has not been given out. */
-const struct nrm_site *replay_site(const struct replay *replay, uint32_t id);
-const struct nrm_function *replay_function(const struct replay *replay, uint32_t id);
-
-/* These never return NULL. `mapping` may be 0. */
-const struct nrm_function *replay_function_at(struct replay *replay, uint32_t mapping,
-					      uint64_t address);
-const struct nrm_function *replay_frame_function(struct replay *replay,
-						 const struct nrm_frame *frame);
+/* `mapping` may be 0. */
 uint64_t replay_module_address(const struct replay *replay, uint32_t mapping, uint64_t address);
-
-/* An address inside the frame's instruction: a return address lies just past its call. */
-static inline uint64_t nrm_frame_code_address(const struct nrm_frame *frame)
-{
-	return frame->address - !!(frame->flags & NRM_FRAME_RETURN);
-}
 
 static inline uint64_t trace_nanoseconds(const struct nrm_info *info)
 {
@@ -165,6 +108,9 @@ static inline double trace_seconds(const struct nrm_info *info)
 
 /* Whether a user means this function by `name`: its linkage, demangled or bare name. */
 bool function_is_named(const struct nrm_function *function, const char *name);
+
+/* Such as "libc.so.6+0x1d3a0": a region's name, and the distance from an origin. Free it. */
+char *region_describe(const struct nrm_region *region, uint64_t origin, uint64_t address);
 
 /* For a table indexed by ids: grows a GArray, which must clear new elements, as needed. */
 static inline void *table_slot(GArray *table, size_t element_size, uint32_t id)

@@ -29,7 +29,7 @@ struct debug_info {
 
 struct sources {
 	struct replay_settings settings;
-	const struct nrm_reader *reader;
+	const struct nrm_trace *trace;
 	GHashTable *modules; /* To struct debug_info. */
 	GHashTable *files; /* From libdw's own string. */
 	GHashTable *names; /* The same. */
@@ -47,13 +47,13 @@ static void debug_info_free(void *item)
 	g_free(info);
 }
 
-struct sources *sources_new(const struct replay_settings *settings, const struct nrm_reader *reader)
+struct sources *sources_new(const struct replay_settings *settings, const struct nrm_trace *trace)
 {
 	struct sources *sources = g_new0(struct sources, 1);
 
 	if (settings)
 		sources->settings = *settings;
-	sources->reader = reader;
+	sources->trace = trace;
 	sources->modules = g_hash_table_new_full(NULL, NULL, NULL, debug_info_free);
 	sources->files = g_hash_table_new(NULL, NULL);
 	sources->names = g_hash_table_new(NULL, NULL);
@@ -85,7 +85,7 @@ static struct debug_info *info_of(struct sources *sources, const struct nrm_modu
 
 	if (!info) {
 		info = g_new0(struct debug_info, 1);
-		info->binary = binary_open(module, &sources->settings, sources->reader);
+		info->binary = binary_open(module, &sources->settings, sources->trace);
 		info->units = TABLE_NEW(struct die_range);
 		info->functions_of_unit =
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);

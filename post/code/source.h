@@ -19,9 +19,8 @@ struct source_frame {
 
 /* The replay owns the result. */
 struct sources *replay_sources(struct replay *replay);
-/* Modules must outlive it. Without a trace's reader, an empty build id matches any file. */
-struct sources *sources_new(const struct replay_settings *settings,
-			    const struct nrm_reader *reader);
+/* Modules must outlive it. Without a trace, an empty build id matches any file. */
+struct sources *sources_new(const struct replay_settings *settings, const struct nrm_trace *trace);
 void sources_free(struct sources *sources); /* Accepts NULL. */
 
 /* Addresses are the module's own. `module` may be NULL. */

@@ -21,7 +21,7 @@ static GHashTable *list_builds(const struct replay *replay)
 	GHashTable *builds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	const struct nrm_module *module;
 
-	for (uint32_t id = 1; (module = nrm_reader_module(replay->reader, id)); id++) {
+	for (uint32_t id = 1; (module = nrm_trace_module(replay->trace, id)); id++) {
 		char *key;
 
 		if (module->kind != NRM_MODULE_FILE || !*module->build_id)
@@ -133,7 +133,7 @@ struct nrm_error *changes_find(struct replay *replays[2], struct changes *ret)
 				     replays[0]->path, profile_weight_unit(replays[0]),
 				     replays[1]->path, profile_weight_unit(replays[1]));
 	for (int side = 0; side < 2; side++) {
-		NRM_TRY(profile_for_report(replays[side], &ret->profiles[side]));
+		NRM_TRY(profile_for_report(replays[side], 0, &ret->profiles[side]));
 		if (!ret->profiles[side]->total)
 			return nrm_error_new(
 				"nothing in %s is selected, so there is nothing to compare; "

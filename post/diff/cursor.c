@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 #include "post/diff/cursor.h"
 
-#include "post/branch.h"
-
 void cursor_init(struct cursor *cursor, struct replay *replay, struct nrm_region_history *history,
 		 bool with_kernel)
 {
@@ -10,11 +8,9 @@ void cursor_init(struct cursor *cursor, struct replay *replay, struct nrm_region
 		.replay = replay,
 		.history = history,
 		.with_kernel = with_kernel,
-		.own_regions = nrm_regions_new(),
+		.own_regions = nrm_regions_new(replay->core),
 	};
 	cursor->regions = cursor->own_regions;
-	if (history)
-		nrm_region_history_rewind(history);
 }
 
 struct nrm_error *cursor_finish(struct cursor *cursor)
@@ -33,7 +29,7 @@ static bool is_loss(const struct cursor *cursor, uint64_t reason)
 static void find_arguments(struct cursor *cursor)
 {
 	g_autofree char *key = g_strdup_printf("arguments.%d", cursor->task->pid);
-	char *rest = (char *)(nrm_reader_property(cursor->replay->reader, key) ?: "");
+	char *rest = (char *)(nrm_trace_property(cursor->replay->trace, key) ?: "");
 
 	for (int i = 0; i < 2; i++)
 		cursor->arguments[i] = g_ascii_strtoull(rest, &rest, 10);
@@ -41,13 +37,16 @@ static void find_arguments(struct cursor *cursor)
 
 static void read_event(struct cursor *cursor)
 {
-	const struct nrm_event *event = NULL;
+	const struct nrm_batch *batch = NULL;
 
-	cursor->error = replay_next(cursor->replay, &event);
-	if (cursor->error || !event) {
+	cursor->error = replay_next(cursor->replay, &batch);
+	if (cursor->error || !batch) {
 		cursor->ended = true;
 		return;
 	}
+
+	const struct nrm_event *event = batch->event;
+
 	if (!cursor->task) {
 		cursor->task = event->task;
 		find_arguments(cursor);
@@ -58,9 +57,8 @@ static void read_event(struct cursor *cursor)
 		nrm_regions_apply(cursor->regions, event);
 
 	if (event->kind == NRM_EVENT_RUN) {
-		cursor->blocks = event->run.blocks;
-		cursor->values = event->run.values;
-		cursor->blocks_left = event->run.block_count;
+		cursor->blocks = batch->blocks;
+		cursor->blocks_left = batch->block_count;
 	} else if (event->kind == NRM_EVENT_GAP) {
 		cursor->gaps += is_loss(cursor, event->gap.reason);
 		cursor->restarts += event->gap.reason == NRM_GAP_OFF;
@@ -70,12 +68,11 @@ static void read_event(struct cursor *cursor)
 	}
 }
 
-static void next_block(struct cursor *cursor, const struct nrm_code *block)
+static void next_block(struct cursor *cursor)
 {
 	cursor->index = 0;
 	cursor->blocks++;
 	cursor->blocks_left--;
-	cursor->values += block->value_count;
 }
 
 const struct nrm_code *cursor_block(struct cursor *cursor)
@@ -87,12 +84,12 @@ const struct nrm_code *cursor_block(struct cursor *cursor)
 			read_event(cursor);
 			continue;
 		}
-		block = replay_block(cursor->replay, *cursor->blocks);
+		block = cursor->blocks->code;
 		if (cursor->with_kernel || !(block->raw->flags & NRM_BLOCK_KERNEL))
 			return block;
 		cursor->position += block->insn_count;
 		cursor->kernel_passed += block->insn_count;
-		next_block(cursor, block);
+		next_block(cursor);
 	}
 	return NULL;
 }
@@ -101,7 +98,7 @@ void cursor_step(struct cursor *cursor, const struct nrm_code *block)
 {
 	cursor->position++;
 	if (++cursor->index == block->insn_count)
-		next_block(cursor, block);
+		next_block(cursor);
 }
 
 unsigned int cursor_accesses(const struct cursor *cursor, const struct nrm_code *block,
@@ -109,12 +106,13 @@ unsigned int cursor_accesses(const struct cursor *cursor, const struct nrm_code 
 {
 	const struct nrm_insn *insn = &block->raw->insns[cursor->index];
 
-	return insn->operand_count ? nrm_insn_accesses(block->raw, insn, cursor->values, out) : 0;
+	return insn->operand_count ? nrm_executed_accesses(cursor->blocks, cursor->index, out) : 0;
 }
 
 struct nrm_hint cursor_hint(const struct cursor *cursor, const struct nrm_code *block)
 {
-	return nrm_insn_hint(block->raw, &block->raw->insns[cursor->index], cursor->values, 0);
+	return nrm_insn_hint(block->raw, &block->raw->insns[cursor->index], cursor->blocks->values,
+			     cursor->blocks->shift);
 }
 
 /* A conditional call or return counts only when the next instruction shows that it was taken. */

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "post/regions.h"
+#include "post/code/replay.h"
 
 struct cursor {
 	struct replay *replay;
@@ -13,8 +13,7 @@ struct cursor {
 	bool with_kernel;
 
 	/* What is left of the current run. The cursor is at instruction `index` of blocks[0]. */
-	const uint32_t *blocks;
-	const uint64_t *values;
+	const struct nrm_executed_block *blocks;
 	uint64_t blocks_left;
 	uint32_t index;
 	uint64_t position; /* Selected instructions of the thread before the cursor. */

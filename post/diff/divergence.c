@@ -123,8 +123,9 @@ static unsigned int whole_vector(const struct cursor *cursor, const struct nrm_c
 	operand = block->raw->operands[insn->first_operand];
 	operand.form = NRM_OPERAND_PLAIN;
 	operand.size = 1;
-	return nrm_insn_accesses(&(struct nrm_block){ .operands = &operand },
-				 &(struct nrm_insn){ .operand_count = 1 }, cursor->values, out);
+	return nrm_insn_accesses_at(&(struct nrm_block){ .operands = &operand },
+				    &(struct nrm_insn){ .operand_count = 1 },
+				    cursor->blocks->values, cursor->blocks->shift, out);
 }
 
 static unsigned int count_matching(struct comparison *comparison, const unsigned int counts[2],
@@ -236,8 +237,8 @@ static bool must_stop(const struct divergence *result)
 static bool compare_blocks(struct comparison *comparison, const struct nrm_code *blocks[2])
 {
 	struct cursor *a = &comparison->sides[0], *b = &comparison->sides[1];
-	const struct stretch_start starts[2] = { { blocks[0], a->values, a->index },
-						 { blocks[1], b->values, b->index } };
+	const struct stretch_start starts[2] = { { blocks[0], a->blocks->values, a->index },
+						 { blocks[1], b->blocks->values, b->index } };
 	const uint32_t epoch = comparison->layouts.epoch;
 	bool whole = true;
 
@@ -381,7 +382,7 @@ static struct nrm_error *survey(struct run *run, bool with_data)
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	const struct nrm_task *task;
 
-	for (uint32_t id = 1; (task = nrm_reader_task(run->replay->reader, id)); id++) {
+	for (uint32_t id = 1; (task = nrm_trace_task(run->replay->trace, id)); id++) {
 		if (task->instructions && g_hash_table_add(seen, GINT_TO_POINTER(task->tid)))
 			g_array_append_val(run->tids, task->tid);
 	}
@@ -391,8 +392,11 @@ static struct nrm_error *survey(struct run *run, bool with_data)
 				     run->replay->path);
 	if (!with_data || (run->tids->len == 1 && !run->replay->settings.skip))
 		return NULL;
-	run->history = nrm_region_history_new();
-	return region_history_read(run->history, run->replay);
+	run->history = nrm_region_history_new(run->replay->core);
+
+	const struct nrm_selection selection = replay_selection(run->replay);
+
+	return nrm_region_history_read(run->history, &selection);
 }
 
 static struct nrm_error *compare_runs(struct divergence *result, struct run runs[2])

@@ -1,60 +1,40 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /* Reads the first trace again for each difference's call stack and the instructions before it. */
-#include "post/callstack.h"
 #include "post/diff/divergence.h"
 
-struct search {
-	struct difference **next; /* Those of one thread that are still ahead, in order. */
-	struct difference **end;
-	uint64_t skip;
-	GPtrArray *calls; /* The call sites on the stack, outermost first; some are NULL. */
-	uint64_t position;
-};
-
-static void on_enter(void *context, const struct nrm_call_edge *edge)
-{
-	struct search *search = context;
-
-	g_ptr_array_add(search->calls, (void *)edge->site);
-}
-
-static void on_leave(void *context, G_GNUC_UNUSED const struct nrm_call_edge *edge)
-{
-	struct search *search = context;
-
-	g_ptr_array_set_size(search->calls, (int)search->calls->len - 1);
-}
-
-static void on_span(void *context, const struct call_span *span)
-{
-	struct search *search = context;
-
-	search->position += span->count;
-	for (; search->next < search->end &&
-	       (*search->next)->positions[0] - search->skip < search->position;
-	     search->next++)
-		for (guint i = search->calls->len; i--;)
-			if (search->calls->pdata[i])
-				g_ptr_array_add((*search->next)->callers, search->calls->pdata[i]);
-}
-
-static struct nrm_error *find_callers(struct replay *replay, struct difference **first,
+/* The differences are those of one thread, in order. */
+static struct nrm_error *find_callers(struct replay *replay, struct difference **next,
 				      struct difference **end)
 {
-	g_autoptr(GPtrArray) calls = g_ptr_array_new();
-	struct search search = { first, end, replay->settings.skip, calls, 0 };
-	const struct callstack_hooks hooks = { on_enter, on_leave, on_span, &search };
-	const struct nrm_event *event;
-	struct callstack *stacks;
-	struct nrm_error *error;
+	g_autoptr(GPtrArray) calls = g_ptr_array_new(); /* Outermost first; some are NULL. */
+	const uint64_t first = (*next)->positions[0];
+	const struct nrm_batch *batch;
 
-	NRM_TRY(replay_select(replay, (*first)->tids[0], search.skip, replay->settings.count));
-	stacks = callstack_new(replay, &hooks);
-	while (!(error = replay_next(replay, &event)) && event && search.next < end)
-		callstack_feed(stacks, event);
-	callstack_finish(stacks);
-	callstack_free(stacks);
-	return error;
+	NRM_TRY(replay_select_stacks(
+		replay, (struct nrm_selection){ .tid = (*next)->tids[0],
+						.skip = first,
+						.count = end[-1]->positions[0] - first + 1 }));
+	while (next < end) {
+		NRM_TRY(replay_next(replay, &batch));
+		if (!batch)
+			break;
+		for (size_t i = 0; i <= batch->edge_count; i++) {
+			const struct nrm_call_edge *edge =
+				i < batch->edge_count ? &batch->edges[i] : NULL;
+			const uint64_t reached =
+				edge ? edge->position : batch->position + batch->instructions;
+
+			for (; next < end && (*next)->positions[0] < reached; next++)
+				for (guint k = calls->len; k--;)
+					if (calls->pdata[k])
+						g_ptr_array_add((*next)->callers, calls->pdata[k]);
+			if (edge && edge->flags & NRM_EDGE_LEAVE)
+				g_ptr_array_set_size(calls, (int)calls->len - 1);
+			else if (edge)
+				g_ptr_array_add(calls, (void *)edge->site);
+		}
+	}
+	return NULL;
 }
 
 struct lead_up {
@@ -62,13 +42,12 @@ struct lead_up {
 	GPtrArray *sites;
 };
 
-static void collect_sites(void *context, const struct nrm_event *event)
+static void collect_sites(void *context, const struct nrm_batch *batch)
 {
 	const struct lead_up *lead_up = context;
 
-	for (uint64_t i = 0; event->kind == NRM_EVENT_RUN && i < event->run.block_count; i++) {
-		const struct nrm_code *block =
-			replay_block(lead_up->divergence->replays[0], event->run.blocks[i]);
+	for (size_t i = 0; i < batch->block_count; i++) {
+		const struct nrm_code *block = batch->blocks[i].code;
 
 		if ((block->raw->flags & NRM_BLOCK_KERNEL) &&
 		    !lead_up->divergence->options.with_kernel)

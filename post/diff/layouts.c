@@ -107,16 +107,14 @@ struct census {
 static struct census take_census(const struct cursor *side, const struct nrm_region *own,
 				 const char *other_name)
 {
-	g_autoptr(GPtrArray) list = g_ptr_array_new();
 	struct census census = { 0 };
 
-	regions_list(side->regions, list);
-	for (guint i = 0; i < list->len; i++) {
-		const struct nrm_region *region = list->pdata[i];
+	for (const struct nrm_region *region = nrm_regions_next(side->regions, 0); region;
+	     region = nrm_regions_next(side->regions, region->end)) {
 		const uint64_t size = region->end - region->start;
 
 		if (region->kind != NRM_REGION_ANONYMOUS) {
-			census.has_name |= region->name == other_name;
+			census.has_name |= !g_strcmp0(region->name, other_name);
 			continue;
 		}
 		census.shape += size * (size | 1);
@@ -136,7 +134,7 @@ static bool pair_regions(struct layouts *layouts, const struct nrm_region *regio
 		return false;
 	pair->same = a->kind == b->kind;
 	pair->shift = b->origin - a->origin;
-	if (!pair->same || (a->kind == NRM_REGION_NAMED && a->name == b->name))
+	if (!pair->same || (a->kind == NRM_REGION_NAMED && !strcmp(a->name, b->name)))
 		return true;
 	left = take_census(&layouts->sides[0], a, b->name);
 	right = take_census(&layouts->sides[1], b, a->name);

@@ -21,7 +21,6 @@ struct stretch {
 	uint32_t insn_count;
 	uint32_t check_count;
 	uint32_t next_index[2]; /* 0 where the block ends. */
-	uint8_t passed_values[2];
 	struct check checks[];
 };
 
@@ -184,7 +183,6 @@ void stretches_remember(struct stretches *stretches, const struct stretch_start 
 
 		made.starts[side] = start_key(block->raw->id, starts[side].index);
 		made.next_index[side] = stretches->layouts->sides[side].index;
-		made.passed_values[side] = made.next_index[side] ? 0 : block->value_count;
 	}
 	if (!describe(stretches, starts, &made))
 		return;
@@ -211,29 +209,26 @@ static inline bool holds(const struct stretch *stretch, const uint64_t *left, co
 
 /* The part of a cursor that moves, as local variables. */
 struct walker {
-	const uint32_t *block, *end;
-	const uint64_t *values;
+	const struct nrm_executed_block *block, *end;
 	uint32_t index;
 };
 
 static inline struct walker walker_of(const struct cursor *cursor)
 {
 	return (struct walker){ cursor->blocks, cursor->blocks + cursor->blocks_left,
-				cursor->values, cursor->index };
+				cursor->index };
 }
 
 static inline void walk(struct walker *walker, const struct stretch *stretch, int side)
 {
 	walker->index = stretch->next_index[side];
 	walker->block += !walker->index;
-	walker->values += stretch->passed_values[side];
 }
 
 static void move_cursor(struct cursor *cursor, struct walker to, uint64_t insns)
 {
 	cursor->blocks = to.block;
 	cursor->blocks_left = to.end - to.block;
-	cursor->values = to.values;
 	cursor->index = to.index;
 	cursor->position += insns;
 }
@@ -247,10 +242,12 @@ const struct nrm_site *stretches_pass(struct stretches *stretches)
 	uint64_t insns = 0;
 
 	while (a.block < a.end && b.block < b.end) {
-		const struct stretch *stretch = *slot_of(stretches, start_key(*a.block, a.index),
-							 start_key(*b.block, b.index));
+		const struct stretch *stretch =
+			*slot_of(stretches, start_key(a.block->code->raw->id, a.index),
+				 start_key(b.block->code->raw->id, b.index));
 
-		if (!stretch || stretch->epoch != epoch || !holds(stretch, a.values, b.values))
+		if (!stretch || stretch->epoch != epoch ||
+		    !holds(stretch, a.block->values, b.block->values))
 			break;
 		walk(&a, stretch, 0);
 		walk(&b, stretch, 1);

@@ -10,55 +10,42 @@ struct export
 	struct output *out;
 	/* A block waits here until the next one is known. */
 	struct executed_block held;
-	bool successor_settled;
+	bool at_gap;
 	uint64_t held_values[NRM_MAX_BLOCK_VALUES];
 	uint64_t gaps, without_addresses;
 };
 
-static void export_blocks(struct export *export, const struct nrm_event *event)
+static void export_blocks(struct export *export, const struct nrm_batch *batch)
 {
 	const struct exporter *exporter = export->exporter;
 	struct executed_block *held = &export->held;
-	const uint64_t *values = event->run.values;
 
-	for (uint64_t n = 0; n < event->run.block_count; n++) {
-		const struct nrm_code *block = replay_block(export->replay, event->run.blocks[n]);
+	for (size_t n = 0; n < batch->block_count; n++) {
+		const struct nrm_executed_block *block = &batch->blocks[n];
 
-		held->next = block->raw->insns[0].address;
-		if (!export->successor_settled)
-			held->successor = held->next;
-		if (held->block)
+		held->next = block->code->raw->insns[0].address + block->shift;
+		if (held->ran.code)
 			exporter->block(exporter->context, export->out, held);
 		else if (exporter->begin)
 			exporter->begin(exporter->context, export->out, held->next);
-		export->successor_settled = false;
-		held->block = block;
-		held->values = values;
-		values += block->value_count;
+		held->ran = *block;
 	}
-	if (held->block && held->block->value_count)
-		held->values = memmove(export->held_values, held->values,
-				       held->block->value_count * sizeof(*values));
+	export->at_gap = false;
+	if (held->ran.code && held->ran.code->value_count)
+		held->ran.values = memmove(export->held_values, held->ran.values,
+					   held->ran.code->value_count * sizeof(uint64_t));
 }
 
-static void settle_successor(struct export *export, uint64_t address)
+static void export_event(void *context, const struct nrm_batch *batch)
 {
-	if (!export->successor_settled)
-		export->held.successor = address;
-	export->successor_settled = true;
-}
-
-static void export_event(void *context, const struct nrm_event *event)
-{
+	const struct nrm_event *event = batch->event;
 	struct export *export = context;
 
 	if (event->kind == NRM_EVENT_RUN) {
-		export_blocks(export, event);
-	} else if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL)) {
-		settle_successor(export, event->transition.address);
+		export_blocks(export, batch);
 	} else if (nrm_event_breaks_flow(event)) {
-		export->gaps += export->held.block && !export->successor_settled;
-		settle_successor(export, NRM_NO_ADDRESS);
+		export->gaps += export->held.ran.code && !export->at_gap;
+		export->at_gap = true;
 	} else if (event->kind == NRM_EVENT_GAP) {
 		export->without_addresses += event->gap.reason == NRM_GAP_DATA_ADDRESS;
 	}
@@ -71,11 +58,10 @@ static struct nrm_error *export_piece(void *context, G_GNUC_UNUSED const struct 
 	const struct exporter *exporter = export->exporter;
 
 	export->out = out;
-	export->held.block = NULL;
+	export->held.ran.code = NULL;
 	NRM_TRY(replay_each_while(export->replay, &out->error, export_event, export));
-	if (!export->held.block)
+	if (!export->held.ran.code)
 		return NULL;
-	settle_successor(export, NRM_NO_ADDRESS);
 	export->held.next = NRM_NO_ADDRESS;
 	exporter->block(exporter->context, out, &export->held);
 	if (exporter->end)

@@ -3,14 +3,10 @@
 #ifndef POST_EXPORT_EXPORT_H
 #define POST_EXPORT_EXPORT_H
 
-#include "post/branch.h"
 #include "post/report/report.h"
 
 struct executed_block {
-	const struct nrm_code *block;
-	const uint64_t *values;
-	/* Where its last instruction went; NRM_NO_ADDRESS when the trace does not show it. */
-	uint64_t successor;
+	struct nrm_executed_block ran;
 	/* The next instruction in the file, which differs at a signal or a gap; or NRM_NO_ADDRESS.
 	 */
 	uint64_t next;
@@ -28,23 +24,5 @@ NRM_MUST_CHECK struct nrm_error *export_run(struct report_job *job,
 					    const struct exporter *exporter);
 /* The notice "WHAT: COUNT", unless the count is 0. */
 void export_notice_loss(uint64_t count, const char *what);
-
-static inline uint64_t executed_successor(const struct executed_block *executed, uint32_t index)
-{
-	const struct nrm_code *block = executed->block;
-
-	return index + 1 < block->insn_count ? block->raw->insns[index + 1].address
-					     : executed->successor;
-}
-
-static inline unsigned int executed_accesses(const struct executed_block *executed, uint32_t index,
-					     struct nrm_access ret[NRM_MAX_INSN_ACCESSES])
-{
-	const struct nrm_block *raw = executed->block->raw;
-
-	return raw->insns[index].operand_count
-		       ? nrm_insn_accesses(raw, &raw->insns[index], executed->values, ret)
-		       : 0;
-}
 
 #endif

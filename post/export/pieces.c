@@ -88,7 +88,7 @@ static GArray *thread_pieces(const struct replay *replay)
 	const struct nrm_task *task;
 	size_t kept = 0;
 
-	for (uint32_t id = 1; (task = nrm_reader_task(replay->reader, id)); id++) {
+	for (uint32_t id = 1; (task = nrm_trace_task(replay->trace, id)); id++) {
 		void *place;
 
 		if (settings->tid && task->tid != settings->tid)

@@ -83,7 +83,7 @@ static struct nrm_error *check_module(const struct replay *replay, const char *w
 {
 	const struct nrm_module *module;
 
-	for (uint32_t id = 1; (module = nrm_reader_module(replay->reader, id)); id++)
+	for (uint32_t id = 1; (module = nrm_trace_module(replay->trace, id)); id++)
 		if (module_matches(wanted, module))
 			return NULL;
 	return nrm_error_new("no module named '%s' ran in %s; -functions lists the modules", wanted,
@@ -97,7 +97,7 @@ static struct nrm_error *check_tasks(const struct profile_filter *filter,
 
 	if (!filter->process && !filter->thread)
 		return NULL;
-	for (uint32_t id = 1; (task = nrm_reader_task(replay->reader, id)); id++)
+	for (uint32_t id = 1; (task = nrm_trace_task(replay->trace, id)); id++)
 		if (task_matches(filter, task))
 			return NULL;
 	return nrm_error_new("%s has no %s '%s'; -utilization lists its processes and threads",

@@ -1,57 +1,72 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/io/numbers.h"
-#include "post/profile/gather.h"
+#include "post/profile/weigh.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+static bool is_folded(const struct profile *profile, const struct nrm_function *function)
+{
+	return function->flags & NRM_FUNCTION_INLINED && !(profile->details & PROFILE_INLINED);
+}
+
+enum role profile_role(const struct profile *profile, enum role caller,
+		       const struct nrm_function *function)
+{
+	if (is_folded(profile, function))
+		return caller;
+	if (caller == ROLE_HIDDEN)
+		return filter_focuses_on(profile->filter, function) ? ROLE_OWN : ROLE_HIDDEN;
+	if (function->flags & NRM_FUNCTION_INLINED)
+		return caller;
+	return filter_charges(profile->filter, function) ? ROLE_CHARGED : ROLE_OWN;
+}
+
 struct placement profile_place(struct profile *profile, struct placement caller,
 			       const struct nrm_function *function)
 {
-	if (!caller.node && !filter_focuses_on(profile->filter, function))
-		return caller;
-	if (caller.node &&
-	    (caller.depth == NRM_MAX_STACK_DEPTH || filter_charges(profile->filter, function)))
-		return (struct placement){ caller.node, caller.depth, true };
+	const enum role role =
+		caller.depth == NRM_MAX_STACK_DEPTH
+			? ROLE_CHARGED
+			: profile_role(profile, caller.role ?: ROLE_HIDDEN, function);
+
+	if (role != ROLE_OWN || is_folded(profile, function))
+		return (struct placement){ caller.node, caller.depth, role };
 	return (struct placement){ tree_child(&profile->tree, caller.node, function->id),
-				   caller.depth + 1, false };
+				   caller.depth + 1, role };
 }
 
 static bool samples_are_timed(const struct replay *replay)
 {
-	return !strcmp(nrm_reader_property(replay->reader, "sample.unit") ?: "ns", "ns");
+	return !strcmp(nrm_trace_property(replay->trace, "sample.unit") ?: "ns", "ns");
 }
 
 const char *sample_weight_unit(const struct replay *replay)
 {
 	if (samples_are_timed(replay))
 		return "nanoseconds";
-	return nrm_reader_property(replay->reader, "sample.event") ?: "events";
+	return nrm_trace_property(replay->trace, "sample.event") ?: "events";
 }
 
-static enum profile_unit unit_of(const struct replay *replay)
+static enum profile_unit unit_of(const struct replay *replay, const struct profile_axis *axis)
 {
-	if (!(replay->info->capabilities & NRM_CAP_SAMPLES))
+	if (axis ? !axis->is_time : !(replay->info->capabilities & NRM_CAP_SAMPLES))
 		return PROFILE_INSTRUCTIONS;
 	return samples_are_timed(replay) ? PROFILE_NANOSECONDS : PROFILE_EVENTS;
 }
 
 const char *profile_weight_unit(const struct replay *replay)
 {
-	return unit_of(replay) == PROFILE_INSTRUCTIONS ? "instructions"
-						       : sample_weight_unit(replay);
+	return unit_of(replay, NULL) == PROFILE_INSTRUCTIONS ? "instructions"
+							     : sample_weight_unit(replay);
 }
 
-static struct nrm_error *gather(struct profile *profile)
+void profile_finish(struct profile *profile)
 {
-	NRM_TRY(filter_check(profile->filter, profile->replay));
-	NRM_TRY(replay_rewind(profile->replay));
-	NRM_TRY(profile->unit == PROFILE_INSTRUCTIONS ? gather_instructions(profile)
-						      : gather_samples(profile));
-	for (unsigned int i = 0; i < profile->stacks.items->len; i++) {
-		const struct profile_stack *stack =
-			&TALLY_ITEMS(profile->stacks, struct profile_stack)[i];
+	if (profile->unit == PROFILE_INSTRUCTIONS)
+		weigh_instructions_finish(profile);
+	TALLY_FOR_EACH(profile->stacks, struct profile_stack, stack) {
 		struct tree_node *node = tree_node(&profile->tree, stack->node);
 
 		node->self += stack->weight;
@@ -61,25 +76,33 @@ static struct nrm_error *gather(struct profile *profile)
 		profile->samples += stack->samples;
 	}
 	tree_finish(&profile->tree);
-	return NULL;
 }
 
-struct nrm_error *profile_build(struct replay *replay, const struct profile_filter *filter,
-				struct profile **ret)
+struct nrm_error *profile_prepare(struct replay *replay, const struct profile_filter *filter,
+				  unsigned int details, const struct profile_axis *axis,
+				  struct profile **ret)
 {
-	g_autoptr(profile_t) profile = g_new(struct profile, 1);
+	NRM_TRY(filter_check(filter, replay));
+
+	struct profile *profile = *ret = g_new(struct profile, 1);
 
 	*profile = (struct profile){
 		.replay = replay,
 		.filter = filter,
-		.unit = unit_of(replay),
+		.details = details,
+		.axis = axis,
+		.unit = unit_of(replay, axis),
 		.stacks = TALLY_NEW(struct profile_stack, weight),
 		.spots = TALLY_NEW(struct profile_spot, weight),
+		.pieces = TALLY_NEW(struct profile_piece, runs),
 		.calls = TALLY_NEW(struct profile_call, weight),
+		.placements = TABLE_NEW(struct placement),
 	};
 	tree_init(&profile->tree);
-	NRM_TRY(gather(profile));
-	*ret = g_steal_pointer(&profile);
+	if (profile->unit == PROFILE_INSTRUCTIONS)
+		weigh_instructions(profile);
+	else
+		weigh_samples(profile);
 	return NULL;
 }
 
@@ -90,7 +113,9 @@ void profile_free(struct profile *profile)
 	tree_clear(&profile->tree);
 	tally_clear(&profile->stacks);
 	tally_clear(&profile->spots);
+	tally_clear(&profile->pieces);
 	tally_clear(&profile->calls);
+	g_array_unref(profile->placements);
 	g_free(profile);
 }
 
@@ -113,16 +138,22 @@ static void notice_cut_stacks(const struct profile *profile)
 			       causes[end]);
 }
 
-struct nrm_error *profile_for_report(struct replay *replay, struct profile **ret)
+struct nrm_error *profile_prepare_report(struct replay *replay, unsigned int details,
+					 struct profile **ret)
 {
-	const struct profile_filter *filter = &profile_filter_given;
-	g_autoptr(profile_t) profile = NULL;
-
 	if (!(replay->info->capabilities & (NRM_CAP_INSTRUCTIONS | NRM_CAP_SAMPLES)))
 		return nrm_error_new(
 			"%s has neither samples nor instructions to weigh; record it with 'swtrace profile' or 'swtrace run'",
 			replay->path);
-	NRM_TRY(profile_build(replay, filter, &profile));
+	return profile_prepare(replay, &profile_filter_given, details, NULL, ret);
+}
+
+struct nrm_error *profile_finish_report(struct profile *profile)
+{
+	const struct profile_filter *filter = profile->filter;
+	const struct replay *replay = profile->replay;
+
+	profile_finish(profile);
 	if (!profile->total && filter->focus)
 		return nrm_error_new(
 			"no selected stack in %s holds '%s'; -functions lists the names",
@@ -136,6 +167,17 @@ struct nrm_error *profile_for_report(struct replay *replay, struct profile **ret
 		       " samples were lost; record with a larger --buffer-size or a lower --rate",
 		       profile->lost_samples);
 	notice_cut_stacks(profile);
+	return NULL;
+}
+
+struct nrm_error *profile_for_report(struct replay *replay, unsigned int details,
+				     struct profile **ret)
+{
+	g_autoptr(profile_t) profile = NULL;
+
+	NRM_TRY(profile_prepare_report(replay, details, &profile));
+	NRM_TRY(replay_pass(replay));
+	NRM_TRY(profile_finish_report(profile));
 	*ret = g_steal_pointer(&profile);
 	return NULL;
 }

@@ -8,6 +8,12 @@ static bool has_waits(const struct profile *profile)
 	return tree_node(&profile->tree, 0)->waiting;
 }
 
+struct nrm_error *table_prepare(struct report_job *job, unsigned int details)
+{
+	job->free_state = (GDestroyNotify)profile_free;
+	return profile_prepare_report(job->replay, details, (struct profile **)&job->state);
+}
+
 void table_total(struct output *out, const struct profile *profile)
 {
 	output_printf(out, "# %s ", profile_weight_text(profile, profile->total).text);

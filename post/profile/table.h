@@ -7,19 +7,26 @@
 #include "post/report/report.h"
 
 /* Defines a report that prints a profile made under the command line's filter. */
-#define PROFILE_REPORT(object, print, ...)                            \
-	static struct nrm_error *run_##object(struct report_job *job) \
-	{                                                             \
-		g_autoptr(profile_t) profile = NULL;                  \
-		NRM_TRY(profile_for_report(job->replay, &profile));   \
-		return print(job, profile);                           \
-	}                                                             \
-	static const struct report object = {                         \
-		.shared_options = profile_filter_options,             \
-		.run = run_##object,                                  \
-		__VA_ARGS__,                                          \
-	};                                                            \
+#define PROFILE_REPORT(object, print, details, ...)                       \
+	static struct nrm_error *prepare_##object(struct report_job *job) \
+	{                                                                 \
+		return table_prepare(job, details);                       \
+	}                                                                 \
+	static struct nrm_error *run_##object(struct report_job *job)     \
+	{                                                                 \
+		NRM_TRY(profile_finish_report(job->state));               \
+		return print(job, job->state);                            \
+	}                                                                 \
+	static const struct report object = {                             \
+		.shared_options = profile_filter_options,                 \
+		.prepare = prepare_##object,                              \
+		.run = run_##object,                                      \
+		__VA_ARGS__,                                              \
+	};                                                                \
 	REPORT_REGISTER(object)
+
+/* Makes such a profile the job's state. */
+NRM_MUST_CHECK struct nrm_error *table_prepare(struct report_job *job, unsigned int details);
 
 struct table_row {
 	uint64_t total, self, waiting, calls;

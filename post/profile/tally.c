@@ -29,7 +29,7 @@ static void grow(struct tally *tally)
 		*find_slot(tally, item(tally, i)) = i + 1;
 }
 
-void *tally_at(struct tally *tally, const void *key)
+uint32_t tally_index(struct tally *tally, const void *key)
 {
 	if (tally->items->len >= tally->capacity / 2)
 		grow(tally);
@@ -40,7 +40,12 @@ void *tally_at(struct tally *tally, const void *key)
 		g_array_set_size(tally->items, *slot);
 		memcpy(item(tally, *slot - 1), key, tally->key_size);
 	}
-	return item(tally, *slot - 1);
+	return *slot - 1;
+}
+
+void *tally_at(struct tally *tally, const void *key)
+{
+	return item(tally, tally_index(tally, key));
 }
 
 void *tally_find(const struct tally *tally, const void *key)

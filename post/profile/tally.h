@@ -19,10 +19,16 @@ struct tally {
 			 NULL, 0 })
 /* The item with the key of the given initialiser; a new one is otherwise zero. */
 #define TALLY_AT(tally, type, ...) ((type *)tally_at(tally, &(type){ __VA_ARGS__ }))
+/* The same item's index. */
+#define TALLY_INDEX(tally, type, ...) tally_index(tally, &(type){ __VA_ARGS__ })
+#define TALLY_FOR_EACH(tally, type, item)           \
+	for (type *item = TALLY_ITEMS(tally, type); \
+	     item && item < TALLY_ITEMS(tally, type) + (tally).items->len; item++)
 #define TALLY_ITEMS(tally, type) ((type *)(void *)(tally).items->data)
 
 /* The result is valid until the next item is added. */
 void *tally_at(struct tally *tally, const void *key);
+uint32_t tally_index(struct tally *tally, const void *key);
 /* NULL when there is none. */
 void *tally_find(const struct tally *tally, const void *key);
 /* Frees the index and hands over the items. */

@@ -90,7 +90,7 @@ static char *offset_name(const struct section *section, const struct nrm_functio
 static char *row_name(const struct section *section, const struct profile_stack *stack, char level)
 {
 	const struct profile *profile = section->profile;
-	const struct nrm_task *task = nrm_reader_task(profile->replay->reader, stack->task);
+	const struct nrm_task *task = nrm_trace_task(profile->replay->trace, stack->task);
 	const struct nrm_function *function =
 		replay_function(profile->replay, tree_node(&profile->tree, stack->node)->function);
 

@@ -236,7 +236,7 @@ static struct nrm_error *write_trace(gzFile file, const char *path, int fd, char
 	return nrm_writer_finish(import->writer);
 }
 
-struct nrm_error *qtrace_import(const char *path, struct nrm_reader **ret, char **damage)
+struct nrm_error *qtrace_import(const char *path, struct nrm_trace **ret, char **damage)
 {
 	static const char remedy[] =
 		"a qtrace is converted in TMPDIR, which needs to be writable and have room";
@@ -255,7 +255,7 @@ struct nrm_error *qtrace_import(const char *path, struct nrm_reader **ret, char 
 
 	if (file)
 		gzclose(file);
-	error = error ? nrm_error_remedy(error, "%s", remedy) : nrm_reader_open(reopened, ret);
+	error = error ? nrm_error_remedy(error, "%s", remedy) : nrm_trace_open(reopened, ret);
 	close(fd);
 	return error;
 }

@@ -8,7 +8,7 @@
 /* Whether it is a regular file that starts with a qtrace header, plain or gzipped. */
 bool qtrace_is_file(const char *path);
 /* *damage, which the caller frees, is set when the file is cut short or malformed. */
-NRM_MUST_CHECK struct nrm_error *qtrace_import(const char *path, struct nrm_reader **ret,
+NRM_MUST_CHECK struct nrm_error *qtrace_import(const char *path, struct nrm_trace **ret,
 					       char **damage);
 
 #endif

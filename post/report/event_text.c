@@ -85,7 +85,7 @@ static void print_transition(struct output *out, const struct nrm_event *event)
 static void print_sample(struct output *out, struct replay *replay, const struct nrm_event *event)
 {
 	const struct nrm_frame *frame =
-		nrm_reader_frame(replay->reader, MIN(event->sample.frame, UINT32_MAX));
+		nrm_trace_frame(replay->trace, MIN(event->sample.frame, UINT32_MAX));
 
 	output_printf(out, "sample %s weight=%" PRIu64 " cpu=%" PRIu64,
 		      nrm_sample_state_name(event->sample.state), event->sample.weight,

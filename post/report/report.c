@@ -3,6 +3,14 @@
 
 #include "common/draft.h"
 
+struct nrm_error *report_open_input(struct report_job *job)
+{
+	if (!*job->shared)
+		NRM_TRY(replay_open(job->input, job->settings, job->shared));
+	job->replay = *job->shared;
+	return NULL;
+}
+
 struct nrm_error *report_spare_input(const char *input, const char *path)
 {
 	if (input && draft_would_replace(path, input))

@@ -18,7 +18,7 @@ enum report_flag {
 	/* Runs when no report is named and the trace holds samples, or instructions. */
 	REPORT_DEFAULT_FOR_SAMPLES = 1 << 0,
 	REPORT_DEFAULT_FOR_INSTRUCTIONS = 1 << 1,
-	/* job->replay is NULL, since -r may name something else than a trace. */
+	/* job->replay is NULL until report_open_input(), since -r may name something else. */
 	REPORT_OPENS_INPUT = 1 << 2,
 	/* job->out is NULL: the report writes several files, or none. */
 	REPORT_OPENS_OUTPUT = 1 << 3,
@@ -29,8 +29,11 @@ struct report_job {
 	const char *argument;
 	const char *output_path; /* -o, or the report's default. */
 	const struct replay_settings *settings; /* To open another trace in the same way. */
-	/* At the start of the selection. main closes it, also when the report opened it. */
-	struct replay *replay;
+	struct replay *replay; /* All jobs share it. */
+	struct replay **shared; /* Private. */
+	/* From prepare() to run(). main frees it in any case. */
+	void *state;
+	GDestroyNotify free_state;
 	struct output *out; /* main keeps it when the report succeeds. */
 	int status; /* 0 or an enum report_status. main sets it when job->replay is damaged. */
 };
@@ -45,9 +48,16 @@ struct report {
 	/* Either may be NULL. Reports may reuse one another's option names, with the same type. */
 	const struct option_spec *options;
 	const struct option_spec *shared_options;
+	/*
+	 * May be NULL. Adds analyses with replay_add(); those of all reports then share one pass.
+	 * Without it, run() finds the replay's walk at the start of the selection.
+	 */
+	struct nrm_error *(*prepare)(struct report_job *job);
 	struct nrm_error *(*run)(struct report_job *job);
 };
 
+/* Sets job->replay. */
+NRM_MUST_CHECK struct nrm_error *report_open_input(struct report_job *job);
 /* Refuses an output that is the file `input`, which may be NULL. */
 NRM_MUST_CHECK struct nrm_error *report_spare_input(const char *input, const char *path);
 /* The same for each input that the job names. main has checked job->output_path. */

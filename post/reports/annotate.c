@@ -175,19 +175,25 @@ static void print_annotation(void *context, struct annotation *annotation, struc
 	timings_free(view.timings);
 }
 
+static struct nrm_error *prepare_annotate(struct report_job *job)
+{
+	if (is_code_file(job->input))
+		return NULL;
+	NRM_TRY(report_open_input(job));
+	return table_prepare(job, PROFILE_BY_ADDRESS);
+}
+
 static struct nrm_error *run_annotate(struct report_job *job)
 {
-	g_autoptr(profile_t) profile = NULL;
+	struct profile *profile = job->state;
 	g_autoptr(GPtrArray) functions = NULL;
-	struct view view = { .out = job->out };
+	struct view view = { .out = job->out, .profile = profile };
 
-	if (is_code_file(job->input))
+	if (!profile)
 		return static_code_find(job->input, job->argument, job->settings, print_annotation,
 					&view);
-	NRM_TRY(replay_open(job->input, job->settings, &job->replay));
-	NRM_TRY(profile_for_report(job->replay, &profile));
+	NRM_TRY(profile_finish_report(profile));
 	NRM_TRY(profile_find(profile, job->argument, &functions));
-	view.profile = profile;
 	for (unsigned int i = 0; i < functions->len; i++) {
 		struct annotation *annotation = annotate_function(profile, functions->pdata[i]);
 
@@ -204,6 +210,7 @@ static const struct report annotate_report = {
 	.flags = REPORT_OPENS_INPUT,
 	.options = options,
 	.shared_options = profile_filter_options,
+	.prepare = prepare_annotate,
 	.run = run_annotate,
 };
 

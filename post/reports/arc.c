@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -arc: the classic call flow, a line for each run of instructions up to a taken branch. */
 #include "libnrm/isa/arch.h"
-#include "post/branch.h"
 #include "post/code/disasm.h"
 #include "post/report/event_text.h"
 #include "post/report/line_cache.h"
@@ -53,12 +52,15 @@ struct arc {
 	GString *task_name;
 	/* The line that is being gathered. */
 	const struct nrm_site *first;
+	struct nrm_executed_block first_block;
+	uint32_t first_index;
 	uint64_t count;
 	enum arc_kind kind;
 	bool kernel;
 	bool keeps_kind;
 	/* Its last instruction, while the run may go on. */
 	const struct nrm_site *last;
+	uint64_t successor; /* From nrm_executed_successor(). */
 };
 
 /* Whole words, as the manuals write them; of x86's bytes, the first word's worth. */
@@ -125,7 +127,7 @@ static void print_line(struct arc *arc)
 	at = stpcpy(at, arc->kernel ? " K " : " U ");
 	*at++ = (char)('0' + arc->kind);
 	out->at = put_aligned(stpcpy(at, "  "), arc->count, 5);
-	line_cache_print(&arc->places, arc->first, out);
+	line_cache_print(&arc->places, &arc->first_block, arc->first_index, out);
 	output_write(out, arc->task_name->str, arc->task_name->len);
 	at = stpcpy(output_reserve(out, FIELDS_ROOM), kind_words[arc->kind]);
 	*at++ = ' ';
@@ -154,15 +156,18 @@ static enum arc_kind kind_of(const struct nrm_site *site, uint64_t next)
 	return by_flow[site->facts.flow];
 }
 
-static void end_run(struct arc *arc, uint64_t next)
+static void end_run(struct arc *arc)
 {
 	if (arc->last && !arc->keeps_kind)
-		arc->kind = kind_of(arc->last, next);
+		arc->kind = kind_of(arc->last, arc->successor);
 	arc->last = NULL;
 }
 
-static void start_run(struct arc *arc, const struct nrm_site *site, bool kernel)
+static void start_run(struct arc *arc, const struct nrm_executed_block *block, uint32_t index)
 {
+	const struct nrm_site *site = block->code->sites[index];
+	const bool kernel = block->code->raw->flags & NRM_BLOCK_KERNEL;
+
 	if (arc->first && kernel == arc->kernel) {
 		arc->keeps_kind = merge_stubs && site->function->flags & NRM_FUNCTION_PLT;
 		if (arc->keeps_kind || (merge_kernel && kernel) ||
@@ -172,6 +177,8 @@ static void start_run(struct arc *arc, const struct nrm_site *site, bool kernel)
 	}
 	print_line(arc);
 	arc->first = site;
+	arc->first_block = *block;
+	arc->first_index = index;
 	arc->count = 0;
 	arc->kernel = kernel;
 	arc->keeps_kind = false;
@@ -183,29 +190,30 @@ static inline bool continues(const struct nrm_site *last, const struct nrm_site 
 	       nrm_site_may_fall_through(last);
 }
 
-static void add_run(struct arc *arc, const struct nrm_event *event)
+static void add_run(struct arc *arc, const struct nrm_batch *batch)
 {
-	for (uint64_t n = 0; n < event->run.block_count; n++) {
-		const struct nrm_code *block = replay_block(arc->replay, event->run.blocks[n]);
+	for (size_t n = 0; n < batch->block_count; n++) {
+		const struct nrm_executed_block *block = &batch->blocks[n];
 
-		for (uint32_t i = 0; i < block->insn_count; i++) {
-			const struct nrm_site *site = block->sites[i];
+		for (uint32_t i = 0; i < block->code->insn_count; i++) {
+			const struct nrm_site *site = block->code->sites[i];
 
 			if (!continues(arc->last, site)) {
-				end_run(arc, site->address);
-				start_run(arc, site, block->raw->flags & NRM_BLOCK_KERNEL);
+				end_run(arc);
+				start_run(arc, block, i);
 			}
 			arc->last = site;
+			arc->successor = nrm_executed_successor(block, i);
 			arc->count++;
 			if (with_steps)
-				line_cache_print(&arc->steps, site, arc->out);
+				line_cache_print(&arc->steps, block, i, arc->out);
 		}
 	}
 }
 
 static void end_line(struct arc *arc)
 {
-	end_run(arc, NRM_NO_ADDRESS);
+	end_run(arc);
 	print_line(arc);
 }
 
@@ -241,10 +249,10 @@ static void print_remark(struct arc *arc, const struct nrm_event *event)
 	output_char(arc->out, '\n');
 }
 
-static void interrupt_line(struct arc *arc, const struct nrm_task *task, uint64_t resumes_at)
+static void interrupt_line(struct arc *arc, const struct nrm_task *task)
 {
 	switch_task(arc, task);
-	end_run(arc, resumes_at);
+	end_run(arc);
 	if (arc->kind == ARC_OTHER)
 		arc->kind = ARC_INTERRUPT;
 	print_line(arc);
@@ -258,12 +266,12 @@ static void add_transition(struct arc *arc, const struct nrm_event *event)
 	switch (event->transition.what) {
 	case NRM_TRANSITION_FAULT:
 	case NRM_TRANSITION_INTERRUPT:
-		interrupt_line(arc, event->task, NRM_NO_ADDRESS);
+		interrupt_line(arc, event->task);
 		snprintf(vector, sizeof(vector), "Int_0x%02x:VECTOR", number);
 		print_event_line(arc, vector);
 		break;
 	case NRM_TRANSITION_SIGNAL:
-		interrupt_line(arc, event->task, event->transition.address);
+		interrupt_line(arc, event->task);
 		print_remark(arc, event);
 		break;
 	case NRM_TRANSITION_SWITCH_OUT:
@@ -282,13 +290,14 @@ static void add_transition(struct arc *arc, const struct nrm_event *event)
 	}
 }
 
-static void add_event(void *context, const struct nrm_event *event)
+static void add_event(void *context, const struct nrm_batch *batch)
 {
+	const struct nrm_event *event = batch->event;
 	struct arc *arc = context;
 
 	if (event->kind == NRM_EVENT_RUN) {
 		switch_task(arc, event->task);
-		add_run(arc, event);
+		add_run(arc, batch);
 	} else if (event->kind == NRM_EVENT_TRANSITION) {
 		add_transition(arc, event);
 	} else if (event->kind == NRM_EVENT_MARK ||
@@ -299,7 +308,7 @@ static void add_event(void *context, const struct nrm_event *event)
 		 */
 		if (merge_kernel && arc->first && arc->kernel &&
 		    event->gap.reason == NRM_GAP_UNSTEPPABLE)
-			end_run(arc, NRM_NO_ADDRESS);
+			end_run(arc);
 		else
 			print_remark(arc, event);
 	}

@@ -83,7 +83,7 @@ static void count_block(void *context, struct output *out, const struct executed
 {
 	struct bbv *bbv = context;
 
-	for (const struct stretch *stretch = stretches_of(bbv, executed->block); stretch->count;
+	for (const struct stretch *stretch = stretches_of(bbv, executed->ran.code); stretch->count;
 	     stretch++) {
 		uint32_t id = bbv->open ? bbv->open : id_of(bbv, stretch->first_site);
 		uint64_t *count = TABLE_AT(bbv->counts, uint64_t, id);
@@ -100,7 +100,8 @@ static void count_block(void *context, struct output *out, const struct executed
 		bbv->open = stretch->ends_in_branch ? 0 : id;
 	}
 	if (bbv->open &&
-	    executed->next != nrm_site_end(executed->block->sites[executed->block->insn_count - 1]))
+	    executed->next - executed->ran.shift !=
+		    nrm_site_end(executed->ran.code->sites[executed->ran.code->insn_count - 1]))
 		bbv->open = 0;
 }
 
@@ -122,8 +123,8 @@ static struct nrm_error *write_map(const struct report_job *job, const struct bb
 	NRM_TRY(report_check_output(job, map_path));
 	NRM_TRY(output_open(map_path, &out));
 	for (uint32_t id = 1; id < bbv->site_of_id->len; id++) {
-		const struct nrm_site *site =
-			replay_site(bbv->replay, g_array_index(bbv->site_of_id, uint32_t, id));
+		const struct nrm_site *site = nrm_replay_site(
+			bbv->replay->core, g_array_index(bbv->site_of_id, uint32_t, id));
 
 		output_printf(out, "F:%u:%" PRIx64 ":%s\n", id, site->address,
 			      site->function->name);

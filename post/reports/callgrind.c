@@ -8,7 +8,7 @@
 
 /* A spot, or a call, in the order of the file. */
 struct entry {
-	uint32_t function;
+	const struct nrm_function *function;
 	uint64_t address;
 	uint64_t weight;
 	const struct profile_call *call;
@@ -60,7 +60,8 @@ static void put_call(struct export *export, const struct profile_call *call)
 	put_name(export, "cob", OBJECT, callee->module_path);
 	put_name(export, "cfi", FILE_NAME, start.file);
 	put_name(export, "cfn", FUNCTION, callee->name);
-	output_printf(export->out, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n", call->calls,
+	/* Readers take the weight of no calls for the caller's own. */
+	output_printf(export->out, "calls=%" PRIu64 " 0x%" PRIx64 " %u\n", MAX(call->calls, 1),
 		      callee->start, start.line);
 }
 
@@ -68,7 +69,12 @@ static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
 
-	return order_of(a->function, b->function) ?: order_of(a->address, b->address);
+	if (a->function == b->function)
+		return order_of(a->address, b->address);
+	return strcmp(a->function->module_path, b->function->module_path)
+		       ?: order_of(a->function->start, b->function->start)
+		       ?: strcmp(a->function->name, b->function->name)
+		       ?: order_of(a->function->id, b->function->id);
 }
 
 static GArray *list_entries(const struct profile *profile)
@@ -78,14 +84,16 @@ static GArray *list_entries(const struct profile *profile)
 	for (unsigned int i = 0; i < profile->spots.items->len; i++) {
 		const struct profile_spot *spot =
 			&TALLY_ITEMS(profile->spots, struct profile_spot)[i];
-		struct entry entry = { spot->function, spot->address, spot->weight, NULL };
+		struct entry entry = { replay_function(profile->replay, spot->function),
+				       spot->address, spot->weight, NULL };
 
 		g_array_append_val(entries, entry);
 	}
 	for (unsigned int i = 0; i < profile->calls.items->len; i++) {
 		const struct profile_call *call =
 			&TALLY_ITEMS(profile->calls, struct profile_call)[i];
-		struct entry entry = { call->caller, call->address, call->weight, call };
+		struct entry entry = { replay_function(profile->replay, call->caller),
+				       call->address, call->weight, call };
 
 		g_array_append_val(entries, entry);
 	}
@@ -101,8 +109,8 @@ static void put_entries(struct export *export, const GArray *entries)
 	for (unsigned int i = 0; i < entries->len; i++) {
 		const struct entry *entry = &g_array_index(entries, struct entry, i);
 
-		if (!function || function->id != entry->function) {
-			function = replay_function(export->replay, entry->function);
+		if (function != entry->function) {
+			function = entry->function;
 			file = place_of(export, function, function->start).file;
 			output_char(export->out, '\n');
 			put_name(export, "ob", OBJECT, function->module_path);
@@ -145,5 +153,5 @@ static struct nrm_error *print_callgrind(struct report_job *job, const struct pr
 	return NULL;
 }
 
-PROFILE_REPORT(callgrind_report, print_callgrind, .name = "callgrind",
+PROFILE_REPORT(callgrind_report, print_callgrind, PROFILE_BY_ADDRESS, .name = "callgrind",
 	       .help = "a profile for KCachegrind", .default_output = "output.callgrind");

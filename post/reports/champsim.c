@@ -116,7 +116,6 @@ static void prepare(struct site_heads *heads, const struct nrm_site *site)
 	for (int taken = 0; taken < 2; taken++) {
 		struct record_head *head = &heads->by_outcome[taken];
 
-		head->address = GUINT64_TO_LE(site->address);
 		head->is_branch = nrm_site_is_branch(site);
 		head->taken = taken;
 		heads->dropped_registers[taken] = fill_registers(
@@ -146,7 +145,7 @@ static void add_accesses(struct champsim *champsim, struct record *record,
 
 static void write_block(void *context, struct output *out, const struct executed_block *executed)
 {
-	const struct nrm_code *block = executed->block;
+	const struct nrm_code *block = executed->ran.code;
 	/* The buffer is aligned, and holds nothing but records. */
 	struct record *record =
 		(struct record *)output_reserve(out, block->insn_count * sizeof(*record));
@@ -157,13 +156,15 @@ static void write_block(void *context, struct output *out, const struct executed
 		const struct nrm_site *site = block->sites[i];
 		struct site_heads *heads = TABLE_AT(champsim->heads, struct site_heads, site->id);
 		bool taken = site->facts.flow &&
-			     nrm_branch_is_taken(site, executed_successor(executed, i));
+			     nrm_branch_is_taken(site, nrm_executed_successor(&executed->ran, i));
 
 		if (G_UNLIKELY(!heads->ready))
 			prepare(heads, site);
 		*record = (struct record){ .head = heads->by_outcome[taken] };
+		record->head.address = GUINT64_TO_LE(site->address + executed->ran.shift);
 		champsim->dropped_registers += heads->dropped_registers[taken];
-		add_accesses(champsim, record, accesses, executed_accesses(executed, i, accesses));
+		add_accesses(champsim, record, accesses,
+			     nrm_executed_accesses(&executed->ran, i, accesses));
 	}
 	out->at = (char *)record;
 }

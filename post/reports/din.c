@@ -24,13 +24,14 @@ static inline void put_reference(struct output *out, char kind, uint64_t address
 static void write_block(G_GNUC_UNUSED void *context, struct output *out,
 			const struct executed_block *executed)
 {
-	const struct nrm_block *raw = executed->block->raw;
+	const struct nrm_block *raw = executed->ran.code->raw;
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
 
 	for (uint32_t i = 0; i < raw->insn_count; i++) {
-		unsigned int count = executed_accesses(executed, i, accesses);
+		unsigned int count = nrm_executed_accesses(&executed->ran, i, accesses);
 
-		put_reference(out, 'i', raw->insns[i].address, raw->insns[i].length);
+		put_reference(out, 'i', raw->insns[i].address + executed->ran.shift,
+			      raw->insns[i].length);
 		for (const struct nrm_access *access = accesses; access < accesses + count;
 		     access++)
 			for (uint64_t done = 0; done < access->size && !out->error;

@@ -65,5 +65,5 @@ static struct nrm_error *print_folded(struct report_job *job, const struct profi
 	return NULL;
 }
 
-PROFILE_REPORT(folded_report, print_folded, .name = "folded",
+PROFILE_REPORT(folded_report, print_folded, PROFILE_INLINED, .name = "folded",
 	       .help = "a line a stack, weighed in microseconds or instructions");

@@ -75,7 +75,7 @@ static struct nrm_error *print_callers(struct report_job *job, const struct prof
 	return NULL;
 }
 
-PROFILE_REPORT(functions_report, print_functions, .name = "functions",
+PROFILE_REPORT(functions_report, print_functions, 0, .name = "functions",
 	       .help = "each function's own and total weight");
-PROFILE_REPORT(callers_report, print_callers, .name = "callers", .argument = "SYM",
+PROFILE_REPORT(callers_report, print_callers, 0, .name = "callers", .argument = "SYM",
 	       .help = "the callers and callees of a function");

@@ -4,27 +4,29 @@
 #include "post/viewer/page.h"
 #include "post/viewer/view.h"
 
+static struct nrm_error *prepare_html(struct report_job *job)
+{
+	job->free_state = (GDestroyNotify)view_free;
+	return view_prepare(job->replay, false, (struct view **)&job->state);
+}
+
 static struct nrm_error *run_html(struct report_job *job)
 {
 	g_autofree char *title = g_path_get_basename(job->input);
-	struct view *view;
-	char *json = NULL;
-	struct nrm_error *error = view_gather(job->replay, false, &view);
+	char *json;
 
-	if (!error)
-		error = view_document(view, &json);
-	if (!error)
-		output_page(job->out,
-			    &(struct page){ title, viewer_page_files, VIEWER_MODULE, json });
+	view_finish(job->state);
+	NRM_TRY(view_document(job->state, &json));
+	output_page(job->out, &(struct page){ title, viewer_page_files, VIEWER_MODULE, json });
 	free(json);
-	view_free(view);
-	return error;
+	return NULL;
 }
 
 static const struct report html_report = {
 	.name = "html",
 	.help = "the viewer, as one page that works offline",
 	.default_output = "report.html",
+	.prepare = prepare_html,
 	.run = run_html,
 };
 REPORT_REGISTER(html_report);

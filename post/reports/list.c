@@ -32,11 +32,11 @@ static void format_site(void *replay, const struct nrm_site *site, GString *line
 			       disasm_site(replay, site));
 }
 
-static char *put_accesses(char *at, const struct nrm_block *block, const struct nrm_insn *insn,
-			  const uint64_t *values)
+static char *put_accesses(char *at, const struct nrm_executed_block *executed, uint32_t index)
 {
+	const struct nrm_block *raw = executed->code->raw;
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
-	unsigned int count = nrm_insn_accesses(block, insn, values, accesses);
+	unsigned int count = nrm_executed_accesses(executed, index, accesses);
 
 	for (unsigned int i = 0; i < count; i++) {
 		if (i)
@@ -48,7 +48,8 @@ static char *put_accesses(char *at, const struct nrm_block *block, const struct 
 		at = put_decimal(at, accesses[i].size);
 	}
 	struct nrm_hint hint =
-		count ? (struct nrm_hint){ 0 } : nrm_insn_hint(block, insn, values, 0);
+		count ? (struct nrm_hint){ 0 }
+		      : nrm_insn_hint(raw, &raw->insns[index], executed->values, executed->shift);
 
 	if (hint.form) {
 		*at++ = hint.form == NRM_OPERAND_FLUSH ? 'f' : 'p';
@@ -67,20 +68,20 @@ static void end_line(struct listing *listing)
 	listing->has_register = false;
 }
 
-static void list_run(struct listing *listing, const struct nrm_event *event)
+static void list_run(struct listing *listing, const struct nrm_batch *batch)
 {
+	const struct nrm_event *event = batch->event;
 	struct output *out = listing->out;
-	const uint64_t *values = event->run.values;
 	char lead[LEAD_ROOM] = { 0 };
 	int lead_length =
 		snprintf(lead, sizeof(lead), "%d\t%d\tU\t", event->task->pid, event->task->tid);
 
-	for (uint64_t n = 0; n < event->run.block_count; n++) {
-		const struct nrm_code *block = replay_block(listing->replay, event->run.blocks[n]);
-		const struct nrm_block *raw = block->raw;
+	for (size_t n = 0; n < batch->block_count; n++) {
+		const struct nrm_executed_block *block = &batch->blocks[n];
+		const struct nrm_block *raw = block->code->raw;
 		char mode = raw->flags & NRM_BLOCK_KERNEL ? 'K' : 'U';
 
-		for (uint32_t i = 0; i < block->insn_count; i++) {
+		for (uint32_t i = 0; i < raw->insn_count; i++) {
 			if (with_registers) {
 				end_line(listing);
 				listing->open_line = event->task;
@@ -88,26 +89,26 @@ static void list_run(struct listing *listing, const struct nrm_event *event)
 			memcpy(output_reserve(out, LEAD_ROOM), lead, LEAD_ROOM);
 			out->at += lead_length;
 			out->at[-2] = mode;
-			line_cache_print(&listing->lines, block->sites[i], out);
+			line_cache_print(&listing->lines, block, i, out);
 
 			char *at = output_reserve(out, NRM_MAX_INSN_ACCESSES * ACCESS_ROOM + 1);
 
 			if (raw->insns[i].operand_count)
-				at = put_accesses(at, raw, &raw->insns[i], values);
+				at = put_accesses(at, block, i);
 			*at++ = with_registers ? '\t' : '\n';
 			out->at = at;
 		}
-		values += block->value_count;
 	}
 }
 
-static void list_event(void *context, const struct nrm_event *event)
+static void list_event(void *context, const struct nrm_batch *batch)
 {
+	const struct nrm_event *event = batch->event;
 	struct listing *listing = context;
 	bool is_register = event->kind == NRM_EVENT_REGISTER;
 
 	if (event->kind == NRM_EVENT_RUN) {
-		list_run(listing, event);
+		list_run(listing, batch);
 	} else if (is_register && listing->open_line == event->task) {
 		if (listing->has_register)
 			output_char(listing->out, ',');

@@ -3,9 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "post/callstack.h"
 #include "post/io/json.h"
-#include "post/profile/sample_walk.h"
 #include "post/profile/table.h"
 
 /* Of all instructions: Perfetto slows down past a few million slices. */
@@ -27,7 +25,7 @@ struct thread {
 	GArray *open; /* struct open_slice, outermost first */
 	GArray *held; /* struct slice: ended, and waiting for a caller with the same start */
 	uint64_t time; /* At which it started, or its last sample ended. */
-	uint64_t instructions;
+	uint64_t instructions; /* Those that the filter keeps. */
 	uint64_t before; /* The instructions of its thread's earlier tasks, up to an exec. */
 	bool named;
 };
@@ -46,7 +44,6 @@ struct export
 	bool started;
 
 	/* For instruction traces. */
-	struct callstack *stacks;
 	struct event_filter filter;
 	struct tally clocks;
 	uint64_t least, short_calls;
@@ -207,49 +204,53 @@ static void add_sample(void *context, const struct nrm_event *event, uint32_t no
 	thread->time = end;
 }
 
-static void enter_call(void *context, const struct nrm_call_edge *edge)
+static void close_call(struct export *export, const struct nrm_task *task, uint64_t end)
 {
-	open_slice(thread_of(context, edge->task), edge->node, edge->entered_at);
-}
-
-static void leave_call(void *context, const struct nrm_call_edge *edge)
-{
-	struct export *export = context;
-	uint32_t function = callstack_node(export->stacks, edge->node)->function;
-	const struct thread *thread = thread_of(export, edge->task);
-	bool shown = function && thread->instructions &&
-		     !filter_charges(export->profile->filter,
-				     replay_function(export->profile->replay, function));
-	bool too_short = edge->task_position - edge->entered_at < export->least;
+	const struct thread *thread = thread_of(export, task);
+	const struct nrm_function *function =
+		nrm_replay_node(export->profile->replay->core, innermost(thread)->node)->function;
+	const bool shown = end > innermost(thread)->start &&
+			   !filter_charges(export->profile->filter, function);
+	const bool too_short = end - innermost(thread)->start < export->least;
 
 	export->short_calls += shown && too_short;
-	close_slice(export, edge->task, shown && !too_short ? function : 0, edge->task_position);
+	close_slice(export, task, shown && !too_short ? function->id : 0, end);
 }
 
-static void count_run(struct thread *thread, struct clock *clock, uint64_t instructions)
+static void add_edge(struct export *export, const struct nrm_call_edge *edge)
 {
-	if (!thread->instructions)
-		thread->before = clock->instructions;
-	thread->instructions += instructions;
-	clock->instructions += instructions;
+	struct thread *thread = thread_of(export, edge->task);
+
+	if (edge->flags & NRM_EDGE_LEAVE)
+		close_call(export, edge->task, thread->instructions);
+	else
+		open_slice(thread, edge->node, thread->instructions);
 }
 
-static void feed_calls(void *context, const struct nrm_event *event)
+static void feed_calls(void *context, const struct nrm_batch *batch)
 {
 	struct export *export = context;
+	const struct nrm_event *event = batch->event;
+	const bool kept = event && event_filter_keeps(&export->filter, event);
+	struct thread *thread = NULL;
+	size_t edge = 0;
 
-	if (event_filter_keeps(&export->filter, event)) {
+	if (kept) {
 		struct clock *clock =
 			TALLY_AT(&export->clocks, struct clock, .tid = event->task->tid);
 
-		if (event->kind == NRM_EVENT_RUN)
-			count_run(shown_thread(export, event->task), clock,
-				  event->run.instructions);
 		put_annotation(export, event, clock->instructions);
-	} else if (event->kind == NRM_EVENT_RUN) {
-		return;
+		if (batch->block_count &&
+		    !(thread = shown_thread(export, event->task))->instructions)
+			thread->before = clock->instructions;
+		clock->instructions += batch->instructions;
 	}
-	callstack_feed(export->stacks, event);
+	for (size_t span = 0; span <= batch->span_count; span++) {
+		for (; edge < batch->edge_count && batch->edges[edge].span == span; edge++)
+			add_edge(export, &batch->edges[edge]);
+		if (thread && span < batch->span_count)
+			thread_of(export, event->task)->instructions += batch->spans[span].count;
+	}
 }
 
 static struct nrm_error *export_calls(struct export *export)
@@ -260,19 +261,12 @@ static struct nrm_error *export_calls(struct export *export)
 	if (filter->focus || filter->focus_module)
 		return nrm_error_new(
 			"-perfetto cannot focus an instruction trace; record with --function instead");
-	NRM_TRY(replay_rewind(replay));
+	NRM_TRY(replay_select_stacks(replay, replay_selection(replay)));
 	export->least = profile_least(export->profile, DEFAULT_CLIP);
-	export->stacks = callstack_new(replay, &(struct callstack_hooks){ .enter = enter_call,
-									  .leave = leave_call,
-									  .context = export });
 	export->clocks = TALLY_NEW(struct clock, instructions);
 	event_filter_init(&export->filter, filter, replay);
-	struct nrm_error *error = callstack_find_callers(export->stacks);
+	struct nrm_error *error = replay_each(replay, feed_calls, export);
 
-	if (!error)
-		error = replay_each(replay, feed_calls, export);
-	callstack_finish(export->stacks);
-	callstack_free(export->stacks);
 	event_filter_clear(&export->filter);
 	tally_clear(&export->clocks);
 	notice("a nanosecond on the time axis is one instruction of the thread");
@@ -298,7 +292,7 @@ static struct nrm_error *print_perfetto(struct report_job *job, struct profile *
 
 		if (!thread->open)
 			continue;
-		close_slices(&export, nrm_reader_task(job->replay->reader, id), 0);
+		close_slices(&export, nrm_trace_task(job->replay->trace, id), 0);
 		g_array_unref(thread->open);
 		g_array_unref(thread->held);
 	}
@@ -306,5 +300,5 @@ static struct nrm_error *print_perfetto(struct report_job *job, struct profile *
 	return error;
 }
 
-PROFILE_REPORT(perfetto_report, print_perfetto, .name = "perfetto",
+PROFILE_REPORT(perfetto_report, print_perfetto, PROFILE_INLINED, .name = "perfetto",
 	       .help = "calls over time, for Perfetto", .default_output = "output.perfetto.json");

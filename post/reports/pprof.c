@@ -124,7 +124,7 @@ static void add_label(struct export *export, const char *key, const char *text, 
 static void put_sample(struct export *export, const struct profile_stack *stack)
 {
 	const struct profile *profile = export->profile;
-	const struct nrm_task *task = nrm_reader_task(profile->replay->reader, stack->task);
+	const struct nrm_task *task = nrm_trace_task(profile->replay->trace, stack->task);
 
 	for (uint32_t node = stack->node; node; node = tree_node(&profile->tree, node)->parent)
 		nrm_bytes_number(&export->inner,
@@ -228,7 +228,7 @@ static struct nrm_error *print_pprof(struct report_job *job, const struct profil
 		put_location(&export, &TALLY_ITEMS(export.locations, struct location)[i]);
 	for (uint32_t id = 1; (function = replay_function(job->replay, id)); id++)
 		put_function(&export, function);
-	for (uint32_t id = 1; (module = nrm_reader_module(job->replay->reader, id)); id++)
+	for (uint32_t id = 1; (module = nrm_trace_module(job->replay->trace, id)); id++)
 		put_mapping(&export, module);
 	bool failed = export.field.failed;
 
@@ -239,5 +239,6 @@ static struct nrm_error *print_pprof(struct report_job *job, const struct profil
 	return output_finish(export.out, failed ? nrm_error_no_memory() : NULL);
 }
 
-PROFILE_REPORT(pprof_report, print_pprof, .name = "pprof", .help = "a profile for pprof",
-	       .default_output = "output.pprof", .flags = REPORT_OPENS_OUTPUT);
+PROFILE_REPORT(pprof_report, print_pprof, PROFILE_BY_TASK | PROFILE_INLINED, .name = "pprof",
+	       .help = "a profile for pprof", .default_output = "output.pprof",
+	       .flags = REPORT_OPENS_OUTPUT);

@@ -158,22 +158,29 @@ static char *put_stand_in(struct qt *qt, char *at, const struct nrm_site *site,
 
 static void write_block(void *context, struct output *out, const struct executed_block *executed)
 {
-	const struct nrm_code *block = executed->block;
+	const struct nrm_code *block = executed->ran.code;
 	char *at = output_reserve(out, 2 * MAX_RECORD_BYTES * (size_t)block->insn_count);
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
 	struct qt *qt = context;
 
 	for (uint32_t i = 0; i < block->insn_count; i++) {
-		unsigned int count = executed_accesses(executed, i, accesses);
+		unsigned int count = nrm_executed_accesses(&executed->ran, i, accesses);
 		const struct nrm_access *data = count ? accesses : NULL;
-		uint64_t successor = executed_successor(executed, i);
-		uint64_t next = i + 1 < block->insn_count ? successor : executed->next;
+		const struct nrm_site *site = block->sites[i];
+		uint64_t next = executed->next, successor = executed->ran.successor;
+		struct nrm_site moved;
 
+		if (i + 1 < block->insn_count)
+			next = successor = block->raw->insns[i + 1].address + executed->ran.shift;
+		if (executed->ran.shift) {
+			moved = nrm_executed_site(&executed->ran, i);
+			site = &moved;
+		}
 		for (unsigned int k = 1; k < count; k++)
 			qt->dropped_addresses += accesses[k].address != accesses[0].address;
 		qt->long_accesses += count && accesses[0].size > CACHE_LINE_BYTES;
-		at = qt->stand_in ? put_stand_in(qt, at, block->sites[i], data, successor, next)
-				  : put_power(qt, at, block->sites[i], data, next);
+		at = qt->stand_in ? put_stand_in(qt, at, site, data, successor, next)
+				  : put_power(qt, at, site, data, next);
 	}
 	out->at = at;
 }

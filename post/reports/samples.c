@@ -2,7 +2,6 @@
 /* -samples: a tab-separated line a sample. */
 #include <inttypes.h>
 
-#include "post/profile/sample_walk.h"
 #include "post/profile/table.h"
 
 struct listing {
@@ -17,7 +16,7 @@ static void print_sample(void *context, const struct nrm_event *event, uint32_t 
 
 	if (event->kind != NRM_EVENT_SAMPLE)
 		return;
-	const struct nrm_frame *frame = nrm_reader_frame(replay->reader, event->sample.frame);
+	const struct nrm_frame *frame = nrm_trace_frame(replay->trace, event->sample.frame);
 
 	output_printf(listing->out, "%.6f\t%d\t%d\t%" PRIu64 "\t%s\t%" PRIu64 "\t%" PRIx64 "\t%s",
 		      (double)(event->time - replay->info->start_time) / 1e9, event->task->pid,
@@ -43,5 +42,5 @@ static struct nrm_error *print_samples(struct report_job *job, struct profile *p
 	return profile_each_event(profile, print_sample, &(struct listing){ job->out, profile });
 }
 
-PROFILE_REPORT(samples_report, print_samples, .name = "samples", .help = "the samples as a table",
-	       .needs = NRM_CAP_SAMPLES);
+PROFILE_REPORT(samples_report, print_samples, PROFILE_INLINED, .name = "samples",
+	       .help = "the samples as a table", .needs = NRM_CAP_SAMPLES);

@@ -20,6 +20,7 @@
 struct service {
 	struct view *view;
 	struct page page;
+	struct http_server *server;
 };
 
 static uint64_t port;
@@ -41,11 +42,11 @@ static struct nrm_error *query_range(const struct view *view, const struct http_
 		return nrm_error_new("the trace holds no instructions; record it with swtrace run");
 	NRM_TRY(query_count(request, "from", from));
 	NRM_TRY(query_count(request, "to", to));
-	if (*from < view->from || *from >= *to || *to > view->to)
+	if (*from < view->axis.from || *from >= *to || *to > view->axis.to)
 		return nrm_error_new(
 			"the range is empty or outside the trace; ask for a part of %" PRIu64
 			" to %" PRIu64,
-			view->from, view->to);
+			view->axis.from, view->axis.to);
 	return NULL;
 }
 
@@ -148,30 +149,45 @@ static struct nrm_error *serve_until_stopped(struct http_server *server)
 	return NULL;
 }
 
-static struct nrm_error *run_serve(struct report_job *job)
+static void free_service(void *state)
 {
-	g_autofree char *title = g_path_get_basename(job->input);
-	struct service service = { .page = { title, viewer_page_files, VIEWER_MODULE, NULL } };
-	struct http_server *server;
-	struct nrm_error *error;
-	char *json = NULL;
+	struct service *service = state;
 
+	if (service->server)
+		http_server_stop(service->server);
+	if (service->view)
+		view_free(service->view);
+	g_free(service);
+}
+
+static struct nrm_error *prepare_serve(struct report_job *job)
+{
+	struct service *service = job->state = g_new0(struct service, 1);
+
+	job->free_state = free_service;
 	if (port > UINT16_MAX)
 		return nrm_error_new("-port %" PRIu64 " is no port; give one up to %d", port,
 				     UINT16_MAX);
 	/* First, so that a port in use is reported before a long trace has been read. */
 	NRM_TRY(http_server_start(
-		&(struct http_config){ .port = port, .routes = routes, .context = &service },
-		&server));
-	error = view_gather(job->replay, true, &service.view);
-	if (!error)
-		error = view_document(service.view, &json);
-	service.page.json = json;
-	if (!error)
-		error = serve_until_stopped(server);
-	http_server_stop(server);
+		&(struct http_config){ .port = port, .routes = routes, .context = service },
+		&service->server));
+	return view_prepare(job->replay, true, &service->view);
+}
+
+static struct nrm_error *run_serve(struct report_job *job)
+{
+	g_autofree char *title = g_path_get_basename(job->input);
+	struct service *service = job->state;
+	char *json;
+
+	view_finish(service->view);
+	NRM_TRY(view_document(service->view, &json));
+	service->page = (struct page){ title, viewer_page_files, VIEWER_MODULE, json };
+
+	struct nrm_error *error = serve_until_stopped(service->server);
+
 	free(json);
-	view_free(service.view);
 	return error;
 }
 
@@ -186,6 +202,7 @@ static const struct report serve_report = {
 	.help = "the viewer for a trace of any size, at the address that it prints",
 	.flags = REPORT_OPENS_OUTPUT,
 	.options = serve_options,
+	.prepare = prepare_serve,
 	.run = run_serve,
 };
 REPORT_REGISTER(serve_report);

@@ -40,16 +40,16 @@ static void print_definitions(struct output *out, const struct replay *replay)
 	print_named(out, info->engine);
 	output_text(out, "# command");
 	print_named(out, info->command);
-	for (uint32_t id = 1; (task = nrm_reader_task(replay->reader, id)); id++) {
+	for (uint32_t id = 1; (task = nrm_trace_task(replay->trace, id)); id++) {
 		output_printf(out, "# task %x pid %x tid %x", id, task->pid, task->tid);
 		print_named(out, task->process_name);
 	}
-	for (uint32_t id = 1; (module = nrm_reader_module(replay->reader, id)); id++) {
+	for (uint32_t id = 1; (module = nrm_trace_module(replay->trace, id)); id++) {
 		output_printf(out, "# module %x build-id ", id);
 		output_printable(out, *module->build_id ? module->build_id : "-");
 		print_named(out, module->path);
 	}
-	for (uint32_t id = 1; (mapping = nrm_reader_mapping(replay->reader, id)); id++)
+	for (uint32_t id = 1; (mapping = nrm_trace_mapping(replay->trace, id)); id++)
 		output_printf(out,
 			      "# mapping %x module %x %" PRIx64 "-%" PRIx64 " bias %" PRIx64 "\n",
 			      id, mapping->module, mapping->start, mapping->end, mapping->bias);
@@ -64,22 +64,23 @@ static void print_start(struct show *show, const struct nrm_event *event, uint64
 		      event->task->tid);
 }
 
-static void show_run(struct show *show, const struct nrm_event *event)
+static void show_run(struct show *show, const struct nrm_batch *batch)
 {
-	const uint64_t *values = event->run.values;
-	uint64_t position = event->position;
+	uint64_t position = batch->position;
 
-	for (uint64_t n = 0; n < event->run.block_count; n++) {
-		const struct nrm_block *block =
-			nrm_reader_block(show->replay->reader, event->run.blocks[n]);
+	for (size_t n = 0; n < batch->block_count; n++) {
+		const struct nrm_executed_block *executed = &batch->blocks[n];
+		const struct nrm_block *block = executed->code->raw;
 
-		print_start(show, event, position,
+		print_start(show, batch->event, position,
 			    block->flags & NRM_BLOCK_KERNEL ? MAJOR_KERNEL_BLOCK : MAJOR_USER_BLOCK,
 			    block->id);
-		output_printf(show->out, " %" PRIx64 " %" PRIx64 " %x", block->insns[0].address,
-			      block->insns[block->insn_count - 1].address, block->insn_count);
+		output_printf(show->out, " %" PRIx64 " %" PRIx64 " %x",
+			      block->insns[0].address + executed->shift,
+			      block->insns[block->insn_count - 1].address + executed->shift,
+			      block->insn_count);
 		for (uint32_t i = 0; i < block->value_count; i++)
-			output_printf(show->out, " %" PRIx64, *values++);
+			output_printf(show->out, " %" PRIx64, executed->values[i]);
 		output_char(show->out, '\n');
 		position += block->insn_count;
 	}
@@ -110,14 +111,15 @@ static enum major major_of(const struct nrm_event *event)
 	}
 }
 
-static void show_event(void *context, const struct nrm_event *event)
+static void show_event(void *context, const struct nrm_batch *batch)
 {
+	const struct nrm_event *event = batch->event;
 	struct show *show = context;
 	uint32_t *cpu = TABLE_AT(show->cpus, uint32_t, event->task->id);
 	size_t count = NRM_EVENT_NUMBERS;
 
 	if (event->kind == NRM_EVENT_RUN) {
-		show_run(show, event);
+		show_run(show, batch);
 		return;
 	}
 	if (is_dispatch(event))

@@ -15,46 +15,64 @@ struct copy {
 };
 
 /* Defined in the same order, modules and mappings keep their ids. */
-static void copy_definitions(const struct nrm_reader *reader, struct nrm_writer *writer)
+static void copy_definitions(const struct nrm_trace *trace, struct nrm_writer *writer)
 {
-	const char *notices = nrm_reader_property(reader, "notices");
+	const char *notices = nrm_trace_property(trace, "notices");
 	const struct nrm_module *module;
 	const struct nrm_mapping *mapping;
 	const struct nrm_symbol *symbol;
 
-	for (uint32_t id = 1; (module = nrm_reader_module(reader, id)); id++)
+	for (uint32_t id = 1; (module = nrm_trace_module(trace, id)); id++)
 		nrm_define_module(writer, module);
-	for (uint32_t id = 1; (mapping = nrm_reader_mapping(reader, id)); id++)
+	for (uint32_t id = 1; (mapping = nrm_trace_mapping(trace, id)); id++)
 		nrm_define_mapping(writer, mapping);
-	for (uint32_t id = 1; (symbol = nrm_reader_symbol(reader, id)); id++)
+	for (uint32_t id = 1; (symbol = nrm_trace_symbol(trace, id)); id++)
 		nrm_define_symbol(writer, symbol);
 	if (notices)
 		nrm_define_property(writer, "notices", notices);
 }
 
-static void copy_run(struct copy *copy, const struct nrm_event *event)
+/* The copy has no placements: each block is defined where it ran. */
+static uint32_t define_moved(struct nrm_writer *writer, const struct nrm_executed_block *executed)
 {
-	const uint64_t *values = event->run.values;
+	struct nrm_block block = *executed->code->raw;
+	g_autofree struct nrm_insn *insns =
+		g_memdup2(block.insns, block.insn_count * sizeof(*insns));
+	g_autofree struct nrm_operand *operands =
+		g_memdup2(block.operands, block.operand_count * sizeof(*operands));
 
-	g_byte_array_set_size(copy->records, 0);
-	for (uint64_t n = 0; n < event->run.block_count; n++) {
-		const struct nrm_block *block =
-			nrm_reader_block(copy->replay->reader, event->run.blocks[n]);
-		uint32_t *token = TABLE_AT(copy->tokens, uint32_t, block->id);
-
-		if (!*token)
-			*token = nrm_define_block(copy->writer, block);
-		g_byte_array_append(copy->records, (const uint8_t *)token, sizeof(*token));
-		g_byte_array_append(copy->records, (const uint8_t *)values,
-				    block->value_count * sizeof(*values));
-		values += block->value_count;
-	}
-	nrm_stream_records(copy->stream, event->time, copy->records->data, copy->records->len,
-			   NRM_ALL);
+	for (uint32_t i = 0; i < block.insn_count; i++)
+		insns[i].address += executed->shift;
+	for (uint32_t i = 0; i < block.operand_count; i++)
+		if (operands[i].flags & NRM_OPERAND_RELATIVE)
+			operands[i].displacement =
+				(int64_t)(operands[i].displacement + executed->shift);
+	block.mapping = executed->mapping;
+	block.insns = insns;
+	block.operands = operands;
+	return nrm_define_block(writer, &block);
 }
 
-static void copy_event(void *context, const struct nrm_event *event)
+static void copy_run(struct copy *copy, const struct nrm_batch *batch)
 {
+	g_byte_array_set_size(copy->records, 0);
+	for (size_t n = 0; n < batch->block_count; n++) {
+		const struct nrm_executed_block *block = &batch->blocks[n];
+		uint32_t *token = TABLE_AT(copy->tokens, uint32_t, block->code->raw->id);
+
+		if (!*token)
+			*token = define_moved(copy->writer, block);
+		g_byte_array_append(copy->records, (const uint8_t *)token, sizeof(*token));
+		g_byte_array_append(copy->records, (const uint8_t *)block->values,
+				    block->code->value_count * sizeof(*block->values));
+	}
+	nrm_stream_records(copy->stream, batch->event->time, copy->records->data,
+			   copy->records->len, NRM_ALL);
+}
+
+static void copy_event(void *context, const struct nrm_batch *batch)
+{
+	const struct nrm_event *event = batch->event;
 	struct copy *copy = context;
 
 	if (event->kind == NRM_EVENT_SAMPLE)
@@ -63,6 +81,7 @@ static void copy_event(void *context, const struct nrm_event *event)
 	if (!copy->task || (event->task != copy->task && event->task->instructions)) {
 		nrm_stream_close(copy->stream);
 		copy->task = event->task;
+		g_array_set_size(copy->tokens, 0);
 		copy->stream = nrm_stream_open(copy->writer, copy->task->pid, copy->task->tid);
 		nrm_stream_name(copy->stream, copy->task->process_name, copy->task->thread_name);
 	}
@@ -74,7 +93,7 @@ static void copy_event(void *context, const struct nrm_event *event)
 						      .gap = { NRM_GAP_SKIPPED, copy->skipped } });
 	copy->skipped = 0;
 	if (event->kind == NRM_EVENT_RUN)
-		copy_run(copy, event);
+		copy_run(copy, batch);
 	else
 		nrm_stream_event(copy->stream, event);
 }
@@ -90,7 +109,7 @@ static struct nrm_error *copy_piece(void *replay, const struct piece *piece, str
 
 	info.capabilities &= ~(NRM_CAP_SAMPLES | NRM_CAP_WAITS);
 	NRM_TRY(nrm_writer_open(output_private_fd(out), &info, NULL, &copy.writer));
-	copy_definitions(copy.replay->reader, copy.writer);
+	copy_definitions(copy.replay->trace, copy.writer);
 
 	struct nrm_error *unread = replay_each(replay, copy_event, &copy);
 	struct nrm_error *unwritten = nrm_writer_finish(copy.writer);

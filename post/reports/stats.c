@@ -61,7 +61,7 @@ static void set_rankings(json_t *root, const struct replay *replay, const struct
 	}
 	for (size_t i = 0; i < totals->threads->len; i++) {
 		const struct weighed *weight = &g_array_index(totals->threads, struct weighed, i);
-		const struct nrm_task *task = nrm_reader_task(replay->reader, weight->id);
+		const struct nrm_task *task = nrm_trace_task(replay->trace, weight->id);
 		json_t *entry = append_weighed(threads, weight);
 
 		json_object_set_new(entry, "pid", json_integer(task->pid));
@@ -297,7 +297,7 @@ static void print_rankings(struct output *out, const struct replay *replay,
 		output_text(out, "\nThreads\n");
 	for (size_t i = 0; i < MIN(top, totals->threads->len); i++) {
 		const struct weighed *weight = &g_array_index(totals->threads, struct weighed, i);
-		const struct nrm_task *task = nrm_reader_task(replay->reader, weight->id);
+		const struct nrm_task *task = nrm_trace_task(replay->trace, weight->id);
 
 		print_weight(out, totals, weight);
 		output_printf(out, "pid %d tid %d ", task->pid, task->tid);
@@ -309,21 +309,27 @@ static void print_rankings(struct output *out, const struct replay *replay,
 			      totals->threads->len - top);
 }
 
+static struct nrm_error *prepare_stats(struct report_job *job)
+{
+	job->state = totals_prepare(job->replay);
+	job->free_state = (GDestroyNotify)totals_free;
+	return NULL;
+}
+
 static struct nrm_error *run_stats(struct report_job *job)
 {
-	struct totals totals;
-	struct nrm_error *error = totals_count(job->replay, &totals);
+	struct totals *totals = job->state;
 
-	if (!error && as_json) {
-		print_json(job->out, job->replay, &totals);
-	} else if (!error) {
-		print_totals(job->out, job->replay, &totals);
-		if (instructions_of(&totals))
-			print_breakdowns(job->out, &totals);
-		print_rankings(job->out, job->replay, &totals);
+	totals_finish(totals);
+	if (as_json) {
+		print_json(job->out, job->replay, totals);
+		return NULL;
 	}
-	totals_clear(&totals);
-	return error;
+	print_totals(job->out, job->replay, totals);
+	if (instructions_of(totals))
+		print_breakdowns(job->out, totals);
+	print_rankings(job->out, job->replay, totals);
+	return NULL;
 }
 
 static const struct option_spec stats_options[] = {
@@ -337,6 +343,7 @@ static const struct report stats_report = {
 	.help = "totals, instruction mix, branches, footprint and top functions",
 	.flags = REPORT_DEFAULT_FOR_INSTRUCTIONS,
 	.options = stats_options,
+	.prepare = prepare_stats,
 	.run = run_stats,
 };
 REPORT_REGISTER(stats_report);

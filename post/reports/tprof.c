@@ -64,14 +64,14 @@ static struct nrm_error *choose_sections(GPtrArray *sections)
 
 static void print_mode(struct output *out, const struct profile *profile)
 {
-	const struct nrm_reader *reader = profile->replay->reader;
+	const struct nrm_trace *trace = profile->replay->trace;
 
 	if (profile->unit == PROFILE_INSTRUCTIONS) {
 		output_text(out, " Sampling mode    none: a tick is one traced instruction\n");
 		return;
 	}
 	output_text(out, " Sampling mode    ");
-	output_printable(out, nrm_reader_property(reader, "sample.event") ?: "timer");
+	output_printable(out, nrm_trace_property(trace, "sample.event") ?: "timer");
 	if (profile->samples)
 		output_printf(out, ", %.6g %s a tick",
 			      (double)profile->total / (double)profile->samples /
@@ -142,6 +142,6 @@ static struct nrm_error *print_tprof(struct report_job *job, const struct profil
 	return NULL;
 }
 
-PROFILE_REPORT(tprof_report, print_tprof, .name = "tprof", .help = "the classic profile",
-	       .default_output = "tprof.out", .flags = REPORT_DEFAULT_FOR_SAMPLES,
-	       .options = options);
+PROFILE_REPORT(tprof_report, print_tprof, PROFILE_BY_TASK, .name = "tprof",
+	       .help = "the classic profile", .default_output = "tprof.out",
+	       .flags = REPORT_DEFAULT_FOR_SAMPLES, .options = options);

@@ -63,6 +63,7 @@ static struct nrm_error *print_leaf_tree(struct report_job *job, const struct pr
 	return NULL;
 }
 
-PROFILE_REPORT(tree_report, print_tree, .name = "tree", .help = "the call tree, top-down");
-PROFILE_REPORT(leaf_report, print_leaf_tree, .name = "leaf",
+PROFILE_REPORT(tree_report, print_tree, PROFILE_INLINED, .name = "tree",
+	       .help = "the call tree, top-down");
+PROFILE_REPORT(leaf_report, print_leaf_tree, PROFILE_INLINED, .name = "leaf",
 	       .help = "the call tree, bottom-up: each function that ran, and who called it");

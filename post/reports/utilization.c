@@ -31,7 +31,7 @@ static GArray *sum_usage(const struct profile *profile, enum grouping grouping)
 	for (unsigned int i = 0; i < profile->stacks.items->len; i++) {
 		const struct profile_stack *stack =
 			&TALLY_ITEMS(profile->stacks, struct profile_stack)[i];
-		const struct nrm_task *task = nrm_reader_task(profile->replay->reader, stack->task);
+		const struct nrm_task *task = nrm_trace_task(profile->replay->trace, stack->task);
 		uint32_t state =
 			stack->state <= NRM_SAMPLE_IDLE ? stack->state : NRM_SAMPLE_BLOCKED;
 		const uint32_t ids[] = { task->pid, task->tid, stack->cpu };
@@ -100,5 +100,5 @@ static struct nrm_error *print_utilization(struct report_job *job, const struct 
 	return NULL;
 }
 
-PROFILE_REPORT(utilization_report, print_utilization, .name = "utilization",
+PROFILE_REPORT(utilization_report, print_utilization, PROFILE_BY_TASK, .name = "utilization",
 	       .help = "running and waiting time of each process, thread and CPU");

@@ -3,9 +3,6 @@
 
 #include "post/stats/footprint.h"
 
-/* An instruction is in many blocks, and decoding it costs more than all the rest. */
-#define RECENT_SITES (1 << 17)
-
 /* A line or a page. */
 struct area {
 	const char *module_path; /* Equal paths are one pointer. */
@@ -13,13 +10,12 @@ struct area {
 	uint64_t starts; /* Of a line: a bit for each byte at which an instruction starts. */
 };
 
-void code_census_init(struct code_census *census, struct replay *replay)
+void code_census_init(struct code_census *census)
 {
 	*census = (struct code_census){
 		.lines = TALLY_NEW(struct area, starts),
 		.pages = TALLY_NEW(struct area, starts),
-		.replay = replay,
-		.recent = g_new0(struct nrm_site, RECENT_SITES),
+		.seen = TABLE_NEW(bool),
 	};
 }
 
@@ -27,7 +23,7 @@ void code_census_clear(struct code_census *census)
 {
 	tally_clear(&census->lines);
 	tally_clear(&census->pages);
-	g_free(census->recent);
+	g_array_unref(census->seen);
 }
 
 /* Returns the byte's line. */
@@ -54,16 +50,9 @@ static void count_site(struct code_census *census, const struct nrm_site *site)
 		touch(census, module_path, last);
 }
 
-const struct nrm_site *code_census_add(struct code_census *census, const struct nrm_block *block,
-				       uint32_t index)
+void code_census_add(struct code_census *census, const struct nrm_site *site)
 {
-	const struct nrm_site key = site_key(block, index);
-	struct nrm_site *site = &census->recent[site_hash(&key) % RECENT_SITES];
-
-	if (!site->bytes || !site_equal(site, &key)) {
-		*site = key;
-		replay_describe_site(census->replay, site);
+	if (!*TABLE_AT(census->seen, bool, site->id))
 		count_site(census, site);
-	}
-	return site;
+	*TABLE_AT(census->seen, bool, site->id) = true;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /*
- * Counts the distinct instructions that ran, with a bit for each and no site. Code is counted in
+ * Counts the distinct instructions that ran, with a bit for each. Code is counted in
  * its module's own addresses, so a library that processes share counts once.
  */
 #ifndef POST_STATS_CODE_CENSUS_H
@@ -12,14 +12,11 @@
 struct code_census {
 	uint64_t instructions, bytes;
 	struct tally lines, pages; /* An item for each. */
-	struct replay *replay;
-	struct nrm_site *recent;
+	GArray *seen; /* By site. */
 };
 
-void code_census_init(struct code_census *census, struct replay *replay);
+void code_census_init(struct code_census *census);
 void code_census_clear(struct code_census *census);
-/* Counts an instruction of a block. The result has no id, and is valid until the next call. */
-const struct nrm_site *code_census_add(struct code_census *census, const struct nrm_block *block,
-				       uint32_t index);
+void code_census_add(struct code_census *census, const struct nrm_site *site);
 
 #endif

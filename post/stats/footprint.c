@@ -48,8 +48,8 @@ void footprint_enter(struct footprint *footprint, uint32_t space)
 	if (space == footprint->space)
 		return;
 	footprint->space = space;
+	footprint->salt = space * 0x9e3779b97f4a7c15;
 	footprint->last_region = NULL;
-	memset(footprint->recent, 0xff, sizeof(footprint->recent));
 }
 
 static uint64_t *page_bits(struct footprint *footprint, uint64_t page)
@@ -72,6 +72,25 @@ static uint64_t *page_bits(struct footprint *footprint, uint64_t page)
 	return &region->lines[page % PAGES_PER_REGION];
 }
 
+void footprint_merge(struct footprint *footprint, const struct footprint *other)
+{
+	struct footprint_region *region;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, other->regions);
+	while (g_hash_table_iter_next(&each, (void **)&region, NULL)) {
+		footprint_enter(footprint, region->space);
+		for (unsigned int i = 0; i < PAGES_PER_REGION; i++) {
+			uint64_t *bits =
+				page_bits(footprint, region->number * PAGES_PER_REGION + i);
+
+			footprint->pages += !*bits && region->lines[i];
+			footprint->lines += __builtin_popcountll(region->lines[i] & ~*bits);
+			*bits |= region->lines[i];
+		}
+	}
+}
+
 void footprint_add(struct footprint *footprint, uint64_t first_line, uint64_t last_line)
 {
 	if (last_line - first_line > MAX_LINES_AT_ONCE)
@@ -79,7 +98,7 @@ void footprint_add(struct footprint *footprint, uint64_t first_line, uint64_t la
 	for (uint64_t line = first_line; line <= last_line; line++) {
 		uint64_t *recent = &footprint->recent[line % FOOTPRINT_RECENT];
 
-		if (*recent == line)
+		if (*recent == line + footprint->salt)
 			continue;
 
 		uint64_t *bits = page_bits(footprint, line / LINES_PER_PAGE);
@@ -88,6 +107,6 @@ void footprint_add(struct footprint *footprint, uint64_t first_line, uint64_t la
 		footprint->pages += !*bits;
 		footprint->lines += !(*bits & bit);
 		*bits |= bit;
-		*recent = line;
+		*recent = line + footprint->salt;
 	}
 }

@@ -9,12 +9,13 @@
 #define TOTALS_GAP_REASONS 32
 
 struct weighed {
-	uint32_t id;
+	uint64_t id;
 	uint64_t instructions;
 	uint64_t samples;
 };
 
 struct totals {
+	/* Up to `functions`, it holds nothing but counts. */
 	uint64_t user_instructions, kernel_instructions;
 	uint64_t loads, stores, bytes_loaded, bytes_stored;
 	uint64_t categories[NRM_CATEGORY_COUNT];
@@ -26,10 +27,12 @@ struct totals {
 	uint64_t gaps, gap_events[TOTALS_GAP_REASONS], gap_missing[TOTALS_GAP_REASONS];
 	/* Of struct weighed, the heaviest first. A thread has the id of its last task. */
 	GArray *functions, *threads;
+	struct counting *counting; /* Private. */
 };
 
-/* Call totals_clear() also after a failure. */
-NRM_MUST_CHECK struct nrm_error *totals_count(struct replay *replay, struct totals *ret);
-void totals_clear(struct totals *totals);
+/* The replay's next pass counts; then call totals_finish(). */
+struct totals *totals_prepare(struct replay *replay);
+void totals_finish(struct totals *totals);
+void totals_free(struct totals *totals);
 
 #endif

@@ -57,7 +57,7 @@ static struct address_samples *samples_new(struct view *view, uint64_t from, uin
 
 struct address_samples *address_samples_new(struct view *view)
 {
-	return samples_new(view, view->from, view->to,
+	return samples_new(view, view->axis.from, view->axis.to,
 			   view->served ? SERVED_SAMPLES : PAGE_SAMPLES);
 }
 
@@ -103,10 +103,10 @@ static uint32_t band_of(struct address_samples *samples, const struct nrm_event 
 }
 
 static void take_sample(struct address_samples *samples, const struct nrm_event *event,
-			const struct nrm_block *block, uint32_t index, const uint64_t *values)
+			const struct nrm_executed_block *block, uint32_t index)
 {
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
-	const unsigned int count = nrm_insn_accesses(block, &block->insns[index], values, accesses);
+	const unsigned int count = nrm_executed_accesses(block, index, accesses);
 
 	for (unsigned int i = 0; i < count; i++) {
 		const struct point point = {
@@ -121,23 +121,19 @@ static void take_sample(struct address_samples *samples, const struct nrm_event 
 	samples->next += 1 + scatter(samples->next) % (2 * samples->grain - 1);
 }
 
-void address_samples_feed(struct address_samples *samples, const struct nrm_event *event)
+void address_samples_feed(struct address_samples *samples, const struct nrm_batch *batch)
 {
-	uint64_t position = event->position;
-	const uint64_t *values;
+	uint64_t position = batch->position;
 
-	if (event->kind != NRM_EVENT_RUN || samples->next >= position + event->run.instructions)
+	if (samples->next >= position + batch->instructions)
 		return;
 	samples->next = MAX(samples->next, position);
-	values = event->run.values;
-	for (uint64_t i = 0; i < event->run.block_count; i++) {
-		const struct nrm_code *block =
-			replay_block(samples->view->replay, event->run.blocks[i]);
+	for (size_t i = 0; i < batch->block_count; i++) {
+		const struct nrm_executed_block *block = &batch->blocks[i];
 
-		while (samples->next < position + block->insn_count)
-			take_sample(samples, event, block->raw, samples->next - position, values);
-		position += block->insn_count;
-		values += block->value_count;
+		while (samples->next < position + block->code->insn_count)
+			take_sample(samples, batch->event, block, samples->next - position);
+		position += block->code->insn_count;
 	}
 }
 
@@ -214,10 +210,10 @@ static json_t *lay_out(GPtrArray *shown)
 			json_array_append_new(
 				rows, json_sprintf("%" PRIx64,
 						   g_array_index(band->addresses, uint64_t, row)));
-		json_array_append_new(bands,
-				      json_pack("{ss si sI so}", "name", band->band->name, "thread",
-						band->band->thread, "rowBytes",
-						json_count(1ULL << band->shift), "rows", rows));
+		json_array_append_new(
+			bands, json_pack("{so si sI so}", "name", json_text(band->band->name),
+					 "thread", band->band->thread, "rowBytes",
+					 json_count(1ULL << band->shift), "rows", rows));
 	}
 	return bands;
 }
@@ -299,9 +295,9 @@ static json_t *map_to_json(const struct address_samples *samples, uint64_t from,
 	return map;
 }
 
-static void feed_samples(void *samples, const struct nrm_event *event)
+static void feed_samples(void *samples, const struct nrm_batch *batch)
 {
-	address_samples_feed(samples, event);
+	address_samples_feed(samples, batch);
 }
 
 struct nrm_error *address_samples_map(const struct address_samples *samples, uint64_t from,
@@ -313,7 +309,6 @@ struct nrm_error *address_samples_map(const struct address_samples *samples, uin
 
 	if (samples->grain > 1 && to - from <= LONGEST_REREAD) {
 		NRM_TRY(replay_select(view->replay, view->replay->settings.tid, from, to - from));
-		nrm_region_history_rewind(view->regions);
 		samples = closer = samples_new(view, from, to, PAGE_SAMPLES);
 		error = replay_each(view->replay, feed_samples, closer);
 	}

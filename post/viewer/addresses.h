@@ -8,7 +8,7 @@
 /* For the whole axis. */
 struct address_samples *address_samples_new(struct view *view);
 void address_samples_free(struct address_samples *samples); /* Accepts NULL. */
-void address_samples_feed(struct address_samples *samples, const struct nrm_event *event);
+void address_samples_feed(struct address_samples *samples, const struct nrm_batch *batch);
 
 /* Reads a short range again, so that it gets all the points that it has room for. */
 NRM_MUST_CHECK struct nrm_error *address_samples_map(const struct address_samples *samples,

@@ -11,6 +11,7 @@
 struct stay {
 	uint32_t length;
 	uint32_t node;
+	uint32_t thread;
 };
 
 struct segment {
@@ -20,26 +21,32 @@ struct segment {
 	size_t size;
 };
 
-static void clear_segment(void *segment)
-{
-	g_free(((struct segment *)segment)->bytes);
-}
+/* Of one shard, or of all. */
+struct call_log {
+	struct view *view;
+	GArray *segments;
+	GArray *overview; /* The stay at every overview_grain instructions. */
+	uint64_t overview_grain;
+	/* Of a shard: the stays that are not yet in a segment. */
+	struct stay *recent;
+	size_t recent_count;
+	uint64_t recent_from, position;
+	ZSTD_CCtx *compressor;
+};
 
-struct call_log *call_log_new(struct view *view)
+static void *shard_new(void *context)
 {
+	const struct call_log *whole = context;
 	struct call_log *log = g_new(struct call_log, 1);
 
 	*log = (struct call_log){
-		.position = view->from,
-		.view = view,
-		.recent = g_array_sized_new(false, false, sizeof(struct stay), SEGMENT_STAYS),
-		.recent_position = view->from,
+		.view = whole->view,
 		.segments = TABLE_NEW(struct segment),
-		.overview = TABLE_NEW(uint32_t),
-		.overview_grain = (view->to - view->from) / OVERVIEW_SAMPLES + 1,
+		.overview = TABLE_NEW(struct stay),
+		.overview_grain = whole->overview_grain,
+		.recent = g_new(struct stay, SEGMENT_STAYS),
 		.compressor = ZSTD_createCCtx(),
 	};
-	g_array_set_clear_func(log->segments, clear_segment);
 	return log;
 }
 
@@ -47,49 +54,105 @@ void call_log_free(struct call_log *log)
 {
 	if (!log)
 		return;
+	for (guint i = 0; i < log->segments->len; i++)
+		g_free(g_array_index(log->segments, struct segment, i).bytes);
 	ZSTD_freeCCtx(log->compressor);
 	g_array_unref(log->overview);
 	g_array_unref(log->segments);
-	g_array_unref(log->recent);
+	g_free(log->recent);
 	g_free(log);
+}
+
+/* An item of the overview holds its index in place of a length. */
+static void extend_overview(struct call_log *log)
+{
+	const uint64_t start = log->view->axis.from, grain = log->overview_grain;
+	uint64_t index = (log->recent_from - start + grain - 1) / grain, end = log->recent_from;
+
+	for (const struct stay *stay = log->recent; stay < log->recent + log->recent_count; stay++)
+		for (end += stay->length; start + index * grain < end; index++)
+			g_array_append_vals(log->overview,
+					    &(struct stay){ index, stay->node, stay->thread }, 1);
 }
 
 static void close_segment(struct call_log *log)
 {
-	const size_t size = log->recent->len * sizeof(struct stay), room = ZSTD_compressBound(size);
-	struct segment segment = { log->recent_position, log->position, g_malloc(room), 0 };
+	const size_t size = log->recent_count * sizeof(struct stay),
+		     room = ZSTD_compressBound(size);
+
+	if (!size)
+		return;
+
+	struct segment segment = { log->recent_from, log->position, g_malloc(room), 0 };
 
 	segment.size =
-		ZSTD_compressCCtx(log->compressor, segment.bytes, room, log->recent->data, size, 1);
+		ZSTD_compressCCtx(log->compressor, segment.bytes, room, log->recent, size, 1);
 	if (ZSTD_isError(segment.size))
 		g_error("cannot compress: %s", ZSTD_getErrorName(segment.size));
 	segment.bytes = g_realloc(segment.bytes, segment.size);
 	g_array_append_val(log->segments, segment);
-	log->recent->len = 0;
-	log->recent_position = log->position;
+	extend_overview(log);
+	log->recent_count = 0;
+	log->recent_from = log->position;
 }
 
-void call_log_change(struct call_log *log, uint32_t node, uint64_t position)
+static void log_batch(void *shard, const struct nrm_batch *batch)
 {
-	position = MIN(position, log->view->to);
-	while (log->position < position) {
-		const uint32_t length = MIN(position - log->position, UINT32_MAX);
+	struct call_log *log = shard;
 
-		g_array_index(log->recent, struct stay, log->recent->len++) =
-			(struct stay){ length, log->node };
-		log->position += length;
-		if (log->recent->len == SEGMENT_STAYS)
-			close_segment(log);
+	if (!batch->span_count)
+		return;
+	if (batch->position != log->position) {
+		close_segment(log);
+		log->recent_from = log->position = batch->position;
 	}
-	while (log->view->from + log->overview->len * log->overview_grain < position)
-		g_array_append_val(log->overview, log->node);
-	log->node = node;
+
+	const uint32_t thread = view_thread(log->view, batch->event->task);
+
+	for (const struct nrm_span *span = batch->spans; span < batch->spans + batch->span_count;
+	     span++) {
+		struct stay *last = log->recent_count ? &log->recent[log->recent_count - 1] : NULL;
+
+		if (last && last->node == span->node && last->thread == thread &&
+		    last->length < INT32_MAX) {
+			last->length += span->count;
+		} else {
+			if (log->recent_count == SEGMENT_STAYS)
+				close_segment(log);
+			log->recent[log->recent_count++] =
+				(struct stay){ span->count, span->node, thread };
+		}
+		log->position += span->count;
+	}
 }
 
-void call_log_finish(struct call_log *log)
+static void merge(void *context, void *argument)
 {
-	call_log_change(log, 0, log->view->to);
-	close_segment(log);
+	struct call_log *log = context, *shard = argument;
+
+	close_segment(shard);
+	g_array_append_vals(log->segments, shard->segments->data, shard->segments->len);
+	g_array_set_size(shard->segments, 0);
+	for (guint i = 0; i < shard->overview->len; i++) {
+		const struct stay *stay = &g_array_index(shard->overview, struct stay, i);
+
+		*TABLE_AT(log->overview, struct stay, stay->length) = *stay;
+	}
+	call_log_free(shard);
+}
+
+struct call_log *call_log_prepare(struct view *view)
+{
+	struct call_log *log = shard_new(&(struct call_log){
+		.view = view,
+		.overview_grain = (view->axis.to - view->axis.from) / OVERVIEW_SAMPLES + 1 });
+
+	replay_add(view->replay, &(struct nrm_analysis){ .context = log,
+							 .flags = NRM_ANALYSIS_STACKS,
+							 .shard_new = shard_new,
+							 .batch = log_batch,
+							 .merge = merge });
+	return log;
 }
 
 struct level {
@@ -104,6 +167,7 @@ struct chart {
 	uint64_t to;
 	uint64_t grain;
 	GArray *levels;
+	uint32_t thread; /* Of the open boxes. */
 	uint32_t open; /* How many levels have an open box. */
 	json_t *rows;
 	int64_t boxes_left;
@@ -122,13 +186,10 @@ static void close_boxes(struct chart *chart, uint32_t kept, uint64_t position)
 		json_array_append_new(chart->rows, json_array());
 	for (; chart->open > kept; chart->open--, chart->boxes_left--) {
 		struct level *level = level_at(chart, chart->open - 1);
-		const struct nrm_call_node *node = callstack_node(view->stacks, level->node);
+		const struct nrm_function *function =
+			nrm_replay_node(view->replay->core, level->node)->function;
 		const uint32_t id =
-			node->function
-				? catalog_function(&view->catalog,
-						   replay_function(view->replay, node->function))
-				: view_thread(view,
-					      nrm_reader_task(view->replay->reader, node->task));
+			function ? catalog_function(&view->catalog, function) : chart->thread;
 
 		json_append_triple(json_array_get(chart->rows, chart->open - 1),
 				   level->start - MAX(level->last_end, chart->from),
@@ -137,21 +198,24 @@ static void close_boxes(struct chart *chart, uint32_t kept, uint64_t position)
 	}
 }
 
-static void enter_node(struct chart *chart, uint32_t id, uint64_t position)
+static void enter_stay(struct chart *chart, const struct stay *stay, uint64_t position)
 {
-	const struct callstack *stacks = chart->view->stacks;
-	const struct nrm_call_node *leaf = callstack_node(stacks, id), *common = leaf;
-	uint32_t kept;
+	struct nrm_replay *replay = chart->view->replay->core;
+	const struct nrm_call_node *leaf = nrm_replay_node(replay, stay->node), *common = leaf;
+	uint32_t id = stay->node, kept = 0;
 
-	for (uint32_t at = id;
-	     common && (common->depth >= chart->open || level_at(chart, common->depth)->node != at);
-	     common = callstack_node(stacks, at))
-		at = common->parent;
-	kept = common ? common->depth + 1 : 0;
+	if (id && chart->open && stay->thread == chart->thread) {
+		for (uint32_t at = id;
+		     common->depth >= chart->open || level_at(chart, common->depth)->node != at;
+		     common = nrm_replay_node(replay, at))
+			at = common->parent;
+		kept = common->depth + 1;
+	}
 	close_boxes(chart, kept, position);
-	chart->open = leaf ? leaf->depth + 1 : 0;
+	chart->thread = stay->thread;
+	chart->open = id ? leaf->depth + 1 : 0;
 	for (uint32_t depth = chart->open; depth-- > kept;
-	     id = callstack_node(stacks, id)->parent) {
+	     id = nrm_replay_node(replay, id)->parent) {
 		level_at(chart, depth)->node = id;
 		level_at(chart, depth)->start = position;
 	}
@@ -170,6 +234,11 @@ static void chart_segments(const struct call_log *log, struct chart *chart)
 
 		if (segment->to <= next)
 			continue;
+		if (segment->from > next) {
+			enter_stay(chart, &(struct stay){ 0 }, next);
+			next += (segment->from - next + chart->grain - 1) / chart->grain *
+				chart->grain;
+		}
 		size = ZSTD_decompress(stays, SEGMENT_STAYS * sizeof(*stays), segment->bytes,
 				       segment->size);
 		if (ZSTD_isError(size))
@@ -178,7 +247,7 @@ static void chart_segments(const struct call_log *log, struct chart *chart)
 			end += stays[k].length;
 			if (end <= next)
 				continue;
-			enter_node(chart, stays[k].node, next);
+			enter_stay(chart, &stays[k], next);
 			next += (end - next + chart->grain - 1) / chart->grain * chart->grain;
 		}
 	}
@@ -187,9 +256,9 @@ static void chart_segments(const struct call_log *log, struct chart *chart)
 static void chart_overview(const struct call_log *log, struct chart *chart)
 {
 	for (uint64_t at = chart->from; at < chart->to && chart->boxes_left > 0; at += chart->grain)
-		enter_node(chart,
-			   g_array_index(log->overview, uint32_t,
-					 (at - log->view->from) / log->overview_grain),
+		enter_stay(chart,
+			   TABLE_AT(log->overview, struct stay,
+				    (at - log->view->axis.from) / log->overview_grain),
 			   at);
 }
 
@@ -200,8 +269,13 @@ json_t *call_log_chart(struct call_log *log, uint64_t from, uint64_t to, guint m
 	for (uint64_t grain = 1;;
 	     grain = MAX(2 * grain, span / MAX(most_boxes / 2, CHART_SAMPLES))) {
 		g_autoptr(GArray) levels = TABLE_NEW(struct level);
-		struct chart chart = { log->view, from, to,	      grain,
-				       levels,	  0,	json_array(), most_boxes };
+		struct chart chart = { .view = log->view,
+				       .from = from,
+				       .to = to,
+				       .grain = grain,
+				       .levels = levels,
+				       .rows = json_array(),
+				       .boxes_left = most_boxes };
 
 		if (grain > 1 && grain >= log->overview_grain)
 			chart_overview(log, &chart);

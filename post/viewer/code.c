@@ -95,10 +95,13 @@ static void add_callee(struct view *view, json_t *row, uint32_t callee)
 	}
 }
 
-static void add_uses(struct writing *writing, json_t *row, bool conditional,
+static void add_uses(struct writing *writing, json_t *row, enum nrm_flow flow,
 		     const struct code_use *use, const struct code_use *end)
 {
 	const struct cells *weights = &writing->view->code_weights;
+	const bool conditional = flow == NRM_FLOW_CONDITIONAL;
+	/* Any instruction can be followed by an interrupt or a signal handler. */
+	const bool branches = flow != NRM_FLOW_NONE || !writing->view->traced;
 	struct cells own, taken;
 
 	cells_init(&own);
@@ -108,7 +111,7 @@ static void add_uses(struct writing *writing, json_t *row, bool conditional,
 			cells_copy_key(weights, use->own_key, &own);
 		if (use->taken_key && conditional)
 			cells_copy_key(weights, use->taken_key, &taken);
-		if (use->callee)
+		if (use->callee && branches)
 			add_callee(writing->view, row, use->callee);
 	}
 	set_series(writing, row, "own", &own);
@@ -184,7 +187,7 @@ static json_t *rows_to_json(struct writing *writing, const struct annotation *an
 		       use->module_address <= insn->address + MAX(insn->facts.length, 1U) - 1)
 			use++;
 		if (first < use)
-			add_uses(writing, row, conditional, first, use);
+			add_uses(writing, row, insn->facts.flow, first, use);
 		if (conditional)
 			json_object_set_new(row, "conditional", json_true());
 		if (insn->target_label)

@@ -22,7 +22,7 @@ struct budget {
 
 static struct budget budget_for(const struct view *view, double scale)
 {
-	const uint64_t length = view->to - view->from;
+	const uint64_t length = view->axis.to - view->axis.from;
 
 	if (view->served)
 		return (struct budget){
@@ -127,27 +127,28 @@ static struct nrm_error *add_windows(struct view *view, const struct budget *bud
 {
 	json_t *calls = json_object_get(document, "calls"),
 	       *maps = json_object_get(document, "addresses");
-	const uint64_t steps_end = view->from + budget->steps;
-	const bool has_detail = budget->steps && steps_end < view->to;
-	json_t *window = call_log_chart(view->call_log, view->from, view->to, budget->boxes);
+	const uint64_t steps_end = view->axis.from + budget->steps;
+	const bool has_detail = budget->steps && steps_end < view->axis.to;
+	json_t *window =
+		call_log_chart(view->call_log, view->axis.from, view->axis.to, budget->boxes);
 
 	json_array_append_new(calls, window);
 	if (has_detail && is_sampled(window))
 		json_array_insert_new(
 			calls, 0,
-			call_log_chart(view->call_log, view->from, steps_end, budget->boxes));
+			call_log_chart(view->call_log, view->axis.from, steps_end, budget->boxes));
 	if (budget->steps) {
-		NRM_TRY(view_steps(view, view->from, steps_end, &window));
+		NRM_TRY(view_steps(view, view->axis.from, steps_end, &window));
 		json_object_set_new(document, "steps", window);
 	}
 	if (!view->addresses)
 		return NULL;
-	NRM_TRY(address_samples_map(view->addresses, view->from, view->to, budget->points,
+	NRM_TRY(address_samples_map(view->addresses, view->axis.from, view->axis.to, budget->points,
 				    &window));
 	json_array_append_new(maps, window);
 	if (has_detail && is_sampled(window)) {
-		NRM_TRY(address_samples_map(view->addresses, view->from, steps_end, budget->points,
-					    &window));
+		NRM_TRY(address_samples_map(view->addresses, view->axis.from, steps_end,
+					    budget->points, &window));
 		json_array_insert_new(maps, 0, window);
 	}
 	return NULL;
@@ -161,8 +162,8 @@ static struct nrm_error *make_document(struct view *view, const struct budget *b
 		json_pack("{so so sb so sb sb sI sI so so s[] s[]}", "file", json_text(file),
 			  "command", json_text(view->replay->info->command), "served", view->served,
 			  "unit", json_text(view->unit), "traced", view->traced, "hasAddresses",
-			  view->addresses != NULL, "from", json_count(view->from), "to",
-			  json_count(view->to), "threads", threads_to_json(view), "tracks",
+			  view->addresses != NULL, "from", json_count(view->axis.from), "to",
+			  json_count(view->axis.to), "threads", threads_to_json(view), "tracks",
 			  tracks_to_json(view), "calls", "addresses");
 
 	/* A server may name any function later. */
@@ -170,9 +171,10 @@ static struct nrm_error *make_document(struct view *view, const struct budget *b
 		catalog_entry(catalog, id)->used =
 			view->served && catalog_entry(catalog, id)->function;
 	catalog_shrink(catalog, budget->nodes, budget->cells);
-	catalog_tree_to_json(catalog, view->slice_count, document);
-	json_object_set_new(document, "sliceWidth",
-			    json_integer(json_count(view->slice_width << catalog->weights.shift)));
+	catalog_tree_to_json(catalog, view->axis.slice_count, document);
+	json_object_set_new(
+		document, "sliceWidth",
+		json_integer(json_count(view->axis.slice_width << catalog->weights.shift)));
 	json_object_set_new(document, "code", code_to_json(view, budget->code_bytes));
 	if (view->traced)
 		NRM_TRY(add_windows(view, budget, document));

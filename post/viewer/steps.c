@@ -4,9 +4,14 @@
 #include "post/code/source.h"
 #include "post/viewer/timeline.h"
 
+struct listed_site {
+	uint64_t site, shift;
+	uint64_t index; /* From 1. */
+};
+
 struct listing {
 	struct view *view;
-	GArray *site_indexes; /* By site, from 1. */
+	struct tally site_indexes;
 	json_t *access_indexes; /* By their text. */
 	const struct nrm_task *task;
 	json_t *sites, *accesses, *steps, *threads, *notes;
@@ -24,10 +29,14 @@ static json_t *line_to_json(struct replay *replay, const struct nrm_site *site)
 	return json_take_text(g_strdup_printf("%s:%u", name, frame.line));
 }
 
-static uint32_t site_index(struct listing *listing, const struct nrm_site *site)
+static uint32_t site_index(struct listing *listing, const struct nrm_executed_block *block,
+			   uint32_t at)
 {
 	struct view *view = listing->view;
-	uint32_t *index = TABLE_AT(listing->site_indexes, uint32_t, site->id);
+	const struct nrm_site ran = nrm_executed_site(block, at), *site = &ran;
+	uint64_t *index =
+		&TALLY_AT(&listing->site_indexes, struct listed_site, site->id, block->shift, 0)
+			 ->index;
 
 	if (!*index) {
 		json_array_append_new(
@@ -63,14 +72,13 @@ static json_t *access_index(struct listing *listing, struct nrm_regions *regions
 }
 
 static void list_block(struct listing *listing, struct nrm_regions *regions,
-		       const struct nrm_code *block, const uint64_t *values)
+		       const struct nrm_executed_block *block)
 {
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
 
-	for (uint32_t i = 0; i < block->insn_count; i++) {
-		const unsigned int count =
-			nrm_insn_accesses(block->raw, &block->raw->insns[i], values, accesses);
-		json_t *step = json_integer(site_index(listing, block->sites[i]));
+	for (uint32_t i = 0; i < block->code->insn_count; i++) {
+		const unsigned int count = nrm_executed_accesses(block, i, accesses);
+		json_t *step = json_integer(site_index(listing, block, i));
 
 		if (count)
 			step = json_pack("[o]", step);
@@ -80,11 +88,11 @@ static void list_block(struct listing *listing, struct nrm_regions *regions,
 	}
 }
 
-static void list_event(void *context, const struct nrm_event *event)
+static void list_event(void *context, const struct nrm_batch *batch)
 {
+	const struct nrm_event *event = batch->event;
 	struct listing *listing = context;
 	struct view *view = listing->view;
-	const uint64_t *values;
 
 	if (event->kind != NRM_EVENT_RUN) {
 		char *text = event_summary(event);
@@ -100,22 +108,16 @@ static void list_event(void *context, const struct nrm_event *event)
 				      json_pack("[I i]", json_count(event->position),
 						view_thread(view, event->task)));
 	listing->task = event->task;
-	values = event->run.values;
-	for (uint64_t i = 0; i < event->run.block_count; i++) {
-		const struct nrm_code *block = replay_block(view->replay, event->run.blocks[i]);
-
+	for (size_t i = 0; i < batch->block_count; i++)
 		list_block(listing, nrm_region_history_at(view->regions, event->task, event->time),
-			   block, values);
-		values += block->value_count;
-	}
+			   &batch->blocks[i]);
 }
 
 struct nrm_error *view_steps(struct view *view, uint64_t from, uint64_t to, json_t **ret)
 {
-	g_autoptr(GArray) site_indexes = TABLE_NEW(uint32_t);
 	json_auto_t *access_indexes = json_object();
 	struct listing listing = {
-		view,	      site_indexes, access_indexes, NULL,	  json_array(),
+		view,	      { 0 },	    access_indexes, NULL,	  json_array(),
 		json_array(), json_array(), json_array(),   json_array(),
 	};
 	json_auto_t *result =
@@ -123,9 +125,13 @@ struct nrm_error *view_steps(struct view *view, uint64_t from, uint64_t to, json
 			  "accesses", listing.accesses, "steps", listing.steps, "threads",
 			  listing.threads, "notes", listing.notes);
 
-	nrm_region_history_rewind(view->regions);
 	NRM_TRY(replay_select(view->replay, view->replay->settings.tid, from, to - from));
-	NRM_TRY(replay_each(view->replay, list_event, &listing));
+	listing.site_indexes = TALLY_NEW(struct listed_site, index);
+
+	struct nrm_error *error = replay_each(view->replay, list_event, &listing);
+
+	tally_clear(&listing.site_indexes);
+	NRM_TRY(error);
 	/* A damaged trace may have fewer. */
 	json_object_set_new(result, "to",
 			    json_integer(json_count(from + json_array_size(listing.steps))));

@@ -161,14 +161,14 @@ static json_t *list_facts(const struct view *view)
 	g_autofree char *started =
 		start && info->start_realtime ? g_date_time_format(start, "%F %T UTC") : NULL;
 	g_autofree char *thread = g_strdup_printf("only %d", replay->settings.tid);
-	g_autofree char *part =
-		g_strdup_printf("instructions %" PRIu64 " to %" PRIu64, view->from, view->to - 1);
-	const bool is_part = view->traced && (view->from || replay->settings.count != NRM_ALL);
+	g_autofree char *part = g_strdup_printf("instructions %" PRIu64 " to %" PRIu64,
+						view->axis.from, view->axis.to - 1);
+	const bool is_part = view->traced && (view->axis.from || replay->settings.count != NRM_ALL);
 	json_t *facts = json_array();
 
 	add_fact(facts, "Command", info->command);
 	add_fact(facts, "Engine", info->engine);
-	add_fact(facts, "Event", nrm_reader_property(replay->reader, "sample.event"));
+	add_fact(facts, "Event", nrm_trace_property(replay->trace, "sample.event"));
 	add_fact(facts, "Architecture", nrm_arch_name(info->arch));
 	add_fact(facts, "Host", info->host);
 	add_fact(facts, "Kernel", info->kernel);

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#include "post/branch.h"
-
 #define COLUMNS 1024
 #define MOST_MOMENTS 10000
 /* Past this many, a further moment needs a column of its own. */
@@ -75,8 +73,8 @@ char *event_summary(const struct nrm_event *event)
 
 static unsigned int column_of(const struct view *view, uint64_t at)
 {
-	return (unsigned int)((double)(at - view->from) / (double)(view->to - view->from) *
-			      COLUMNS);
+	return (unsigned int)((double)(at - view->axis.from) /
+			      (double)(view->axis.to - view->axis.from) * COLUMNS);
 }
 
 /* Returns whether there was room. */
@@ -178,7 +176,7 @@ static json_t *counter_property(const struct view *view, const struct counter *c
 {
 	g_autofree char *key = g_strdup_printf("counter.%s.%s", what, counter->name);
 
-	return json_text(nrm_reader_property(view->replay->reader, key) ?: otherwise);
+	return json_text(nrm_trace_property(view->replay->trace, key) ?: otherwise);
 }
 
 void timeline_to_json(const struct timeline *timeline, json_t *document)

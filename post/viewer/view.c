@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 #include "post/viewer/view.h"
 
-#include "post/profile/profile.h"
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
 #include "post/viewer/timeline.h"
@@ -15,29 +14,7 @@ uint64_t view_place(const struct view *view, const struct nrm_event *event)
 	const uint64_t start = view->replay->info->start_time;
 	const uint64_t at = view->traced ? event->position : event->time - MIN(event->time, start);
 
-	return CLAMP(at, view->from, view->to);
-}
-
-uint32_t view_track(struct view *view, const struct nrm_task *task, uint32_t state, int32_t cpu)
-{
-	struct track *track =
-		TALLY_AT(&view->tracks, struct track, .thread = view_thread(view, task),
-			 .state = state, .cpu = cpu);
-
-	track->uses++;
-	return MIN(track - TALLY_ITEMS(view->tracks, struct track), (1 << CELL_TRACK_BITS) - 1);
-}
-
-void view_add_use(struct view *view, const struct nrm_function *function,
-		  const struct code_use *use)
-{
-	const uint32_t entry = catalog_function(&view->catalog, function);
-
-	if (entry >= view->code_uses->len)
-		g_ptr_array_set_size(view->code_uses, (int)entry + 1);
-	if (!view->code_uses->pdata[entry])
-		view->code_uses->pdata[entry] = TABLE_NEW(struct code_use);
-	g_array_append_val((GArray *)view->code_uses->pdata[entry], *use);
+	return CLAMP(at, view->axis.from, view->axis.to);
 }
 
 static bool is_partial(const struct view *view)
@@ -45,14 +22,26 @@ static bool is_partial(const struct view *view)
 	return view->replay->settings.tid || view->replay->settings.skip;
 }
 
-void view_observe(struct view *view, const struct nrm_event *event)
+static void *same_view(void *view)
 {
-	timeline_feed(view->timeline, event);
-	if (!view->addresses)
+	return view;
+}
+
+static void observe(void *shard, const struct nrm_batch *batch)
+{
+	struct view *view = shard;
+
+	if (batch->block_count && view->addresses)
+		address_samples_feed(view->addresses, batch);
+	if (batch->block_count || !batch->event)
 		return;
-	if (!is_partial(view))
-		nrm_region_history_feed(view->regions, event);
-	address_samples_feed(view->addresses, event);
+	timeline_feed(view->timeline, batch->event);
+	if (view->addresses && !is_partial(view))
+		nrm_region_history_feed(view->regions, batch->event);
+}
+
+static void keep_view(G_GNUC_UNUSED void *view, G_GNUC_UNUSED void *shard)
+{
 }
 
 /* Returns the instructions of the selected threads. */
@@ -63,7 +52,7 @@ static uint64_t list_threads(struct view *view)
 	const struct nrm_task *task;
 	uint64_t instructions = 0;
 
-	for (uint32_t id = 1; (task = nrm_reader_task(view->replay->reader, id)); id++) {
+	for (uint32_t id = 1; (task = nrm_trace_task(view->replay->trace, id)); id++) {
 		void *key =
 			GSIZE_TO_POINTER((size_t)(uint32_t)task->pid << 32 | (uint32_t)task->tid);
 		void *thread;
@@ -93,27 +82,23 @@ static uint64_t round_up(uint64_t value)
 	return (value + unit - 1) / unit * unit;
 }
 
-static struct nrm_error *set_axis(struct view *view, uint64_t instructions)
+static void set_axis(struct view *view, uint64_t instructions)
 {
 	const struct replay *replay = view->replay;
 	uint64_t span;
 
 	view->traced = instructions > 0;
+	view->axis.is_time = !view->traced;
 	view->unit = view->traced ? "instructions" : sample_weight_unit(replay);
 	if (view->traced) {
-		if (replay->settings.skip >= instructions || !replay->settings.count)
-			return nrm_error_new("-skip and -count leave none of the %" PRIu64
-					     " instructions; select some",
-					     instructions);
-		view->from = replay->settings.skip;
-		span = MIN(replay->settings.count, instructions - view->from);
+		view->axis.from = replay->settings.skip;
+		span = MIN(replay->settings.count, instructions - view->axis.from);
 	} else {
 		span = CLAMP(trace_nanoseconds(replay->info), NARROWEST_TIME_SLICE, INT64_MAX);
 	}
-	view->to = view->from + span;
-	view->slice_width = round_up((span - 1) / MOST_SLICES + 1);
-	view->slice_count = (span - 1) / view->slice_width + 1;
-	return NULL;
+	view->axis.to = view->axis.from + span;
+	view->axis.slice_width = round_up((span - 1) / MOST_SLICES + 1);
+	view->axis.slice_count = (span - 1) / view->axis.slice_width + 1;
 }
 
 static void free_uses(void *uses)
@@ -122,34 +107,52 @@ static void free_uses(void *uses)
 		g_array_unref(uses);
 }
 
-struct nrm_error *view_gather(struct replay *replay, bool served, struct view **ret)
+struct nrm_error *view_prepare(struct replay *replay, bool served, struct view **ret)
 {
+	static const struct profile_filter everything;
+	const struct nrm_selection selection = replay_selection(replay);
 	struct view *view = g_new(struct view, 1);
 
 	*view = (struct view){
 		.replay = replay,
 		.served = served,
+		.axis = { .add = view_add_cell, .context = view },
+		.catalog_nodes = TABLE_NEW(uint32_t),
 		.threads = g_ptr_array_new(),
 		.thread_of_task = TABLE_NEW(uint32_t),
-		.tracks = TALLY_NEW(struct track, uses),
+		.tracks = TALLY_NEW(struct track, unused),
 		.code_uses = g_ptr_array_new_with_free_func(free_uses),
 		.timeline = timeline_new(view),
-		.regions = nrm_region_history_new(),
+		.regions = nrm_region_history_new(replay->core),
 	};
 	catalog_init(&view->catalog);
 	cells_init(&view->code_weights);
 	*ret = view;
 
-	NRM_TRY(set_axis(view, list_threads(view)));
+	set_axis(view, list_threads(view));
 	if (view->traced && (replay->info->capabilities & NRM_CAP_DATA)) {
 		view->addresses = address_samples_new(view);
 		if (is_partial(view))
-			NRM_TRY(region_history_read(view->regions, replay));
+			NRM_TRY(nrm_region_history_read(view->regions, &selection));
 	}
-	NRM_TRY(view->traced ? view_weigh_instructions(view) : view_weigh_samples(view));
+	if (view->traced)
+		view->call_log = call_log_prepare(view);
+	replay_add(replay, &(struct nrm_analysis){ .context = view,
+						   .flags = NRM_ANALYSIS_UNSHARDED,
+						   .shard_new = same_view,
+						   .batch = observe,
+						   .merge = keep_view });
+	return profile_prepare(replay, &everything,
+			       PROFILE_BY_TASK | PROFILE_BY_ADDRESS | PROFILE_INLINED, &view->axis,
+			       &view->profile);
+}
+
+void view_finish(struct view *view)
+{
+	view_list_uses(view);
+	g_clear_pointer(&view->profile, profile_free);
 	catalog_total(&view->catalog);
 	cells_merge(&view->code_weights);
-	return NULL;
 }
 
 void view_free(struct view *view)
@@ -157,7 +160,8 @@ void view_free(struct view *view)
 	address_samples_free(view->addresses);
 	nrm_region_history_free(view->regions);
 	call_log_free(view->call_log);
-	callstack_free(view->stacks);
+	profile_free(view->profile);
+	g_array_unref(view->catalog_nodes);
 	timeline_free(view->timeline);
 	g_ptr_array_unref(view->code_uses);
 	cells_clear(&view->code_weights);

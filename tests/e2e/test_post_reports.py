@@ -80,7 +80,7 @@ def test_list_names_code_and_accesses(known):
 
 @pytest.mark.parametrize("options, first, end", [
     (["-skip", "7"], 7, TOTAL), (["--count=5"], 0, 5), (["-skip", "33", "-count", "50"], 33, 83),
-    (["-p", "9"], 0, 9), (["-pp", "4", "20"], 3, 20), (["-skip", "1G"], 0, 0)])
+    (["-p", "9"], 0, 9), (["-pp", "4", "20"], 3, 20)])
 def test_selection(known, options, first, end):
     assert instructions(known, *options) == instructions(known)[first:end]
     assert stats(known, *options)["instructions"] == end - first

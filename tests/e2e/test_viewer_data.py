@@ -134,7 +134,7 @@ def test_a_selection_keeps_the_trace_s_numbering(trace, listed):
     assert list(steps_of(part["steps"])) == [(i.address, i.accesses) for i in listed[5000:5700]]
     assert innermost(part, part["calls"][0]) == [function_of(i) for i in listed[5000:5700]]
     assert "[stack]" in {band["name"] for band in part["addresses"][0]["bands"]}
-    assert "select some" in run(POST, "-r", trace, "-html", "-skip", "1G", status=2).stderr
+    assert "skip fewer" in run(POST, "-r", trace, "-html", "-skip", "1G", status=2).stderr
 
 
 def test_a_forked_process_has_what_its_ancestors_had_mapped_by_then():

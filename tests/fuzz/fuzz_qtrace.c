@@ -5,7 +5,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct nrm_reader *reader = NULL;
+	struct nrm_trace *trace = NULL;
 	struct qt_parser parser = { 0 };
 	g_autofree char *damage = NULL;
 	size_t at = 0, used;
@@ -15,8 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert_true(used && used <= size - at);
 	/* The import starts threads, which is slow: leave it to inputs that get somewhere. */
 	if (at * 2 > size)
-		nrm_error_free(qtrace_import(as_file(data, size), &reader, &damage));
-	g_assert_true(!reader || !nrm_reader_damage(reader));
-	nrm_reader_close(reader);
+		nrm_error_free(qtrace_import(as_file(data, size), &trace, &damage));
+	g_assert_true(!trace || !nrm_trace_damage(trace));
+	nrm_trace_close(trace);
 	return 0;
 }

@@ -50,9 +50,8 @@ def test_sub_folders_do_not_include_each_other_in_a_cycle():
 
 
 def test_reports_read_events_only_through_the_replay_layer():
-    readers = [path.name for path in code_in("post")
-               if re.search(r"nrm_reader_(next|select)", path.read_text())]
-    assert readers == ["replay.c"]
+    assert [path.name for path in code_in("post")
+            if re.search(r"nrm_(reader|cursor)_\w+\(", path.read_text())] == []
 
 
 @pytest.mark.parametrize("folder", [*MAY_USE, "examples", "mk", "scripts", "tests", "web"])

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: MIT
+#include "libnrm/replay/code.h"
+
+#include "libnrm/isa/arch.h"
+
+/* Callers in the same module skip the two instructions that set up the TOC pointer. */
+#define POWER_LOCAL_ENTRY 8
+
+static const struct nrm_site *intern_site(struct nrm_replay *replay, uint32_t mapping,
+					  const struct nrm_insn *insn)
+{
+	struct site_key {
+		uint64_t address;
+		uint32_t mapping;
+		uint8_t bytes[NRM_MAX_INSN_BYTES];
+	} key = { insn->address, mapping, { 0 } };
+	const size_t size = offsetof(struct site_key, bytes) + insn->length;
+
+	memcpy(key.bytes, insn->bytes, insn->length);
+
+	uint32_t *id = nrm_must(nrm_intern(&replay->sites.ids, &key, size));
+
+	if (*id)
+		return nrm_catalog_item(&replay->sites, *id);
+
+	const struct nrm_mapping *mapped = nrm_trace_mapping(replay->trace, mapping);
+	struct nrm_site *site = replay_store(replay, NULL, sizeof(*site));
+
+	*id = nrm_catalog_add(&replay->sites, site);
+	*site = (struct nrm_site){
+		.id = *id,
+		.mapping = mapping,
+		.address = insn->address,
+		.module_address = insn->address - (mapped ? mapped->bias : 0),
+		.function = nrm_replay_function_at(replay, mapping, insn->address),
+		.inlined = nrm_replay_inlined_at(replay, mapping, insn->address),
+		.bytes = insn->bytes,
+	};
+	nrm_decode(replay->info->arch, insn->bytes, insn->length, insn->address, &site->facts);
+	site->facts.length = insn->length;
+	return site;
+}
+
+const struct nrm_site *nrm_replay_site(struct nrm_replay *replay, uint32_t id)
+{
+	NRM_LOCKED(&replay->lock);
+
+	return nrm_catalog_item(&replay->sites, id);
+}
+
+static enum transfer transfer_of(const struct nrm_site *site)
+{
+	switch (site->facts.flow) {
+	case NRM_FLOW_CALL:
+	case NRM_FLOW_INDIRECT_CALL:
+		return TRANSFER_CALL;
+	case NRM_FLOW_RETURN:
+	case NRM_FLOW_INTERRUPT_RETURN:
+		return TRANSFER_RETURN;
+	case NRM_FLOW_INDIRECT_JUMP:
+		return TRANSFER_FAR;
+	default:
+		return TRANSFER_NEAR;
+	}
+}
+
+static bool is_entry(uint32_t arch, const struct nrm_site *site)
+{
+	const uint64_t offset = site->module_address - site->function->start;
+	const bool power = arch == NRM_ARCH_PPC64LE || arch == NRM_ARCH_PPC64;
+
+	return !(site->function->flags & (NRM_FUNCTION_UNNAMED | NRM_FUNCTION_COLD)) &&
+	       (!offset || (power && offset == POWER_LOCAL_ENTRY));
+}
+
+static bool lists(const uint8_t registers[NRM_MAX_FACT_REGS], unsigned int id)
+{
+	return id && memchr(registers, (int)id, NRM_MAX_FACT_REGS);
+}
+
+static bool sets_stack(uint32_t arch, const struct nrm_facts *facts)
+{
+	const bool exchanges = facts->category == NRM_CATEGORY_ATOMIC ||
+			       (facts->category == NRM_CATEGORY_MOVE && facts->writes[1] &&
+				!(facts->flags & (NRM_FACT_LOAD | NRM_FACT_STORE)));
+
+	return lists(facts->writes, NRM_REG_STACK) && facts->flow == NRM_FLOW_NONE &&
+	       (exchanges || !lists(facts->reads, NRM_REG_STACK)) &&
+	       !lists(facts->reads, nrm_arch_find(arch)->frame_pointer);
+}
+
+static void take_slot(struct segment *segment, const struct nrm_block *raw, uint32_t index,
+		      bool write)
+{
+	const struct nrm_insn *insn = &raw->insns[index];
+
+	for (unsigned int i = insn->operand_count; i--;) {
+		const struct nrm_operand *operand = &raw->operands[insn->first_operand + i];
+
+		if (!(operand->flags & NRM_OPERAND_WRITE) == !write &&
+		    operand->form == NRM_OPERAND_PLAIN && operand->index == NRM_NO_VALUE) {
+			segment->slot_value = operand->base;
+			segment->slot_displacement = operand->displacement;
+		}
+	}
+}
+
+/* Follows the target of the last instruction back through registers, to its load. */
+static void trace_target(struct segment *segment, const struct nrm_code *code)
+{
+	unsigned int wanted = 0;
+
+	for (uint32_t i = segment->first + segment->count; i-- > segment->first;) {
+		const struct nrm_facts *facts = &code->sites[i]->facts;
+
+		if (code->sites[i] != segment->last && !lists(facts->writes, wanted))
+			continue;
+		if (facts->flags & NRM_FACT_LOAD && facts->category != NRM_CATEGORY_INTEGER) {
+			segment->traits |= SEGMENT_LOADS_CONTEXT;
+			take_slot(segment, code->raw, i, false);
+			return;
+		}
+		if (!lists(facts->reads, wanted))
+			wanted = facts->reads[0];
+	}
+}
+
+static void describe_switch(uint32_t arch, struct segment *segment, const struct nrm_code *code)
+{
+	for (uint32_t i = segment->first; i < segment->first + segment->count; i++) {
+		const struct nrm_facts *facts = &code->sites[i]->facts;
+
+		if (sets_stack(arch, facts))
+			segment->traits |=
+				SEGMENT_SETS_STACK |
+				(facts->flags & NRM_FACT_LOAD ? SEGMENT_LOADS_CONTEXT : 0);
+	}
+	if (segment->traits & SEGMENT_SETS_STACK &&
+	    (segment->exit == TRANSFER_FAR || segment->exit == TRANSFER_RETURN))
+		trace_target(segment, code);
+}
+
+static struct segment cut_segment(struct nrm_replay *replay, const struct nrm_code *code,
+				  uint32_t first)
+{
+	const struct nrm_site *const *sites = code->sites, *site = sites[first];
+	const bool kernel = code->raw->flags & NRM_BLOCK_KERNEL;
+	uint32_t last = first;
+
+	while (last + 1 < code->insn_count && sites[last + 1]->function == site->function &&
+	       sites[last + 1]->inlined == site->inlined &&
+	       transfer_of(sites[last]) == TRANSFER_NEAR)
+		last++;
+
+	struct segment segment = {
+		.id = ++replay->span_count,
+		.family = function_of(site->function)->family | kernel,
+		.first = first,
+		.count = last - first + 1,
+		.exit = transfer_of(sites[last]),
+		.traits = site->function->flags & NRM_FUNCTION_THUNK ? SEGMENT_THUNK : 0,
+		.at_entry = is_entry(replay->info->arch, site),
+		.slot_value = NRM_NO_VALUE,
+		.address = site->address,
+		.inlined = site->inlined,
+		.last = sites[last],
+	};
+
+	if (segment.exit == TRANSFER_CALL || segment.exit == TRANSFER_RETURN)
+		take_slot(&segment, code->raw, last, segment.exit == TRANSFER_CALL);
+	if (!kernel)
+		describe_switch(replay->info->arch, &segment, code);
+	return segment;
+}
+
+static struct code *describe(struct nrm_replay *replay, const struct nrm_block *raw)
+{
+	const struct nrm_site **sites =
+		replay_store(replay, NULL, raw->insn_count * sizeof(void *));
+	const struct nrm_code shown = { raw, raw->insn_count, raw->value_count, sites };
+	struct segment segments[NRM_MAX_BLOCK_INSNS];
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < raw->insn_count; i++)
+		sites[i] = intern_site(replay, raw->mapping, &raw->insns[i]);
+	for (uint32_t first = 0; first < raw->insn_count; first += segments[count++].count)
+		segments[count] = cut_segment(replay, &shown, first);
+
+	struct code *code = replay_store(replay, NULL, sizeof(*code) + count * sizeof(*segments));
+
+	*code = (struct code){ shown, raw->insns[0].address, raw->mapping, count };
+	memcpy(code->segments, segments, count * sizeof(*segments));
+	return code;
+}
+
+const struct code *nrm_code_load(struct nrm_replay *replay, uint32_t block)
+{
+	const struct nrm_block *raw = nrm_trace_block(replay->trace, block);
+	NRM_LOCKED(&replay->lock);
+
+	if (!replay->codes[block])
+		replay->codes[block] = describe(replay, raw);
+	return replay->codes[block];
+}
+
+const struct code *nrm_code_part(struct nrm_replay *replay, uint32_t block, uint32_t first,
+				 uint32_t count)
+{
+	struct nrm_block part = *nrm_trace_block(replay->trace, block);
+	const uint32_t key[] = { block, first, count };
+	NRM_LOCKED(&replay->lock);
+	uint32_t *id = INTERN(&replay->parts.ids, key);
+
+	if (!*id) {
+		part.id = replay->info->blocks + nrm_catalog_count(&replay->parts) + 1;
+		part.insns += first;
+		part.insn_count = count;
+		*id = nrm_catalog_add(&replay->parts,
+				      describe(replay, replay_store(replay, &part, sizeof(part))));
+	}
+	return nrm_catalog_item(&replay->parts, *id);
+}

@@ -8,6 +8,7 @@
 struct mapping {
 	uint32_t id;
 	uint32_t generation;
+	bool anonymous;
 	/* A hash of each instruction of this generation, by address. */
 	GHashTable *hashes;
 };
@@ -46,10 +47,15 @@ void qemu_code_deinit(struct qemu_code *code)
 	g_hash_table_unref(code->mappings);
 }
 
+static const struct qemu_region *shared_region(const struct qemu_code *code, uint32_t id)
+{
+	return (const void *)&code->arena->units[id % QEMU_ARENA_UNITS];
+}
+
 /* Tells the images of a region, and returns its start and end. */
 static struct image_region map_region(struct qemu_code *code, pid_t pid, uint32_t id)
 {
-	const struct qemu_region *shared = (const void *)&code->arena->units[id % QEMU_ARENA_UNITS];
+	const struct qemu_region *shared = shared_region(code, id);
 	g_autofree char *path = g_strndup(shared->path, PATH_MAX);
 	struct image_region region = {
 		.start = shared->start,
@@ -74,9 +80,11 @@ static struct mapping *find_mapping(struct qemu_code *code, pid_t pid, uint32_t 
 	if (mapping)
 		return mapping;
 	mapping = g_new0(struct mapping, 1);
-	if (region != QEMU_KERNEL_REGION)
+	if (region != QEMU_KERNEL_REGION) {
 		mapping->id = images_mapping(recording_images(code->recording), pid,
 					     map_region(code, pid, region).start);
+		mapping->anonymous = !shared_region(code, region)->path[0];
+	}
 	mapping->hashes = g_hash_table_new(NULL, NULL);
 	g_hash_table_insert(code->mappings, GUINT_TO_POINTER(region), mapping);
 	return mapping;
@@ -208,6 +216,11 @@ static bool read_block(struct qemu_code *code, pid_t pid, uint32_t id, struct de
 		ret->block.flags = NRM_BLOCK_KERNEL;
 		ret->block.mapping = images_kernel_mapping(recording_images(code->recording),
 							   ret->insns[0].address);
+	} else if (mapping->anonymous) {
+		/* A JIT may have given the address to another function since. */
+		ret->block.mapping = images_mapping(recording_images(code->recording), pid,
+						    ret->insns[0].address)
+					     ?: mapping->id;
 	}
 	ret->block.generation = generation_of(mapping, &ret->block);
 	return true;

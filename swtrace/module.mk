@@ -19,5 +19,5 @@ $(COLLECTOR_SCRIPTS): $(BUILD)/bin/%: scripts/%
 
 $(BUILD)/tests/unit/test_message: $(BUILD)/obj/swtrace/collector/message.o
 $(BUILD)/tests/unit/test_sampling: $(SYMBOLS_ARCHIVE) $(call objects, \
-	swtrace/images/regions.c swtrace/system/proc.c \
+	swtrace/images/regions.c swtrace/system/perf_events.c swtrace/system/proc.c \
 	$(addprefix swtrace/engines/sampler/,events.c record.c thinner.c watcher.c))

@@ -73,8 +73,7 @@ static void *bucket_key(unsigned int size_class, uint64_t multiple)
 	return GSIZE_TO_POINTER(multiple << 6 | size_class);
 }
 
-/* NULL for an entry that makes no sense. */
-static struct jit_entry *add(struct jit_names *names, struct jit_entry entry)
+static bool add(struct jit_names *names, struct jit_entry entry)
 {
 	unsigned int size_class = MAX(g_bit_storage(entry.size - 1), 6);
 	GPtrArray *bucket;
@@ -82,7 +81,7 @@ static struct jit_entry *add(struct jit_names *names, struct jit_entry entry)
 
 	if (entry.start + entry.size <= entry.start || size_class > LARGEST_SIZE_CLASS ||
 	    !*entry.name)
-		return NULL;
+		return false;
 	key = bucket_key(size_class, entry.start >> size_class);
 	bucket = g_hash_table_lookup(names->buckets, key);
 	if (!bucket) {
@@ -92,7 +91,7 @@ static struct jit_entry *add(struct jit_names *names, struct jit_entry entry)
 	entry.name = g_string_chunk_insert_const(names->texts, entry.name);
 	g_ptr_array_add(bucket, g_memdup2(&entry, sizeof(entry)));
 	names->size_classes |= 1ULL << size_class;
-	return bucket->pdata[bucket->len - 1];
+	return true;
 }
 
 static bool fits_better(const struct jit_entry *entry, const struct jit_entry *best, uint64_t time)
@@ -129,13 +128,12 @@ const struct jit_entry *jit_names_at(const struct jit_names *names, uint64_t add
 	return best;
 }
 
-size_t jit_names_add_map(struct jit_names *names, char *text, uint64_t earliest, uint64_t latest)
+size_t jit_names_add_map(struct jit_names *names, char *text, uint64_t time)
 {
-	struct jit_entry *last = NULL, *added;
 	size_t count = 0;
 
 	for (char *line; (line = strsep(&text, "\r\n"));) {
-		struct jit_entry entry = { .batch = earliest };
+		struct jit_entry entry = { .batch = time };
 		char *size, *name;
 
 		entry.start = strtoull(line, &size, 16);
@@ -143,14 +141,10 @@ size_t jit_names_add_map(struct jit_names *names, char *text, uint64_t earliest,
 		if (!g_ascii_isspace(*size) || !g_ascii_isspace(*name))
 			continue;
 		/* A later line is later in time. */
-		entry.time = names->last_time = MAX(earliest, names->last_time + 1);
+		entry.time = names->last_time = MAX(time, names->last_time + 1);
 		entry.name = g_strstrip(name);
-		added = add(names, entry);
-		last = added ?: last;
-		count += !!added;
+		count += add(names, entry);
 	}
-	if (last)
-		last->time = names->last_time = MAX(last->time, latest);
 	return count;
 }
 

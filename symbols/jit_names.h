@@ -23,11 +23,8 @@ struct jit_entry {
 struct jit_names *jit_names_new(void);
 void jit_names_free(struct jit_names *names);
 
-/*
- * Adds the lines that read START SIZE NAME, and returns how many. It overwrites the text. Lines
- * have no times: these were written after `earliest`, and the last one at `latest`.
- */
-size_t jit_names_add_map(struct jit_names *names, char *text, uint64_t earliest, uint64_t latest);
+/* Adds the lines that read START SIZE NAME, and returns how many. It overwrites the text. */
+size_t jit_names_add_map(struct jit_names *names, char *text, uint64_t time);
 /*
  * Takes a dump's next bytes, and returns how far to go on in the file: up to a record that is cut,
  * or even past the bytes. Records whose own times are of another clock get `time`.

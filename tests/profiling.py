@@ -188,7 +188,7 @@ def frame_of_16_kib(profile):
 
 @case("profile -- busy frame 300 100")
 def frame_of_100_kib(profile):
-    if profile.engine == "driver":
+    if profile.engine != "perf":
         profile.assert_whole("hot", "big_frame", "main")
     profile.assert_whole_or_stated("hot", "big_frame", "frame", "main")
     assert_likely(profile.under("main") and profile.weight("main") > profile.weight("hot") / 20)
@@ -230,7 +230,7 @@ def kernel(profile):
         # kernel.kptr_restrict may hide the names from one who can sample there.
         entry = re.findall(r"^ffff\w+ \w (do_syscall_64)$", profile.stdout, re.M)
         assert any(follows(s.frames, (*entry, "syscall")) for s in in_kernel)
-    elif profile.engine == "driver":
+    elif profile.engine != "perf":
         assert not in_kernel and profile.weight("call_kernel") > 150000
     else:
         assert not in_kernel and "perf_event_paranoid" in profile.stderr

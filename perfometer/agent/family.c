@@ -27,17 +27,8 @@ static void append_children(GArray *processes, pid_t pid)
 {
 	g_autoptr(GArray) threads = pids_of_threads(pid);
 
-	for (unsigned int i = 0; i < threads->len; i++) {
-		g_autofree char *name =
-			g_strdup_printf("task/%d/children", g_array_index(threads, pid_t, i));
-		g_autofree char *text = proc_text(pid, name, NULL);
-		char *rest = text;
-		pid_t child;
-
-		while (rest && (child = strtol(rest, &rest, 10)))
-			if (child != getpid())
-				g_array_append_val(processes, child);
-	}
+	for (unsigned int i = 0; i < threads->len; i++)
+		pids_add_children(processes, pid, g_array_index(threads, pid_t, i));
 }
 
 GArray *family_processes(pid_t root)

@@ -43,8 +43,8 @@ static const struct option_spec profile_options[] = {
 	  &sampling.buffer_size, &given.buffer_size },
 	{ "start-off", NULL, "wait for `swtrace on` or a call from the program", OPTION_FLAG,
 	  &plan.start_off, NULL },
-	{ "engine", "E", "take samples from: auto, driver or perf", OPTION_TEXT, &plan.engine,
-	  NULL },
+	{ "engine", "E", "take samples from: auto, driver, perf or ptrace", OPTION_TEXT,
+	  &plan.engine, NULL },
 	{ "quiet", NULL, "print no progress and no summary", OPTION_FLAG, &plan.quiet, NULL },
 	{ 0 },
 };

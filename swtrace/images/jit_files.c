@@ -67,6 +67,7 @@ static size_t through_last_line_end(const char *text, size_t size)
 	return size;
 }
 
+/* Lines have no times, so they get that of the file's last change. */
 static void take_lines(struct jit_files *files, char *text, size_t size, const struct stat *status)
 {
 	int64_t age = g_get_real_time() * 1000 + 1000 -
@@ -78,7 +79,7 @@ static void take_lines(struct jit_files *files, char *text, size_t size, const s
 	files->map_offset += size;
 	text[size] = 0;
 	files->map_entries += jit_names_add_map(files->names, (char *)skip_byte_order_mark(text),
-						files->read_time + 1, changed);
+						MAX(files->read_time + 1, changed));
 }
 
 /* Anyone can write to /tmp, so a file of another user is not believed. */

@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+#include "swtrace/system/proc.h"
 
 static GArray *numbers_in(const char *folder)
 {
@@ -28,4 +31,16 @@ GArray *pids_of_threads(pid_t pid)
 	g_autofree char *folder = g_strdup_printf("/proc/%d/task", pid);
 
 	return numbers_in(folder);
+}
+
+void pids_add_children(GArray *pids, pid_t pid, pid_t tid)
+{
+	g_autofree char *name = g_strdup_printf("task/%d/children", tid);
+	g_autofree char *text = proc_text(pid, name, NULL);
+	char *rest = text;
+	pid_t child;
+
+	while (rest && (child = strtol(rest, &rest, 10)))
+		if (child != getpid())
+			g_array_append_val(pids, child);
 }

@@ -9,5 +9,7 @@
 GArray *pids_of_processes(void);
 /* Empty when the process is gone. */
 GArray *pids_of_threads(pid_t pid);
+/* Appends the processes that one thread has started and not yet waited for. */
+void pids_add_children(GArray *pids, pid_t pid, pid_t tid);
 
 #endif

@@ -150,6 +150,19 @@ bool proc_read_stat(pid_t pid, struct proc_stat *ret)
 	return true;
 }
 
+bool proc_read_schedule(pid_t tid, struct schedule *ret)
+{
+	char text[96], *at = text;
+
+	*ret = (struct schedule){ 0 };
+	if (!proc_read(tid, tid, "schedstat", text, sizeof(text)))
+		return false;
+	ret->ran = strtoull(at, &at, 10);
+	ret->queued = strtoull(at, &at, 10);
+	ret->turns = strtoull(at, &at, 10);
+	return true;
+}
+
 bool proc_read(pid_t pid, pid_t tid, const char *file, char *text, size_t size)
 {
 	char path[80];

@@ -49,9 +49,16 @@ struct proc_stat {
 	uint64_t arguments_start, arguments_end; /* Where the strings of its argv lie */
 };
 
+/* /proc/TID/schedstat. While a thread runs, it lags by up to a tick of the scheduler. */
+struct schedule {
+	uint64_t ran, queued; /* Nanoseconds */
+	uint64_t turns; /* On a CPU */
+};
+
 /* One reading gives all members. When the task is gone they are zero, and the result is false. */
 bool proc_read_status(pid_t tid, struct proc_status *ret);
 bool proc_read_stat(pid_t pid, struct proc_stat *ret);
+bool proc_read_schedule(pid_t tid, struct schedule *ret);
 /* Whether the task has a seccomp filter beyond those that this process works under. */
 bool proc_has_own_seccomp(pid_t tid);
 

@@ -108,6 +108,23 @@ def test_hardware_event_or_the_timer(busy):
     assert_likely(result.weight("hot") > 0.8 * result.weight())
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@pytest.mark.plain_build
+@pytest.mark.parametrize("kinds", [2, 1], ids=["both count", "one lacks the event"])
+def test_both_kinds_of_core_are_sampled_on_stand_in_counters(busy, kinds):
+    big, little = sorted(os.sched_getaffinity(0))[:2]
+    for name, cpu in ("cpu_core", big), ("cpu_atom", little if kinds == 2 else 9999):
+        Path("machine", name).mkdir(parents=True)
+        Path("machine", name, "cpus").write_text(f"{cpu}\n")
+        Path("machine", name, "type").write_text(f"{100 + cpu}\n")
+    stand_in = subject("perfometer_hybrid_pmu.c", "-shared", "-fPIC")
+    result = profile("--event", "cycles", "--period", "100", "--", "env", "-u", "LD_PRELOAD", "sh",
+                     "-c", f"for n in {big} {little}; do taskset -c $n {busy} faults 5000; done",
+                     env=os.environ | {"LD_PRELOAD": str(stand_in), "BIG_CPU": str(big)})
+    assert {sample.cpu for sample in result.under("touch")} == {big, little if kinds == 2 else big}
+    assert kinds == 2 or "some kinds of core in this machine do not count cycles" in result.stderr
+
+
 def test_user_only(busy):
     result = profile("--user-only", "--", busy, "kernel", "300")
     assert result.under("call_kernel")
@@ -197,7 +214,7 @@ def test_classic_commands(setting, weight):
     ("profile --max-size 1K -- true", "at least 16384"),
     ("profile --stack-size 1G -- true", "at most"),
     ("profile --buffer-size 1 -- true", "at least"),
-    ("profile --engine ptrace -- true", "cannot take samples"),
+    ("profile --engine fast -- true", "cannot take samples"),
     ("profile", "nothing to record"),
     ("setrate", "one number"),
     ("setrate 0", "cannot be 0"),

@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct jit_names *names = jit_names_new();
 	const struct jit_entry *entry;
 
-	jit_names_add_map(names, text, 1, 1);
+	jit_names_add_map(names, text, 1);
 	entry = jit_names_at(names, address, 2);
 	g_assert_true(!entry || (*entry->name && address - entry->start < entry->size));
 	jit_names_free(names);

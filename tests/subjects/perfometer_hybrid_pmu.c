@@ -6,6 +6,7 @@
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <glob.h>
 #include <linux/perf_event.h>
 #include <stdarg.h>
@@ -47,8 +48,13 @@ long syscall(long number, ...)
 	va_end(list);
 	if (number == SYS_perf_event_open && event->type == PERF_TYPE_HARDWARE) {
 		long type = event->config >> PERF_PMU_TYPE_SHIFT;
+		long cpu = type ? type - FIRST_TYPE : strtol(getenv("BIG_CPU") ?: "0", NULL, 10);
 
-		words[1] = type ? type - FIRST_TYPE : strtol(getenv("BIG_CPU") ?: "0", NULL, 10);
+		if ((int)words[1] >= 0 && (int)words[1] != cpu) {
+			errno = ENOENT;
+			return -1;
+		}
+		words[1] = cpu;
 		event->type = PERF_TYPE_SOFTWARE;
 		event->config = PERF_COUNT_SW_PAGE_FAULTS;
 	}

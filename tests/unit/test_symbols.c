@@ -19,7 +19,7 @@ START_TEST(jit_map_is_read_as_people_write_it)
 		      "ffffffffffffffff 10 wraps\r5000 8 last";
 	struct jit_names *names = jit_names_new();
 
-	ck_assert_uint_eq(jit_names_add_map(names, text, 1, 1), 3);
+	ck_assert_uint_eq(jit_names_add_map(names, text, 1), 3);
 	ck_assert_str_eq(jit_name(names, 0x1000, 9), "a");
 	ck_assert_str_eq(jit_name(names, 0x201f, 9), "b c;d");
 	ck_assert_str_eq(jit_name(names, 0x2020, 9), "none");
@@ -33,8 +33,8 @@ START_TEST(a_jit_address_has_the_name_of_its_time)
 	char first[] = "1ff0 20 stale\n1ff0 20 old\n", second[] = "2000 1000 new\n";
 	struct jit_names *names = jit_names_new();
 
-	jit_names_add_map(names, first, 100, 100);
-	jit_names_add_map(names, second, 200, 300);
+	jit_names_add_map(names, first, 100);
+	jit_names_add_map(names, second, 300);
 	ck_assert_str_eq(jit_name(names, 0x2008, 50), "old");
 	ck_assert_str_eq(jit_name(names, 0x2008, 299), "old");
 	ck_assert_str_eq(jit_name(names, 0x2008, 300), "new");

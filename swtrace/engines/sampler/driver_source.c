@@ -231,6 +231,7 @@ static struct nrm_error *create_engine(struct recording *recording,
 
 static const struct engine_ops driver_sampling_engine = {
 	.name = "driver",
+	.features = ENGINE_WHOLE_SYSTEM,
 	.priority = 11,
 	.probe = driver_probe,
 	.create = create_engine,

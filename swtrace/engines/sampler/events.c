@@ -8,31 +8,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "swtrace/system/perf_events.h"
+
 #define PMUS "/sys/bus/event_source/devices"
 #define TRACEPOINTS "/sys/kernel/tracing/events"
 
-#define SOFTWARE(class, name)                \
-	{                                    \
-		class, PERF_TYPE_SOFTWARE,   \
-		{                            \
-			PERF_COUNT_SW_##name \
-		}                            \
+#define GENERIC(kind, perf_type, value)                                            \
+	{                                                                          \
+		.class = kind, .type = PERF_TYPE_##perf_type, .config[0] = (value) \
 	}
-#define HARDWARE(name)                              \
-	{                                           \
-		EVENT_HARDWARE, PERF_TYPE_HARDWARE, \
-		{                                   \
-			PERF_COUNT_HW_##name        \
-		}                                   \
-	}
-#define CACHE(cache, operation, result)                                                         \
-	{                                                                                       \
-		EVENT_HARDWARE, PERF_TYPE_HW_CACHE,                                             \
-		{                                                                               \
-			PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##operation << 8 | \
-				PERF_COUNT_HW_CACHE_RESULT_##result << 16                       \
-		}                                                                               \
-	}
+#define SOFTWARE(kind, name) GENERIC(kind, SOFTWARE, PERF_COUNT_SW_##name)
+#define HARDWARE(name) GENERIC(EVENT_HARDWARE, HARDWARE, PERF_COUNT_HW_##name)
+#define CACHE(cache, operation, result)                                                 \
+	GENERIC(EVENT_HARDWARE, HW_CACHE,                                               \
+		PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##operation << 8 | \
+			PERF_COUNT_HW_CACHE_RESULT_##result << 16)
 
 static const struct {
 	const char *name, *alias;
@@ -129,7 +119,7 @@ static bool find_in_pmu(const char *name, struct event *ret)
 
 	if (!type || (parts[2] && *parts[2]))
 		return false;
-	*ret = (struct event){ EVENT_HARDWARE, strtoul(type, NULL, 10), { 0 } };
+	*ret = (struct event){ EVENT_HARDWARE, strtoul(type, NULL, 10), { 0 }, false };
 	return apply_terms(parts[0], terms ?: parts[1], ret);
 }
 
@@ -143,7 +133,9 @@ static struct nrm_error *find_tracepoint(const char *name, struct event *ret)
 				       "the tracepoint '%s' is not in " TRACEPOINTS
 				       "; check its name, mount tracefs there, and run as root",
 				       name);
-	*ret = (struct event){ EVENT_IN_KERNEL, PERF_TYPE_TRACEPOINT, { strtoull(id, NULL, 10) } };
+	*ret = (struct event){
+		EVENT_IN_KERNEL, PERF_TYPE_TRACEPOINT, { strtoull(id, NULL, 10) }, false
+	};
 	return NULL;
 }
 
@@ -157,7 +149,7 @@ struct nrm_error *event_find(const char *name, struct event *ret)
 		    (generic[i].alias && !g_ascii_strcasecmp(bare, generic[i].alias)))
 			return NULL;
 	}
-	*ret = (struct event){ EVENT_HARDWARE, PERF_TYPE_RAW, { 0 } };
+	*ret = (struct event){ EVENT_HARDWARE, PERF_TYPE_RAW, { 0 }, true };
 	if (*bare == 'r' &&
 	    g_ascii_string_to_unsigned(bare + 1, 16, 0, UINT64_MAX, &ret->config[0], NULL))
 		return NULL;
@@ -185,6 +177,26 @@ int event_open(struct perf_event_attr *attributes, pid_t tid, int cpu)
 	return syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+int event_open_on_core(const struct perf_event_attr *attributes, pid_t tid, int cpu, bool is_raw,
+		       const uint32_t *kinds, unsigned int kind_count)
+{
+	struct perf_event_attr chosen = *attributes;
+	bool is_generic = chosen.type == PERF_TYPE_HARDWARE || chosen.type == PERF_TYPE_HW_CACHE;
+	int fd = -1;
+
+	if (!kind_count || (!is_generic && !is_raw))
+		return event_open(&chosen, tid, cpu);
+	for (unsigned int i = 0; i < kind_count && fd < 0 && (!i || errno == ENOENT); i++) {
+		if (is_generic)
+			chosen.config = attributes->config | (uint64_t)kinds[i]
+								     << PERF_PMU_TYPE_SHIFT;
+		else
+			chosen.type = kinds[i];
+		fd = event_open(&chosen, tid, cpu);
+	}
+	return fd;
+}
+
 int event_try(const struct event *event, bool kernel)
 {
 	struct perf_event_attr attributes = event_attributes(event);
@@ -204,6 +216,7 @@ struct nrm_error *event_refusal(int code, const char *what, int needed_paranoia)
 {
 	g_autofree char *level = read_setting("/proc/sys/kernel/perf_event_paranoid");
 	struct nrm_error *error = nrm_error_os(code, "cannot sample %s", what);
+	g_autofree char *remedy = NULL;
 
 	if (code == ENOSYS || !level)
 		return nrm_error_remedy(error, "this kernel or container offers no perf events; "
@@ -213,13 +226,8 @@ struct nrm_error *event_refusal(int code, const char *what, int needed_paranoia)
 					       "raise the hard limit (ulimit -Hn)");
 	if (code != EACCES && code != EPERM)
 		return error;
-	if (strtol(level, NULL, 10) > needed_paranoia)
-		return nrm_error_remedy(error,
-					"kernel.perf_event_paranoid is %s: run as root, or run "
-					"`sudo sysctl kernel.perf_event_paranoid=%d`",
-					level, needed_paranoia);
-	return nrm_error_remedy(error, "another user's process needs root, and a container must "
-				       "allow perf_event_open (--cap-add PERFMON)");
+	remedy = perf_permission_remedy(needed_paranoia);
+	return nrm_error_remedy(error, "%s", remedy);
 }
 
 static void print_event(FILE *out, const char *name, const struct event *event)

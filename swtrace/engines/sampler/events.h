@@ -23,6 +23,7 @@ struct event {
 	enum event_class class;
 	uint32_t type;
 	uint64_t config[3];
+	bool is_raw; /* Given as rNNNN, which names no PMU. */
 };
 
 /* NULL is the timer. */
@@ -31,6 +32,12 @@ NRM_MUST_CHECK struct nrm_error *event_find(const char *name, struct event *ret)
 struct perf_event_attr event_attributes(const struct event *event);
 /* perf_event_open(2) */
 int event_open(struct perf_event_attr *attributes, pid_t tid, int cpu);
+/*
+ * The same where there may be several kinds of core (perf_core_kinds()): an event that names no
+ * PMU gets that of the CPU. One that names another kind's fails with ENOENT.
+ */
+int event_open_on_core(const struct perf_event_attr *attributes, pid_t tid, int cpu, bool is_raw,
+		       const uint32_t *kinds, unsigned int kind_count);
 /* 0 when this user can sample the event in a program of theirs, else an errno value. */
 int event_try(const struct event *event, bool kernel);
 /* The reason behind a failure of event_open(), and the remedy. */

@@ -14,6 +14,7 @@
 #include "swtrace/engines/sampler/events.h"
 #include "swtrace/engines/sampler/perf_records.h"
 #include "swtrace/engines/sampler/sampler.h"
+#include "swtrace/system/perf_events.h"
 #include "swtrace/system/pids.h"
 
 /* A record's size has 16 bits, and the kernel shortens the copy to fit. */
@@ -46,7 +47,10 @@ struct ring {
 struct perf_source {
 	struct source base;
 	const struct sampling_options *options;
+	struct recording *recording;
 	struct event event;
+	uint32_t core_kinds[PERF_MAX_CORE_KINDS];
+	unsigned int core_kind_count;
 	struct perf_event_attr attributes[RING_ROLES];
 	struct perf_layout layouts[RING_ROLES];
 	GArray *rings;
@@ -60,12 +64,10 @@ struct perf_source {
 	uint64_t straddling[(UINT16_MAX + 1) / 8];
 };
 
-static const struct event idle_event = { EVENT_SOFTWARE,
-					 PERF_TYPE_SOFTWARE,
-					 { PERF_COUNT_SW_DUMMY } };
-static const struct event switch_event = { EVENT_IN_KERNEL,
-					   PERF_TYPE_SOFTWARE,
-					   { PERF_COUNT_SW_CONTEXT_SWITCHES } };
+static const struct event idle_event = { .type = PERF_TYPE_SOFTWARE,
+					 .config[0] = PERF_COUNT_SW_DUMMY };
+static const struct event switch_event = { .type = PERF_TYPE_SOFTWARE,
+					   .config[0] = PERF_COUNT_SW_CONTEXT_SWITCHES };
 
 static struct perf_event_attr common_attributes(const struct perf_source *perf,
 						const struct event *event)
@@ -254,6 +256,10 @@ static struct nrm_error *choose_event(struct perf_source *perf, struct recording
 	perf->base.kernel =
 		!recording_options(recording)->user_only && !event_try(&idle_event, true);
 	perf->base.switch_states = perf->base.kernel;
+	if (!perf->base.kernel && !recording_options(recording)->user_only)
+		perf->base.unseen_time =
+			"in the kernel, or in threads too short to sample; to see the kernel, run as "
+			"root or run `sudo sysctl kernel.perf_event_paranoid=1`";
 	return NULL;
 }
 
@@ -297,6 +303,8 @@ static struct nrm_error *perf_create(struct recording *recording,
 	uint64_t period = 0;
 
 	perf->options = options;
+	perf->recording = recording;
+	perf->core_kind_count = perf_core_kinds(perf->core_kinds);
 	perf->base.poll_fd = epoll_create1(EPOLL_CLOEXEC);
 	perf->base.largest_stack_size = LARGEST_STACK;
 	perf->rings = g_array_new(false, false, sizeof(struct ring));
@@ -325,7 +333,18 @@ static int follow(struct perf_source *perf, pid_t tid, enum attach_mode mode)
 
 		attributes.inherit = tid > 0;
 		attributes.disabled = attributes.enable_on_exec = mode == ATTACH_AT_EXEC;
-		fd = event_open(&attributes, tid, ring->cpu);
+		fd = event_open_on_core(&attributes, tid, ring->cpu,
+					ring->role == RING_SAMPLES && perf->event.is_raw,
+					perf->core_kinds, perf->core_kind_count);
+		if (fd < 0 && errno == ENOENT && perf->core_kind_count &&
+		    ring->role == RING_SAMPLES) {
+			recording_notice(
+				perf->recording,
+				"some kinds of core in this machine do not count %s, so the time on "
+				"them has no samples; choose another event, or use taskset",
+				perf->base.event);
+			continue;
+		}
 		if (fd < 0 && errno == ENODEV)
 			continue;
 		if (fd < 0)
@@ -526,6 +545,7 @@ static struct nrm_error *create_engine(struct recording *recording,
 
 static const struct engine_ops perf_engine = {
 	.name = "perf",
+	.features = ENGINE_WHOLE_SYSTEM,
 	.priority = 10,
 	.probe = perf_probe,
 	.create = create_engine,

@@ -43,7 +43,10 @@ struct record {
 	uint64_t time;
 	struct snapshot *snapshot;
 	union {
-		uint64_t weight;
+		struct {
+			uint64_t weight;
+			uint64_t queued; /* Time in the run queue that no switch told of. */
+		};
 		uint64_t lost;
 		struct image_region map;
 		const char *name;

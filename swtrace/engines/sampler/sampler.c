@@ -203,7 +203,7 @@ static void apply_sample(struct sampler *sampler, struct sampled_thread *thread,
 	sampler->summary.taken_weight += record->weight;
 	sample.stack = stack_of(sampler, thread->process, record);
 	if (sampler->options.thread_time)
-		waits_running(&thread->waits, record->time, sample.stack);
+		waits_running(&thread->waits, record->time, record->queued, sample.stack);
 	store_sample(sampler->context.store, task, &sample);
 	frame_unref(sampler->frames, sample.stack.frame);
 }

@@ -22,10 +22,9 @@ unsigned int sampler_targets(const struct engine *engine);
 void sampler_destroy(struct engine *engine);
 
 /* The fields of a struct engine_ops that do not depend on the source. */
-#define SAMPLER_ENGINE_OPS                                                                   \
-	.capabilities = NRM_CAP_SAMPLES | NRM_CAP_WAITS | NRM_CAP_KERNEL,                    \
-	.features = ENGINE_WHOLE_SYSTEM, .attach = sampler_attach, .detach = sampler_detach, \
-	.poll_fd = sampler_poll_fd, .drain = sampler_drain, .targets = sampler_targets,      \
-	.destroy = sampler_destroy
+#define SAMPLER_ENGINE_OPS                                                              \
+	.capabilities = NRM_CAP_SAMPLES | NRM_CAP_WAITS | NRM_CAP_KERNEL,               \
+	.attach = sampler_attach, .detach = sampler_detach, .poll_fd = sampler_poll_fd, \
+	.drain = sampler_drain, .targets = sampler_targets, .destroy = sampler_destroy
 
 #endif

@@ -17,6 +17,8 @@ struct source {
 	uint64_t stack_size;
 	uint64_t largest_stack_size;
 	uint64_t buffer_size;
+	const char *unseen_time; /* Where CPU time without samples was spent, and the remedy; or
+				    NULL. */
 };
 
 struct source_ops {

@@ -116,14 +116,11 @@ static void tell_losses(const struct sampling_summary *summary, const struct sou
 				 " times, so weights are too "
 				 "low; lower --rate, or raise kernel.perf_event_max_sample_rate",
 				 summary->throttled);
-	if (!source->kernel && !recording_options(recording)->user_only && !summary->lost_samples &&
-	    unseen >= NOTABLE_NS && percent(unseen, summary->cpu_time) >= NOTABLE_PERCENT)
-		recording_notice(
-			recording,
-			"%.3g%% of the CPU time is not in the profile: it was spent in the "
-			"kernel, or in threads too short to sample; to see the kernel, run as "
-			"root or run `sudo sysctl kernel.perf_event_paranoid=1`",
-			percent(unseen, summary->cpu_time));
+	if (source->unseen_time && !summary->lost_samples && unseen >= NOTABLE_NS &&
+	    percent(unseen, summary->cpu_time) >= NOTABLE_PERCENT)
+		recording_notice(recording,
+				 "%.3g%% of the CPU time is not in the profile: it was spent %s",
+				 percent(unseen, summary->cpu_time), source->unseen_time);
 }
 
 static void tell_thinning(const struct store_totals *store, struct recording *recording)

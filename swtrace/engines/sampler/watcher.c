@@ -149,12 +149,9 @@ enum nrm_sample_state blocked_call_state(const struct blocked_call *call)
 
 static uint64_t run_queue_delay(const struct watched *thread)
 {
-	char text[96], *second;
+	struct schedule schedule;
 
-	if (!proc_read(thread->pid, thread->tid, "schedstat", text, sizeof(text)))
-		return UNKNOWN_DELAY;
-	second = strchr(text, ' ');
-	return second ? strtoull(second, NULL, 10) : UNKNOWN_DELAY;
+	return proc_read_schedule(thread->tid, &schedule) ? schedule.queued : UNKNOWN_DELAY;
 }
 
 static struct watched *need_thread(struct watcher *watcher, const struct record *record)

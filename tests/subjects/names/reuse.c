@@ -19,7 +19,8 @@ static FILE *open_dump(void)
 
 	snprintf(path, sizeof(path), "jit-%d.dump", getpid());
 	dump = fopen(path, "w+");
-	mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
+	if (mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED)
+		exit(1);
 	fwrite(header, sizeof(header), 1, dump);
 	return dump;
 }

@@ -31,10 +31,16 @@ def is_running(pid):
     return False
 
 
+def children_of(pid):
+    return [int(child) for task in Path(f"/proc/{pid}/task").iterdir()
+            for child in (task / "children").read_text().split()]
+
+
 def kill_collector():
     pid = int(info()["collector"])
+    family = [pid, *children_of(pid)]
     os.kill(pid, signal.SIGKILL)
-    wait_for(lambda: not is_running(pid), "the collector's end")
+    wait_for(lambda: not any(map(is_running, family)), "the end of the collector and its tracer")
 
 
 @contextlib.contextmanager
@@ -51,11 +57,11 @@ def started(*command, **options):
 
 
 @contextlib.contextmanager
-def endless(mode="paced"):
+def endless(mode="paced", program="endless"):
     """A working program that must turn out unharmed and untraced."""
     for name in ("pid", "stop"):
         Path(name).unlink(missing_ok=True)
-    with started(build("endless"), mode) as process:
+    with started(build(program), mode) as process:
         wait_for(Path("pid").exists, "the program's start")
         yield process
         Path("stop").touch()

@@ -408,12 +408,12 @@ def foreign_mappings_are_taken_over(trace):
 @alike("intrusive antique")
 def int80_far_returns_and_segment_loads(trace):
     assert mnemonics(trace.within("old_system_call")) == "mov int ret"
-    # No trap follows a load of ss, so the nop behind it may be a gap. Nothing else may.
+    # No trap follows a load of ss, so the driver may miss the nop behind it.
     steps = mnemonics(trace.within("far_return"))
     assert re.fullmatch("mov push lea push lret. mov mov push push pushf.? mov push lea push iretq "
                         "mov mov( nop)? xor mov ret", steps), steps
     if trace.stats["engine"] != "driver":
-        assert len(trace.events("gap")) == ("nop" not in steps)
+        assert "nop" in steps and not trace.events("gap")
 
 
 @alike("intrusive confine", name="privileges_are_given_up")

@@ -12,6 +12,7 @@
 
 #define STATUS_BYTES 8192
 #define MAX_AUXV_ENTRIES 64
+#define WORKER_FLAGS 0x00004010 /* PF_USER_WORKER and PF_IO_WORKER */
 #define KERNEL_THREAD_FLAG 0x00200000 /* PF_KTHREAD */
 
 /* Columns of /proc/PID/stat, as proc(5) numbers them. */
@@ -212,15 +213,25 @@ bool proc_write_memory(pid_t tid, uint64_t address, const void *data, size_t siz
 				 0) == (ssize_t)size;
 }
 
-int proc_processor(pid_t tid)
+static long thread_stat(pid_t tid, int wanted, long missing)
 {
 	char text[1024];
 	const char *at =
 		proc_read(tid, tid, "stat", text, sizeof(text)) ? strrchr(text, ')') : NULL;
 
-	for (int column = STAT_STATE; at && column <= STAT_PROCESSOR; column++)
+	for (int column = STAT_STATE; at && column <= wanted; column++)
 		at = strchr(at + 1, ' ');
-	return at ? (int)strtol(at, NULL, 10) : -1;
+	return at ? strtol(at, NULL, 10) : missing;
+}
+
+int proc_processor(pid_t tid)
+{
+	return (int)thread_stat(tid, STAT_PROCESSOR, -1);
+}
+
+bool proc_is_kernel_worker(pid_t tid)
+{
+	return thread_stat(tid, STAT_FLAGS, 0) & WORKER_FLAGS;
 }
 
 uint64_t proc_auxv(pid_t tid, uint64_t type)

@@ -72,6 +72,8 @@ size_t proc_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
 bool proc_write_memory(pid_t tid, uint64_t address, const void *data, size_t size);
 /* The CPU on which the thread last ran, or -1. */
 int proc_processor(pid_t tid);
+/* Whether the thread never runs its program's code, as those of io_uring and vhost. */
+bool proc_is_kernel_worker(pid_t tid);
 /* An entry of the auxiliary vector, or 0. */
 uint64_t proc_auxv(pid_t tid, uint64_t type);
 /* The number after "KEY:" at the start of a line of a file such as /proc/PID/io, or 0. */

@@ -18,8 +18,11 @@ struct accelerator {
 	/* Records what ran and, unless `lost`, makes thread->cpu the program's own state. */
 	void (*leave)(struct thread *thread, bool lost);
 	void (*system_call_stop)(struct thread *thread);
-	/* Serves threads that have not stopped. Returns whether it wants to be called again. */
-	bool (*poll)(struct tracer *tracer);
+	/*
+	 * Serves threads that have not stopped. Returns the nanoseconds for which the tracer may
+	 * sleep before it calls again: 0 to spin, UINT64_MAX for no limit.
+	 */
+	uint64_t (*poll)(struct tracer *tracer);
 	/* Code in this range may be other than it was; if `unseen`, also later, with no warning. */
 	void (*code_changed)(struct space *space, uint64_t start, uint64_t end, bool unseen);
 	/* The program is about to map, unmap or protect this range. */

@@ -14,6 +14,7 @@
 
 struct arch_description {
 	uint32_t id; /* enum nrm_arch_id */
+	uint32_t audit_id; /* How seccomp names the architecture. */
 	uint8_t breakpoint[4];
 	uint8_t breakpoint_length;
 	uint8_t breakpoint_advance; /* How far past a breakpoint its trap leaves the pc. */

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/tracer/breakpoints.h"
 
+#include <sched.h>
 #include <string.h>
 
-#include "swtrace/tracer/thread.h"
+#include "swtrace/system/proc.h"
+#include "swtrace/tracer/poke.h"
+#include "swtrace/tracer/stops.h"
 
 /* It is kept after its removal, since a thread may have hit it just before. */
 struct breakpoint {
@@ -11,20 +14,11 @@ struct breakpoint {
 	bool wanted[BREAKPOINT_SEQUENCE + 1];
 	bool planted;
 	unsigned int lifts;
-	struct leftover *guarded;
 };
-
-static void breakpoint_free(void *data)
-{
-	struct breakpoint *breakpoint = data;
-
-	guardian_remove(&breakpoint->guarded);
-	g_free(breakpoint);
-}
 
 GHashTable *breakpoints_new(void)
 {
-	return g_hash_table_new_full(NULL, NULL, NULL, breakpoint_free);
+	return g_hash_table_new_full(NULL, NULL, NULL, g_free);
 }
 
 bool breakpoints_set_hardware(struct thread *thread, const uint64_t *addresses, unsigned int count)
@@ -36,9 +30,6 @@ bool breakpoints_set_hardware(struct thread *thread, const uint64_t *addresses, 
 		wanted.addresses[wanted.count] = addresses[wanted.count];
 		wanted.count++;
 	}
-	if (wanted.count)
-		guardian_add(thread->tracer->guardian, &thread->breakpoints.guarded,
-			     (struct leftover){ .tid = thread->tid });
 	return arch_set_breakpoints(thread->tid, &thread->breakpoints.hardware, &wanted) && fits;
 }
 
@@ -47,24 +38,20 @@ static struct breakpoint *find(const struct space *space, uint64_t address)
 	return g_hash_table_lookup(space->breakpoints, GSIZE_TO_POINTER(address));
 }
 
+/* A breakpoint that cannot be removed now stays known, and the next update tries again. */
 static void update(struct space *space, uint64_t address, struct breakpoint *breakpoint)
 {
-	struct leftover leftover = { .tid = space->images_key, .address = address };
 	size_t size = host_arch.breakpoint_length;
 	bool wanted = breakpoint->wanted[BREAKPOINT_SEQUENCE] ||
 		      (breakpoint->wanted[BREAKPOINT_ENTRY] && !breakpoint->lifts);
 
 	if (wanted == breakpoint->planted)
 		return;
-	if (!wanted)
-		space_write(space, address, breakpoint->original, size);
-	breakpoint->planted = wanted && space_read(space, address, breakpoint->original, size) &&
-			      space_write(space, address, host_arch.breakpoint, size);
-	memcpy(leftover.original, breakpoint->original, size);
-	if (breakpoint->planted)
-		guardian_add(space->tracer->guardian, &breakpoint->guarded, leftover);
+	if (wanted)
+		breakpoint->planted = space_read(space, address, breakpoint->original, size) &&
+				      space_write(space, address, host_arch.breakpoint, size);
 	else
-		guardian_remove(&breakpoint->guarded);
+		breakpoint->planted = !space_write(space, address, breakpoint->original, size);
 }
 
 void breakpoint_set(struct space *space, uint64_t address, enum breakpoint_use use, bool wanted)
@@ -86,6 +73,11 @@ bool breakpoint_is_planted(const struct space *space, uint64_t address)
 	return breakpoint && breakpoint->wanted[BREAKPOINT_ENTRY];
 }
 
+bool breakpoint_exists(const struct space *space, uint64_t address)
+{
+	return find(space, address);
+}
+
 bool breakpoint_claim(struct thread *thread)
 {
 	uint64_t address = thread->cpu.pc - host_arch.breakpoint_advance;
@@ -95,9 +87,29 @@ bool breakpoint_claim(struct thread *thread)
 	    !space_read_code(thread->space, address, code, host_arch.breakpoint_length) ||
 	    memcmp(code, host_arch.breakpoint, host_arch.breakpoint_length) == 0)
 		return false;
+	update(thread->space, address, find(thread->space, address));
 	thread->cpu.pc = address;
 	thread->cpu_changed = true;
 	return true;
+}
+
+/* Another thread could pass a lifted breakpoint unseen, so those that run freely are stopped. */
+static void hold_others(struct thread *thread)
+{
+	siginfo_t stop;
+
+	for (const GList *link = thread->space->threads; link; link = link->next)
+		if (link->data != thread && ((const struct thread *)link->data)->run == RUN_FREE)
+			thread_interrupt(link->data);
+	for (const GList *link = thread->space->threads; link; link = link->next) {
+		const struct thread *other = link->data;
+
+		while (other != thread && other->run == RUN_FREE &&
+		       ptrace(PTRACE_GETSIGINFO, other->tid, NULL, &stop) < 0 &&
+		       proc_state(other->tid, other->tid, NULL) == 'R')
+			sched_yield();
+	}
+	thread->tracer->focus = thread;
 }
 
 void breakpoint_lift(struct thread *thread)
@@ -107,6 +119,8 @@ void breakpoint_lift(struct thread *thread)
 	breakpoint_lower(thread);
 	if (!breakpoint)
 		return;
+	if (breakpoint->wanted[BREAKPOINT_ENTRY])
+		hold_others(thread);
 	thread->breakpoints.lifted = thread->cpu.pc;
 	breakpoint->lifts++;
 	update(thread->space, thread->breakpoints.lifted, breakpoint);
@@ -151,10 +165,13 @@ void breakpoints_inherit(struct space *child, const struct space *parent)
 
 		/* The copy was made at some moment when it may or may not have been planted. */
 		if (space_read(child, address, code, size) &&
-		    memcmp(code, host_arch.breakpoint, size) == 0)
-			space_write(child, address, breakpoint->original, size);
-		if (breakpoint->wanted[BREAKPOINT_ENTRY])
-			breakpoint_set(child, address, BREAKPOINT_ENTRY, true);
+		    memcmp(code, host_arch.breakpoint, size) == 0) {
+			struct breakpoint *copy = g_new0(struct breakpoint, 1);
+
+			memcpy(copy->original, breakpoint->original, size);
+			copy->planted = true;
+			g_hash_table_insert(child->breakpoints, key, copy);
+		}
 	}
 }
 
@@ -177,4 +194,23 @@ void breakpoints_remove_all(struct space *space)
 	g_hash_table_iter_init(&breakpoints, space->breakpoints);
 	while (g_hash_table_iter_next(&breakpoints, &key, NULL))
 		breakpoint_set(space, GPOINTER_TO_SIZE(key), BREAKPOINT_ENTRY, false);
+}
+
+void breakpoints_erase(const struct space *space, pid_t tid)
+{
+	size_t size = host_arch.breakpoint_length;
+	GHashTableIter breakpoints;
+	void *key, *value;
+
+	g_hash_table_iter_init(&breakpoints, space->breakpoints);
+	while (g_hash_table_iter_next(&breakpoints, &key, &value)) {
+		struct breakpoint *breakpoint = value;
+		uint64_t address = GPOINTER_TO_SIZE(key), code = 0;
+
+		breakpoint->wanted[BREAKPOINT_ENTRY] = breakpoint->wanted[BREAKPOINT_SEQUENCE] =
+			false;
+		proc_memory(tid, address, &code, size);
+		if (memcmp(&code, host_arch.breakpoint, size) == 0)
+			poke(tid, address, breakpoint->original, size);
+	}
 }

@@ -63,6 +63,8 @@ static bool arrange(struct thread *thread, bool woken)
 	if (call->foreign)
 		return kernel_will_restart(&thread->cpu);
 	call->cut.woken = woken;
+	call->cut.may_poll =
+		thread->process->filter && filter_allows_always(thread->process, SYS_ppoll);
 	call->cut.without_stub = call->dispatched;
 	outcome = restart_arrange(thread->tid, &thread->cpu, &call->cut);
 	call->in_stub = outcome == RESTART_IN_STUB;
@@ -85,6 +87,8 @@ void call_undo_interruption(struct thread *thread)
 		call->postponed = false;
 		thread->cpu_changed = true;
 	} else if (call->unwatched) {
+		call->filters_known = false;
+		filter_catch_up(thread);
 		restart_identify(thread->tid, &thread->cpu, &call->sighting, &call->cut);
 		call->sighting.asleep = call->unwatched = call->foreign = false;
 		arrange(thread, true);
@@ -156,15 +160,6 @@ static void record_call(struct thread *thread)
 	outlet_event(thread->outlet, &event);
 }
 
-static bool sets_filter(const struct thread *thread)
-{
-	const struct system_call *call = &thread->call.made;
-
-	return !thread->call.foreign &&
-	       (call->number == SYS_seccomp ||
-		(call->number == SYS_prctl && call->args[0] == PR_SET_SECCOMP));
-}
-
 void call_entered(struct thread *thread)
 {
 	breakpoint_lower(thread);
@@ -174,8 +169,7 @@ void call_entered(struct thread *thread)
 		if (yield_before_call(thread))
 			return;
 		record_call(thread);
-		/* A filter may apply to all threads before the call returns. */
-		thread->process->own_seccomp |= sets_filter(thread);
+		filter_before_call(thread);
 		mappings_before_call(thread);
 	}
 	thread->call.restarts = false;
@@ -202,9 +196,10 @@ static void follow_task(struct thread *thread, bool failed)
 	if (number == SYS_rt_sigreturn && thread_in_scope(thread)) {
 		outlet_transition(thread->outlet, NRM_TRANSITION_SIGNAL_RETURN, 0, thread->cpu.pc);
 		function_check_return(thread);
+		if (thread_in_scope(thread))
+			signal_returned(thread);
 	}
-	if (sets_filter(thread))
-		process->own_seccomp = proc_has_own_seccomp(thread->tid);
+	filter_after_call(thread, failed);
 	if (failed)
 		return;
 	if (number == SYS_prctl && args[0] == PR_SET_NAME)
@@ -231,7 +226,6 @@ void call_watch_before(struct thread *thread, const struct system_call *made)
 
 void call_watch_after(struct thread *thread, int64_t result)
 {
-	thread->space->epoch++;
 	mappings_after_call(thread, result, is_failure(result));
 	if (!thread->call.foreign)
 		follow_task(thread, is_failure(result));
@@ -269,7 +263,6 @@ void call_adopt(struct thread *thread, const struct system_call *made, uint64_t 
 	call->recorded = thread_in_scope(thread);
 	call->unwatched = false;
 	identify_call(thread, thread->cpu.pc);
-	thread->space->epoch++;
 	if (!continue_if_cut(thread, true))
 		end_call(thread);
 }

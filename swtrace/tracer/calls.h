@@ -3,6 +3,7 @@
 #ifndef SWTRACE_TRACER_CALLS_H
 #define SWTRACE_TRACER_CALLS_H
 
+#include "swtrace/tracer/filter.h"
 #include "swtrace/tracer/restart.h"
 
 struct thread;
@@ -14,6 +15,8 @@ struct call_state {
 	struct system_call made;
 	struct cut_call cut; /* Its progress across interruptions. */
 	struct restart_sighting sighting; /* From the attach to the first stop. */
+	const struct filter *filter_before, *filter_pushed; /* See filter_before_call(). */
+	bool filters_known;
 	bool unwatched; /* The thread may be in a call that the tracer has not seen begin. */
 	bool recorded; /* Its entry is in the trace, and its result is not. */
 	bool foreign; /* It has the numbers of another ABI. */

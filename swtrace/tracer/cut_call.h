@@ -14,6 +14,7 @@ struct cut_call {
 	int64_t done_at_last_look; /* When its rest was last planned. */
 	int32_t if_handled; /* With nothing done: its result, should a signal handler run. */
 	bool woken; /* A signal or an interrupt is known to have reached the thread. */
+	bool may_poll; /* Its seccomp filter is known to allow ppoll(). */
 	bool without_stub; /* The thread may make calls only from its own code. */
 	bool ready; /* A wait for its descriptor has just succeeded. */
 };

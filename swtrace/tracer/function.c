@@ -67,10 +67,7 @@ void function_arm(struct thread *thread)
 
 	if (space->planted_entries) {
 		breakpoints_set_hardware(thread, NULL, 0);
-		if (space->threads->next && space->entries->len)
-			recording_notice(thread->tracer->recording,
-					 "debug registers cannot watch this function, so a call "
-					 "may be missed while another thread enters it");
+		plant(space, true); /* A child has none until it first stops. */
 	} else if (!breakpoints_set_hardware(thread, (uint64_t *)addresses->data, addresses->len)) {
 		space->planted_entries = true;
 		plant(space, true);

@@ -3,6 +3,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -14,6 +15,8 @@
 
 #define SEARCH_BYTES (64 << 10)
 #define MAX_DATA 64
+#define NO_SPARE_CODE UINT64_MAX
+#define POLL_NS 50000
 
 static const uint8_t blank[ARCH_RETURNING_CALL_BYTES];
 
@@ -47,29 +50,41 @@ static uint64_t find_instruction(struct thread *thread)
 	return space->syscall_address;
 }
 
-/* Unused bytes at the end of the vdso, after the section headers that end its file; or 0. */
-static uint64_t find_spare_code(const struct thread *thread)
+/* Unused bytes at the end of the vdso, after the section headers that end its file. */
+static uint64_t locate_spare_code(const struct thread *thread)
 {
 	uint64_t vdso = proc_auxv(thread->tid, AT_SYSINFO_EHDR), used, spare;
-	uint8_t found[sizeof(blank)];
 	struct image_region region;
 	Elf64_Ehdr header;
 
 	if (!space_region(thread->space, vdso, &region) || strcmp(region.path, "[vdso]") != 0 ||
 	    !(region.protection & PROT_EXEC) ||
 	    !space_read(thread->space, vdso, &header, sizeof(header)) || !header.e_shoff)
-		return 0;
+		return NO_SPARE_CODE;
 	used = header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize;
-	spare = region.end - sizeof(found);
-	/* A thread may yet be in the code that a killed collector left. */
-	if (used > spare - vdso || !space_read(thread->space, spare, found, sizeof(found)) ||
-	    memcmp(found, blank, sizeof(found)) != 0)
-		return 0;
-	return spare;
+	spare = region.end - sizeof(blank);
+	return used > spare - vdso ? NO_SPARE_CODE : spare;
 }
 
-/* With it a thread puts itself back if the collector is killed. Returns its address, or 0.
- */
+/* Their address if they are free, or 0. */
+static uint64_t find_spare_code(const struct thread *thread)
+{
+	struct space *space = thread->space;
+	uint8_t found[sizeof(blank)];
+	struct image_region region;
+
+	if (!space->spare_code)
+		space->spare_code = locate_spare_code(thread);
+	/* A thread may yet be in the code that a killed collector left. */
+	if (!space_region(space, space->spare_code, &region) ||
+	    strcmp(region.path, "[vdso]") != 0 ||
+	    !space_read(space, space->spare_code, found, sizeof(found)) ||
+	    memcmp(found, blank, sizeof(found)) != 0)
+		return 0;
+	return space->spare_code;
+}
+
+/* With it a thread puts itself back if the tracer is killed. Returns its address, or 0. */
 static uint64_t plant_returning_call(const struct thread *thread, uint64_t mask)
 {
 	uint8_t code[ARCH_RETURNING_CALL_BYTES];
@@ -86,6 +101,15 @@ static uint64_t plant_returning_call(const struct thread *thread, uint64_t mask)
 	return address && space_write(thread->space, address, code, sizeof(code)) ? address : 0;
 }
 
+/* Most calls end sooner than a sleeping CPU wakes. */
+static bool await_stop(const struct thread *thread, int *status)
+{
+	for (uint64_t end = nrm_now() + POLL_NS; nrm_now() < end; sched_yield())
+		if (waitpid(thread->tid, status, __WALL | WNOHANG) > 0)
+			return true;
+	return thread_await(thread, status);
+}
+
 /* False if the thread is ending, which is left for the main loop to see. */
 static bool run_through_call(struct thread *thread, bool *stop_missed)
 {
@@ -93,7 +117,7 @@ static bool run_through_call(struct thread *thread, bool *stop_missed)
 
 	for (int stops = 0; stops < 2;) {
 		ptrace(PTRACE_SYSCALL, thread->tid, NULL, signal);
-		if (!thread_await(thread, &status))
+		if (!await_stop(thread, &status))
 			return false;
 		if (!WIFSTOPPED(status) || (status >> 16 && status >> 16 != PTRACE_EVENT_STOP)) {
 			tracer_defer(thread->tracer, thread->tid, status);
@@ -138,6 +162,23 @@ static int64_t call_at(struct thread *thread, const struct system_call *call, ui
 	return result;
 }
 
+/* Suspending a filter takes CAP_SYS_ADMIN, and a collector with no filter of its own. */
+static int64_t call_if_allowed(struct thread *thread, const struct system_call *call,
+			       uint64_t address, uint64_t mask)
+{
+	int64_t result;
+
+	filter_catch_up(thread);
+	if (filter_allows(thread->process, call, address + host_arch.syscall_length))
+		return call_at(thread, call, address, mask);
+	if (ptrace(PTRACE_SETOPTIONS, thread->tid, NULL, SEIZE_OPTIONS | PTRACE_O_SUSPEND_SECCOMP) <
+	    0)
+		return -EPERM;
+	result = call_at(thread, call, address, mask);
+	ptrace(PTRACE_SETOPTIONS, thread->tid, NULL, SEIZE_OPTIONS);
+	return result;
+}
+
 int64_t inject_call(struct thread *thread, const struct system_call *call)
 {
 	uint64_t mask, planted, address;
@@ -145,13 +186,13 @@ int64_t inject_call(struct thread *thread, const struct system_call *call)
 
 	if (thread->ending || ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof(mask), &mask) < 0)
 		return -ESRCH;
-	if (thread->process->own_seccomp || thread->call.dispatched)
-		return -EPERM; /* Its filter might kill it for the call. */
+	if (thread->call.dispatched)
+		return -EPERM; /* The call would raise SIGSYS. */
 	if (!cpu_is_native(&thread->cpu))
 		return -ENOEXEC;
 	planted = plant_returning_call(thread, mask);
 	address = planted ?: find_instruction(thread);
-	result = address ? call_at(thread, call, address, mask) : -ENOEXEC;
+	result = address ? call_if_allowed(thread, call, address, mask) : -ENOEXEC;
 	if (planted)
 		space_write(thread->space, planted, blank, sizeof(blank));
 	return result;

@@ -94,7 +94,8 @@ struct outlet_workers *outlet_workers_new(void)
 
 	g_mutex_init(&workers->lock);
 	g_cond_init(&workers->progress);
-	workers->pool = g_thread_pool_new(work, workers, (int)g_get_num_processors(), FALSE, NULL);
+	/* Exclusive, so that its threads start now, in the collector and not in the holder. */
+	workers->pool = g_thread_pool_new(work, workers, (int)g_get_num_processors(), TRUE, NULL);
 	return workers;
 }
 

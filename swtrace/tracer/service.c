@@ -7,11 +7,13 @@
 #include <unistd.h>
 
 #include "swtrace/recording/missing_function.h"
+#include "swtrace/tracer/holder.h"
+#include "swtrace/tracer/rescue.h"
 #include "swtrace/tracer/stops.h"
 #include "swtrace/tracer/tasks.h"
 
-#define WAKE_SIGNAL (SIGRTMIN + 3)
-#define WAKE_INTERVAL_US 2000
+#define WAIT_FLAGS (__WALL | WNOHANG)
+#define POLLS_BETWEEN_WAITS 16
 #define POLL_NS 150000
 #define WAITS_AFTER_FAILED_POLL 64
 
@@ -25,10 +27,11 @@ enum request_kind {
 
 struct service {
 	struct tracer tracer;
-	pthread_t thread;
+	struct holder *holder;
 	int news; /* An eventfd. */
 	bool told_done;
 	unsigned int waits_without_polling;
+	unsigned int busy_polls;
 	gint targets;
 	gint function_missing;
 
@@ -40,9 +43,9 @@ struct service {
 	struct nrm_error *error;
 };
 
-static void wake(int signal)
+void tracer_wake(struct tracer *tracer)
 {
-	(void)signal;
+	holder_wake(((struct service *)tracer)->holder);
 }
 
 static void publish(struct service *service)
@@ -98,19 +101,11 @@ static void serve(struct service *service, enum request_kind kind)
 	set_request(service, REQUEST_NONE);
 }
 
-static void await_request(struct service *service)
-{
-	g_mutex_lock(&service->lock);
-	while (g_atomic_int_get(&service->request) == REQUEST_NONE)
-		g_cond_wait(&service->changed, &service->lock);
-	g_mutex_unlock(&service->lock);
-}
-
 /*
  * A step ends sooner than a sleeping CPU wakes. Where polling fails, as when the target needs this
  * CPU or runs freely, it is tried only now and then. Returns as waitpid() with WNOHANG does.
  */
-static pid_t poll_for_step(struct service *service, int *status, int flags)
+static pid_t poll_for_step(struct service *service, int *status)
 {
 	pid_t tid = 0;
 
@@ -119,7 +114,7 @@ static pid_t poll_for_step(struct service *service, int *status, int flags)
 		return 0;
 	}
 	for (uint64_t end = nrm_now() + POLL_NS; !tid && nrm_now() < end;)
-		tid = waitpid(-1, status, flags | WNOHANG);
+		tid = waitpid(-1, status, WAIT_FLAGS);
 	if (!tid)
 		service->waits_without_polling = WAITS_AFTER_FAILED_POLL;
 	return tid;
@@ -129,27 +124,24 @@ static pid_t poll_for_step(struct service *service, int *status, int flags)
  * Collects every stop that is ready before it handles any: waitpid() favours some threads, which
  * could otherwise starve the rest.
  */
-static void await_stops(struct service *service)
+static void await_stops(struct service *service, uint64_t longest_sleep)
 {
 	struct tracer *tracer = &service->tracer;
-	int flags = __WALL | __WNOTHREAD;
-	pid_t tid = 0;
 	int status;
+	pid_t tid;
 
-	while (!tid && tracer->accelerator && tracer->accelerator->poll(tracer) &&
-	       g_atomic_int_get(&service->request) == REQUEST_NONE)
-		tid = waitpid(-1, &status, flags | WNOHANG);
-	if (!tid && !tracer->accelerator)
-		tid = poll_for_step(service, &status, flags);
+	if (!longest_sleep && ++service->busy_polls % POLLS_BETWEEN_WAITS)
+		return;
+	tid = tracer->accelerator ? 0 : poll_for_step(service, &status);
 	if (!tid)
-		tid = waitpid(-1, &status, flags);
-	if (tid < 0 && errno == ECHILD)
-		await_request(service);
+		tid = waitpid(-1, &status, WAIT_FLAGS);
+	if (tid <= 0 && longest_sleep)
+		holder_sleep(longest_sleep);
 	if (tid > 0 && g_hash_table_size(tracer->threads) == 1) {
 		tracer_handle(tracer, tid, status);
 		return;
 	}
-	for (; tid > 0; tid = waitpid(-1, &status, flags | WNOHANG))
+	for (; tid > 0; tid = waitpid(-1, &status, WAIT_FLAGS))
 		tracer_defer(tracer, tid, status);
 }
 
@@ -158,50 +150,53 @@ static void await_focus(struct tracer *tracer)
 	const struct thread *thread = g_steal_pointer(&tracer->focus);
 	int status;
 
-	if (thread_await(thread, &status))
+	if (!thread->ending && thread_await(thread, &status))
 		tracer_handle(tracer, thread->tid, status);
 }
 
-static void *run(void *context)
+static void handle_deferred(struct tracer *tracer)
+{
+	pid_t tid = GPOINTER_TO_INT(g_queue_pop_head(&tracer->deferred));
+
+	tracer_handle(tracer, tid, GPOINTER_TO_INT(g_queue_pop_head(&tracer->deferred)));
+}
+
+static void run(void *context)
 {
 	struct service *service = context;
 	struct tracer *tracer = &service->tracer;
 	enum request_kind kind;
-	sigset_t signals;
 
-	sigfillset(&signals);
-	sigdelset(&signals, WAKE_SIGNAL);
-	pthread_sigmask(SIG_SETMASK, &signals, NULL);
 	while ((kind = g_atomic_int_get(&service->request)) != REQUEST_QUIT) {
+		uint64_t longest_sleep =
+			tracer->accelerator ? tracer->accelerator->poll(tracer) : UINT64_MAX;
+
+		holder_check_collector();
 		if (kind != REQUEST_NONE)
 			serve(service, kind);
-		if (tracer->focus) {
-			await_focus(tracer);
-		} else if (g_queue_is_empty(&tracer->deferred)) {
-			await_stops(service);
-		} else {
-			pid_t tid = GPOINTER_TO_INT(g_queue_pop_head(&tracer->deferred));
-
-			tracer_handle(tracer, tid,
-				      GPOINTER_TO_INT(g_queue_pop_head(&tracer->deferred)));
-		}
 		publish(service);
+		if (tracer->focus)
+			await_focus(tracer);
+		else if (g_queue_is_empty(&tracer->deferred))
+			await_stops(service, longest_sleep);
+		else
+			handle_deferred(tracer);
 	}
 	set_request(service, REQUEST_NONE);
-	return NULL;
 }
 
-/* A signal that comes just before the tracer waits is lost, so it is sent until it is heeded. */
+static void rescue(void *context)
+{
+	rescue_threads(&((struct service *)context)->tracer);
+}
+
 static void request(struct service *service, enum request_kind kind)
 {
 	set_request(service, kind);
+	holder_wake(service->holder);
 	g_mutex_lock(&service->lock);
-	while (g_atomic_int_get(&service->request) != REQUEST_NONE) {
-		if (g_atomic_int_get(&service->request) != REQUEST_AWAIT_DETACH)
-			pthread_kill(service->thread, WAKE_SIGNAL);
-		g_cond_wait_until(&service->changed, &service->lock,
-				  g_get_monotonic_time() + WAKE_INTERVAL_US);
-	}
+	while (g_atomic_int_get(&service->request) != REQUEST_NONE)
+		g_cond_wait(&service->changed, &service->lock);
 	g_mutex_unlock(&service->lock);
 }
 
@@ -209,11 +204,11 @@ static void service_free(struct service *service)
 {
 	struct tracer *tracer = &service->tracer;
 
-	guardian_stop(tracer->guardian);
 	outlet_workers_free(tracer->workers);
 	g_hash_table_unref(tracer->threads);
 	g_hash_table_unref(tracer->processes);
 	g_hash_table_unref(tracer->unclaimed);
+	g_hash_table_unref(tracer->filters);
 	g_queue_clear(&tracer->deferred);
 	g_free(tracer->accelerator_state);
 	g_cond_clear(&service->changed);
@@ -233,7 +228,6 @@ struct nrm_error *tracer_probe(const struct trace_options *options)
 struct nrm_error *tracer_create(struct recording *recording, const struct accelerator *accelerator,
 				struct engine **ret)
 {
-	struct sigaction action = { .sa_handler = wake };
 	struct service *service;
 	int news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	int code;
@@ -246,21 +240,20 @@ struct nrm_error *tracer_create(struct recording *recording, const struct accele
 		.recording = recording,
 		.options = recording_options(recording),
 		.images = recording_images(recording),
-		.guardian = recording_options(recording)->function ? guardian_start() : NULL,
 		.workers = outlet_workers_new(),
 		.accelerator = accelerator,
 		.accelerator_state = accelerator ? g_malloc0(accelerator->state_size) : NULL,
 		.threads = g_hash_table_new(NULL, NULL),
 		.processes = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.filters = filters_new(),
 		.unclaimed = g_hash_table_new(NULL, NULL),
 	};
 	g_mutex_init(&service->lock);
 	g_cond_init(&service->changed);
-	sigaction(WAKE_SIGNAL, &action, NULL);
-	code = pthread_create(&service->thread, NULL, run, service);
+	code = holder_start(&(struct holder_work){ run, rescue, service }, &service->holder);
 	if (code) {
 		service_free(service);
-		return nrm_error_os(code, "cannot start the tracer's thread");
+		return nrm_error_os(code, "cannot start the tracer's process");
 	}
 	*ret = (struct engine *)service;
 	return NULL;
@@ -315,6 +308,6 @@ void tracer_destroy(struct engine *engine)
 	struct service *service = (struct service *)engine;
 
 	request(service, REQUEST_QUIT);
-	pthread_join(service->thread, NULL);
+	holder_free(service->holder);
 	service_free(service);
 }

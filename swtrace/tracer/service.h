@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The tracer's own thread, and how the collector's requests reach it. */
+/* The tracer's main loop, and how the collector's requests reach it. */
 #ifndef SWTRACE_TRACER_SERVICE_H
 #define SWTRACE_TRACER_SERVICE_H
 

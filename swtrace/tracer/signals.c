@@ -13,6 +13,7 @@
 	(SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | \
 	 SIGNAL_BIT(SIGFPE))
 #define PEEK_BATCH 16
+#define LONGEST_HOLD_NS 50000000
 
 static uint64_t get_mask(const struct thread *thread)
 {
@@ -27,29 +28,66 @@ static void set_mask(const struct thread *thread, uint64_t mask)
 	ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), &mask);
 }
 
-void signal_open_mask(struct thread *thread)
+bool signal_holds_timer(const struct thread *thread)
 {
-	if (thread->signal.mask_state != MASK_UNKNOWN)
-		return;
-	thread->signal.mask = get_mask(thread);
-	thread->signal.mask_state =
-		thread->signal.mask & SIGNAL_BIT(SIGTRAP) ? MASK_OPENED : MASK_ALLOWS_TRAP;
-	if (thread->signal.mask_state == MASK_OPENED)
-		set_mask(thread, thread->signal.mask & ~SIGNAL_BIT(SIGTRAP));
+	return thread->signal.held_timer && nrm_now() < thread->signal.hold_until;
 }
 
-static void restore_mask(struct thread *thread)
+void signal_open_mask(struct thread *thread)
 {
-	if (thread->signal.mask_state == MASK_OPENED)
-		set_mask(thread, thread->signal.mask);
-	thread->signal.mask_state = MASK_UNKNOWN;
+	struct signal_state *state = &thread->signal;
+
+	if (state->held_timer && !signal_holds_timer(thread)) {
+		signal_restore_mask(thread);
+		state->held_timer = 0;
+	}
+	if (state->mask_state != MASK_UNKNOWN)
+		return;
+	state->mask = get_mask(thread);
+	state->mask_state = state->mask & SIGNAL_BIT(SIGTRAP) ? MASK_OPENED : MASK_ALLOWS_TRAP;
+	if (state->mask_state == MASK_OPENED || state->held_timer)
+		set_mask(thread, (state->mask | state->held_timer) & ~SIGNAL_BIT(SIGTRAP));
+}
+
+void signal_restore_mask(struct thread *thread)
+{
+	struct signal_state *state = &thread->signal;
+
+	if (state->mask_state == MASK_OPENED || (state->mask_state && state->held_timer))
+		set_mask(thread, state->mask);
+	state->mask_state = MASK_UNKNOWN;
+}
+
+static bool is_from_timer(const siginfo_t *info)
+{
+	int signal = info->si_signo;
+
+	return info->si_code == SI_TIMER ||
+	       (info->si_code == SI_KERNEL &&
+		(signal == SIGALRM || signal == SIGVTALRM || signal == SIGPROF));
+}
+
+/*
+ * A timer that ticks faster than its handler can be stepped would leave the program no time. Ticks
+ * merge anyway, so the next waits until the thread has run for as long as the last one took.
+ */
+void signal_returned(struct thread *thread)
+{
+	struct signal_state *state = &thread->signal;
+	uint64_t now = nrm_now();
+
+	if (!is_from_timer(&state->info) || state->info.si_signo == SIGTRAP ||
+	    thread->tracer->accelerator)
+		return;
+	state->held_timer = SIGNAL_BIT(state->info.si_signo);
+	state->hold_until = now + MIN(now - state->time, LONGEST_HOLD_NS);
 }
 
 int signal_close_mask(struct thread *thread)
 {
 	siginfo_t stop;
 
-	restore_mask(thread);
+	signal_restore_mask(thread);
 	/* A signal can be handed back at any stop but an event's. The kernel queues it again. */
 	if (!thread->signal.held_trap.si_signo ||
 	    ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &stop) < 0)
@@ -114,13 +152,14 @@ void signal_deliver(struct thread *thread, const siginfo_t *info)
 	}
 	/* A trap of the program's own unblocks the signal and makes it fatal, as untraced. */
 	if (info->si_signo == SIGTRAP && thread->signal.mask_state == MASK_OPENED) {
-		thread->signal.mask_state = MASK_UNKNOWN;
+		thread->signal.mask &= ~SIGNAL_BIT(SIGTRAP);
 		set_trap_action(thread, SIG_DFL);
 	}
 	breakpoint_lower(thread);
-	restore_mask(thread);
+	signal_restore_mask(thread);
 	call_yield_to_signal(thread, info->si_signo);
 	thread->signal.info = *info;
+	thread->signal.time = nrm_now();
 	thread->signal.pc = thread->cpu.pc;
 	thread->signal.sp = thread->cpu.sp;
 	thread->must_settle = false;

@@ -20,6 +20,9 @@ struct signal_state {
 	siginfo_t info;
 	uint64_t pc;
 	uint64_t sp;
+	uint64_t time;
+	uint64_t held_timer; /* A set of signals; see signal_returned(). */
+	uint64_t hold_until;
 	uint64_t mask; /* The program's, unless MASK_UNKNOWN. */
 	enum mask_state mask_state;
 	siginfo_t held_trap; /* A SIGTRAP that the program has blocked, if si_signo is set. */
@@ -29,12 +32,18 @@ void signal_deliver(struct thread *thread, const siginfo_t *info);
 void signal_delivered(struct thread *thread);
 /* Writes the event of the signal that was last passed on. */
 void signal_record(struct thread *thread);
+/* After the return from a handler. */
+void signal_returned(struct thread *thread);
+/* Whether signal_open_mask() also blocks a timer's signal. */
+bool signal_holds_timer(const struct thread *thread);
 /* Whether a trap or a fault has happened and is still to be reported. */
 bool signal_fault_pending(const struct thread *thread);
 /* A trap while SIGTRAP is blocked would reset its handler, so unblock it around the tracer's. */
 void signal_open_mask(struct thread *thread);
 /* Undoes that. Returns a signal to resume the thread with, or 0. */
 int signal_close_mask(struct thread *thread);
+/* The same, but a SIGTRAP that was held back stays so. */
+void signal_restore_mask(struct thread *thread);
 void signal_note_own_trap(struct thread *thread);
 void signal_restore_trap_action(struct thread *thread);
 

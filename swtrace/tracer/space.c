@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "swtrace/tracer/poke.h"
 #include "swtrace/tracer/tasks.h"
 
 struct space *space_new(struct tracer *tracer, pid_t tid)
@@ -15,7 +16,6 @@ struct space *space_new(struct tracer *tracer, pid_t tid)
 
 	space->tracer = tracer;
 	space->images_key = tid;
-	space->epoch = 1;
 	space->memory = open(path, O_RDWR | O_CLOEXEC);
 	space->decoded = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	space->breakpoints = breakpoints_new();
@@ -29,6 +29,7 @@ struct space *space_fork(struct space *parent, pid_t child)
 
 	images_fork(space->tracer->images, parent->images_key, child);
 	space->generation = parent->generation;
+	space->spare_code = parent->spare_code;
 	space->loader_hook = parent->loader_hook;
 	space->planted_entries = parent->planted_entries;
 	g_array_append_vals(space->entries, parent->entries->data, parent->entries->len);
@@ -74,9 +75,18 @@ bool space_read(const struct space *space, uint64_t address, void *out, size_t s
 	return pread(space->memory, out, size, (off_t)address) == (ssize_t)size;
 }
 
+/*
+ * Many kernels let a memory file change code only while its own thread lives and is traced by us,
+ * and some never do. ptrace always can, through a thread that is stopped.
+ */
 bool space_write(const struct space *space, uint64_t address, const void *data, size_t size)
 {
-	return pwrite(space->memory, data, size, (off_t)address) == (ssize_t)size;
+	if (pwrite(space->memory, data, size, (off_t)address) == (ssize_t)size)
+		return true;
+	for (const GList *link = space->threads; link; link = link->next)
+		if (poke(((const struct thread *)link->data)->tid, address, data, size))
+			return true;
+	return false;
 }
 
 size_t space_read_code(const struct space *space, uint64_t address, uint8_t *out, size_t size)
@@ -162,7 +172,6 @@ void space_refresh(struct thread *thread)
 		space->images_key = thread->tid;
 	}
 	images_refresh(images, space->images_key, mapping_changed, thread);
-	space->epoch++;
 	space->regions = 0;
 	images_list(images, space->images_key, count_region, space);
 }

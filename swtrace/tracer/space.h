@@ -15,10 +15,11 @@ struct space {
 	pid_t images_key;
 	int memory; /* /proc/PID/mem */
 	uint32_t generation;
-	uint64_t epoch; /* From 1; it ends with any system call or change of mappings. */
 	unsigned int regions; /* At the last refresh. */
 	uint64_t heap_end;
 	uint64_t syscall_address; /* Of some system call instruction, once one is known. */
+	uint64_t spare_code; /* See inject.c; 0 until it is sought, and UINT64_MAX if there is none.
+			      */
 	GHashTable *decoded; /* By address; see step.c. */
 	GHashTable *breakpoints; /* By address; see breakpoints.c. */
 	GArray *entries; /* Of --function. */

@@ -15,46 +15,25 @@ struct unfinished {
 	struct cpu stopped;
 };
 
-struct decoded {
-	struct insn insn;
-	uint64_t trusted_in; /* The epoch in which its bytes need not be read again, or 0. */
-};
-
-/* Whether it takes a system call that the tracer sees to change the code. */
-static bool holds_still(const struct space *space, const struct insn *insn)
-{
-	struct image_region region;
-
-	if (insn->kind == INSN_UNKNOWN ||
-	    (space->tracer->options->function && space->threads->next))
-		return false;
-	return space_region(space, insn->address, &region) &&
-	       insn->address + insn->length <= region.end && !space_region_is_open(&region);
-}
-
+/* The bytes are read each time: any process may change them, with no call that we would see. */
 const struct insn *step_decode(struct space *space, uint64_t address)
 {
-	struct decoded *decoded = g_hash_table_lookup(space->decoded, GSIZE_TO_POINTER(address));
+	struct insn *insn = g_hash_table_lookup(space->decoded, GSIZE_TO_POINTER(address));
 	uint8_t bytes[NRM_MAX_INSN_BYTES];
-	struct insn *insn;
 	size_t size;
 
-	if (decoded && decoded->trusted_in == space->epoch)
-		return &decoded->insn;
-	if (!decoded) {
+	if (!insn) {
 		if (g_hash_table_size(space->decoded) >= MAX_DECODED)
 			g_hash_table_remove_all(space->decoded);
-		decoded = g_new0(struct decoded, 1);
-		g_hash_table_insert(space->decoded, GSIZE_TO_POINTER(address), decoded);
+		insn = g_new0(struct insn, 1);
+		g_hash_table_insert(space->decoded, GSIZE_TO_POINTER(address), insn);
 	}
-	insn = &decoded->insn;
 	size = space_read_code(space, address, bytes, sizeof(bytes));
 	if (insn->kind == INSN_UNKNOWN || size < insn->length ||
 	    memcmp(insn->bytes, bytes, insn->length) != 0) {
 		space->generation += insn->kind != INSN_UNKNOWN;
 		insn_decode(bytes, size, address, insn);
 	}
-	decoded->trusted_in = holds_still(space, insn) ? space->epoch : 0;
 	return insn;
 }
 
@@ -74,7 +53,8 @@ void step_record(struct thread *thread, const struct execution *execution)
 
 	outlet_step(thread->outlet, &step);
 	if (execution->access_count < 0 && !thread->tracer->options->no_data)
-		outlet_gap(thread->outlet, NRM_GAP_DATA_ADDRESS, "");
+		outlet_gap(thread->outlet, NRM_GAP_DATA_ADDRESS,
+			   insn->kind == INSN_UNKNOWN ? "unknown instruction" : "");
 }
 
 void step_record_registers(struct thread *thread, const struct insn *insn)
@@ -154,7 +134,10 @@ void step_start(struct thread *thread)
 	if (insn->kind == INSN_SYSCALL || insn->kind == INSN_FOREIGN_SYSCALL) {
 		/* Not stepped, so that neither the kernel nor a child sees the trap flag. */
 		signal_restore_trap_action(thread);
-		thread_resume(thread, RUN_TO_CALL, PTRACE_SYSCALL, signal_close_mask(thread));
+		if (signal_holds_timer(thread))
+			signal_open_mask(thread);
+		thread_resume(thread, RUN_TO_CALL, PTRACE_SYSCALL,
+			      signal_holds_timer(thread) ? 0 : signal_close_mask(thread));
 		return;
 	}
 	signal_open_mask(thread);
@@ -178,6 +161,25 @@ static bool writes_to(const struct execution *execution, uint64_t address)
 	return false;
 }
 
+/* After a load of x86's stack segment, the trap comes an instruction late. */
+static void record_follower(struct thread *thread)
+{
+	struct execution *step = &thread->step.execution;
+	uint64_t address = step->insn.address + step->insn.length;
+
+	step->insn = *step_decode(thread->space, address);
+	step->before.pc = address;
+	if (step->insn.kind != INSN_PLAIN || step->insn.flow != NRM_FLOW_NONE ||
+	    address + step->insn.length != thread->cpu.pc) {
+		outlet_gap(thread->outlet, NRM_GAP_UNSTEPPABLE, "the processor skipped a trap");
+		return;
+	}
+	step_hide(thread, true);
+	execution_begin(step, thread->tid);
+	step_record(thread, step);
+	step_record_registers(thread, &step->insn);
+}
+
 static void record_completed(struct thread *thread)
 {
 	struct execution *step = &thread->step.execution;
@@ -186,7 +188,8 @@ static void record_completed(struct thread *thread)
 
 	if (insn->kind == INSN_UNKNOWN) {
 		if (distance == 0 || distance > insn->length) {
-			outlet_gap(thread->outlet, NRM_GAP_UNSTEPPABLE, "unreadable code");
+			outlet_gap(thread->outlet, NRM_GAP_UNSTEPPABLE,
+				   insn->length ? "unknown instruction" : "unreadable code");
 			return;
 		}
 		insn->length = distance;
@@ -195,22 +198,44 @@ static void record_completed(struct thread *thread)
 	step_record(thread, step);
 	step_record_registers(thread, insn);
 	if (insn->flow == NRM_FLOW_NONE && distance != insn->length)
-		outlet_gap(thread->outlet, NRM_GAP_UNSTEPPABLE, "the processor skipped a trap");
+		record_follower(thread);
 	if (insn->flow == NRM_FLOW_RETURN || insn->flow == NRM_FLOW_INDIRECT_JUMP)
 		function_check_return(thread);
+}
+
+void step_hide(struct thread *thread, bool completed)
+{
+	if (execution_hide_step(&thread->step.execution, completed, thread->space->memory,
+				&thread->cpu))
+		thread->must_settle = thread->cpu_changed = true;
+}
+
+/*
+ * A trap does not prove it: under FRED, the first step after a system call traps before the
+ * instruction. Only a branch to itself can complete and leave the pc as it was.
+ */
+static bool has_completed(struct thread *thread, bool trapped)
+{
+	const struct execution *step = &thread->step.execution;
+	bool stalled_before = thread->step.stalled;
+
+	thread->step.stalled = trapped && cpu_same_registers(&step->before, &thread->cpu);
+	if (thread->cpu.pc != step->insn.address)
+		return true;
+	return trapped && step->insn.flow != NRM_FLOW_NONE &&
+	       (!thread->step.stalled || stalled_before);
 }
 
 void step_finish(struct thread *thread, bool trapped)
 {
 	struct execution *step = &thread->step.execution;
 	bool resumable = step->insn.kind == INSN_RESUMABLE;
-	bool completed = thread->cpu.pc != step->insn.address || (trapped && !resumable);
+	bool completed = has_completed(thread, trapped);
 
 	breakpoint_lower(thread);
 	if (thread->step.by_breakpoint)
 		breakpoints_set_hardware(thread, NULL, 0);
-	if (execution_hide_step(step, completed, thread->space->memory, &thread->cpu))
-		thread->must_settle = thread->cpu_changed = true;
+	step_hide(thread, completed);
 	if (!thread_in_scope(thread))
 		return;
 	if (!completed) {

@@ -64,6 +64,7 @@ static void run_free(struct thread *thread)
 		return;
 	}
 	signal = signal_close_mask(thread);
+	thread->signal.held_timer = 0;
 	if (waiting && !call_will_restart(thread))
 		signal_open_mask(thread);
 	/*

@@ -4,11 +4,11 @@
 #include <elf.h>
 #include <errno.h>
 #include <string.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "swtrace/system/proc.h"
+#include "swtrace/tracer/poke.h"
 #include "swtrace/tracer/stub_layout.h"
 
 #define MAX_CODE 256
@@ -39,7 +39,7 @@ G_STATIC_ASSERT(offsetof(struct stub_frame, call.made.number) == FRAME_NUMBER);
 G_STATIC_ASSERT(offsetof(struct stub_frame, call.made.args) == FRAME_ARGUMENTS);
 G_STATIC_ASSERT(offsetof(struct stub_frame, call.done) == FRAME_DONE);
 
-/* The code starts with its system call instruction, and fills whole words. */
+/* The code starts with its system call instruction. */
 extern const uint8_t stub_code[], stub_code_end[];
 
 static size_t code_size(void)
@@ -72,16 +72,7 @@ static uint64_t copy_behind(pid_t tid, uint64_t end)
 
 	if (!end || address + code_size() + KEPT_FREE > round_up(end, getpagesize()))
 		return 0;
-	if (holds_stub(tid, address))
-		return address;
-	for (size_t at = 0; at < code_size(); at += sizeof(long)) {
-		long word;
-
-		memcpy(&word, stub_code + at, sizeof(word));
-		if (ptrace(PTRACE_POKETEXT, tid, address + at, word) < 0)
-			return 0;
-	}
-	return address;
+	return holds_stub(tid, address) || poke(tid, address, stub_code, code_size()) ? address : 0;
 }
 
 /* The vdso is mapped as a whole file, which its section headers end. */

@@ -12,10 +12,6 @@
 #include "swtrace/system/proc.h"
 #include "swtrace/tracer/stops.h"
 
-#define SEIZE_OPTIONS                                                                             \
-	(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
-	 PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
-
 #define QUICK_POLLS 200
 #define POLL_PAUSE_US 100
 
@@ -98,7 +94,6 @@ static void thread_free(struct thread *thread)
 		outlet_close(thread->outlet);
 	if (tracer->focus == thread)
 		tracer->focus = NULL;
-	guardian_remove(&thread->breakpoints.guarded);
 	sequence_discard(thread);
 	breakpoint_lower(thread);
 	space_part(thread);
@@ -138,7 +133,7 @@ static int seize_threads(struct tracer *tracer, struct process *process, struct 
 		pid_t tid = g_array_index(tids, pid_t, i);
 		struct thread *thread;
 
-		if (thread_find(tracer, tid))
+		if (thread_find(tracer, tid) || proc_is_kernel_worker(tid))
 			continue;
 		if (ptrace(PTRACE_SEIZE, tid, NULL, SEIZE_OPTIONS) < 0) {
 			int code = errno;
@@ -170,7 +165,7 @@ struct nrm_error *process_attach(struct tracer *tracer, pid_t pid, enum attach_m
 	struct space *space = NULL;
 	struct process *process;
 	struct proc_status status;
-	struct process model = { .own_seccomp = proc_has_own_seccomp(pid) };
+	struct process model = { 0 };
 
 	if (!proc_read_status(pid, &status))
 		return explain_refusal(pid, 0, ESRCH);

@@ -5,6 +5,10 @@
 
 #include "swtrace/tracer/thread.h"
 
+#define SEIZE_OPTIONS                                                                             \
+	(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
+	 PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
+
 struct nrm_error *process_attach(struct tracer *tracer, pid_t pid, enum attach_mode mode);
 /* Starts to release a process, or all; each is gone from tracer->processes when that is done. */
 void process_detach(struct tracer *tracer, pid_t pid);

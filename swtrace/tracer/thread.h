@@ -22,7 +22,7 @@ struct process {
 	bool leaving;
 	bool ignores_trap;
 	bool trap_action_lost; /* The kernel has reset an ignored SIGTRAP, as any trap makes it. */
-	bool own_seccomp; /* It has a filter that the collector has not. */
+	const struct filter *filter; /* Its last seccomp filter beyond the collector's, or NULL. */
 };
 
 /* How a thread was last resumed. */

@@ -19,16 +19,19 @@ struct tracer {
 	const struct trace_options *options;
 	struct images *images;
 	struct outlet_workers *workers;
-	struct guardian *guardian; /* Under --function. */
 	const struct accelerator *accelerator; /* May be NULL. */
 	void *accelerator_state;
 	GHashTable *threads; /* By tid. */
 	GHashTable *processes; /* By pid. */
 	GHashTable *unclaimed; /* Wait statuses of new tasks that no parent has reported, by tid. */
+	GHashTable *filters; /* See filter.h. */
 	GQueue deferred; /* Pairs of a tid and a wait status that are still to be handled. */
 	struct thread *focus; /* When set, the only one to wait for. */
 	bool function_sought;
 	bool function_found;
 };
+
+/* From any thread: has the tracer poll its accelerator soon. */
+void tracer_wake(struct tracer *tracer);
 
 #endif

@@ -294,7 +294,7 @@ static void add_wait(struct job *job)
 	/* sendfile() and splice() may have stopped with room left, which a wait would overlook. */
 	if (!timeout && (!is_socket(job) || job->transfer->shape >= FROM_FILE))
 		return;
-	if (call->ready || proc_has_own_seccomp(job->plan->tid))
+	if (call->ready || (!call->may_poll && proc_has_own_seccomp(job->plan->tid)))
 		return;
 	wait = stub_add_wait(job->plan, job->fd, job->transfer->direction,
 			     timeout ? timeouts_add_left(job->plan, call, timeout) : 0);

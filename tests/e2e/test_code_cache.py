@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import differential
-from harness import POST, ROOT, instructions, run, stats, subject, wait_for
-from tracing import ENGINES, Trace, assert_same_steps, bare_environment, record
+from harness import POST, ROOT, instructions, run, stats, subject
+from tracing import Trace, assert_same_steps, bare_environment, record
 
 PAGE = 4096
 MOST_SIGNALS = 1500
@@ -192,29 +192,3 @@ def test_many_mappings_are_followed():
 def status_field(pid, name):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(line.split()[1] for line in lines if line.startswith(f"{name}:"))
-
-
-def has_ended(pid):
-    try:
-        return status_field(pid, "State") == "Z"
-    except OSError:
-        return True
-
-
-@pytest.mark.parametrize("engine", ENGINES)
-def test_breakpoints_do_not_outlive_a_killed_collector(engine):
-    program = subject("cache/patient.c")
-    with subprocess.Popen(["swtrace", "run", "--engine", engine, "--function", "twice", "--",
-                           "sh", "-c", f"echo $$; exec {program}"], text=True,
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as tracing:
-        def answer():
-            print(file=tracing.stdin, flush=True)
-            return tracing.stdout.readline()
-
-        pid = int(tracing.stdout.readline())
-        assert answer() == "2\n"
-        collector = int(status_field(status_field(pid, "TracerPid"), "Tgid"))
-        guardian, = children_of(collector)
-        os.kill(collector, signal.SIGKILL)
-        wait_for(lambda: has_ended(guardian), "the breakpoints to be removed")
-        assert answer() == "4\n"

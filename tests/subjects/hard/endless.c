@@ -4,6 +4,7 @@
 #include "hard.h"
 
 #define BATCH 500
+#define CROWD 300
 
 /* Returns the sum of 1 to `first`, with loads, stores and calls. */
 ASSEMBLY(sum_to, "xor %eax, %eax; 1: push %rdi; call 2f; pop %rdi; dec %rdi; jnz 1b; ret;"
@@ -51,15 +52,29 @@ static void paced(void)
 	busy();
 }
 
-static void two_threads(void)
+static void work_in_threads(int others)
 {
-	pthread_t thread;
+	pthread_t threads[CROWD];
 
-	REQUIRE(!pthread_create(&thread, NULL, work, NULL));
+	for (int i = 0; i < others; i++)
+		REQUIRE(!pthread_create(&threads[i], NULL, work, NULL));
 	announce();
 	work(NULL);
-	pthread_join(thread, NULL);
+	for (int i = 0; i < others; i++)
+		pthread_join(threads[i], NULL);
 	conclude();
+}
+
+static void two_threads(void)
+{
+	work_in_threads(1);
+}
+
+/* Busy, but leaving the machine to others. */
+static void crowd(void)
+{
+	REQUIRE(!sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 }));
+	work_in_threads(CROWD - 1);
 }
 
 static void add_up(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)),
@@ -95,4 +110,5 @@ static void restless(void)
 	conclude();
 }
 
-MODES({ "restless", restless }, { "busy", busy }, { "paced", paced }, { "threads", two_threads })
+MODES({ "restless", restless }, { "busy", busy }, { "paced", paced }, { "threads", two_threads },
+      { "crowd", crowd })

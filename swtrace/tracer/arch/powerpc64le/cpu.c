@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Registers, system calls and traps of a ppc64le thread. `raw` is a struct pt_regs. */
+#include <linux/audit.h>
 #include <string.h>
 #include <sys/ptrace.h>
 
@@ -17,6 +18,7 @@
 
 const struct arch_description host_arch = {
 	.id = NRM_ARCH_PPC64LE,
+	.audit_id = AUDIT_ARCH_PPC64LE,
 	.breakpoint = { 0x08, 0x00, 0xe0, 0x7f },
 	.breakpoint_length = 4,
 	.syscall = { 0x02, 0x00, 0x00, 0x44 },

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Registers, system calls and breakpoints of an x86-64 thread. */
+#include <linux/audit.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 
 const struct arch_description host_arch = {
 	.id = NRM_ARCH_X86_64,
+	.audit_id = AUDIT_ARCH_X86_64,
 	.breakpoint = { 0xcc },
 	.breakpoint_length = 1,
 	.breakpoint_advance = 1,

@@ -127,7 +127,7 @@ static void create_cache(struct thread *thread, struct space_state *space)
 	space->refused = !arena && code != ESRCH && code != EBUSY;
 	if (arena)
 		space->cache = cache_new(thread->space, arena);
-	else if (thread->process->own_seccomp)
+	else if (thread->process->filter)
 		recording_notice(recording,
 				 "a process was single-stepped, which is slow, because its "
 				 "seccomp filter might forbid mapping the code cache");
@@ -276,7 +276,7 @@ static bool enter_from(struct thread *thread, bool emulated_call)
 	if (!buffer)
 		return false;
 	start_visit(thread, buffer, cache->arena->origin + fragment->unchecked_entry);
-	state->emulating = emulated_call || !state->expects_call || thread->process->own_seccomp;
+	state->emulating = emulated_call || !state->expects_call || thread->process->filter;
 	thread_resume(thread, RUN_ACCELERATED, state->emulating ? PTRACE_SYSEMU : PTRACE_SYSCALL,
 		      signal_close_mask(thread));
 	return true;
@@ -364,11 +364,11 @@ static void system_call_stop(struct thread *thread)
 		thread_settle(thread);
 }
 
-static bool poll_requests(struct tracer *tracer)
+static uint64_t poll_requests(struct tracer *tracer)
 {
 	struct shared_state *shared = tracer->accelerator_state;
 
-	return listener_poll(&shared->listener, &shared->visits);
+	return listener_poll(&shared->listener, &shared->visits) ? 0 : UINT64_MAX;
 }
 
 static void code_changed(struct space *space, uint64_t start, uint64_t end, bool unseen)

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The kernel leaves a dead tracer's trap flag and breakpoints in place, and the next trap kills the
+ * program. So the tracer does not run in a thread of the collector, but in the *holder*: a process
+ * of its own that shares the collector's memory and files, and that outlives it.
+ */
+#ifndef SWTRACE_TRACER_HOLDER_H
+#define SWTRACE_TRACER_HOLDER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct holder;
+
+struct holder_work {
+	void (*run)(void *context);
+	/*
+	 * The holder's last act when the collector has died, or when `run` crashes. A dead thread
+	 * may hold any lock, the heap's too.
+	 */
+	void (*rescue)(void *context);
+	void *context;
+};
+
+/* Returns an errno. Should the holder be killed, the collector dies with it. */
+int holder_start(const struct holder_work *work, struct holder **ret);
+/* Waits until `run` has returned. */
+void holder_free(struct holder *holder);
+/* From any thread: ends the holder's sleep, or else its next one. */
+void holder_wake(const struct holder *holder);
+
+/* These are for `run`. The first returns early when a traced thread stops; UINT64_MAX is for ever.
+ */
+void holder_sleep(uint64_t nanoseconds);
+/* To be called often, at points where `rescue` finds everything in order. */
+void holder_check_collector(void);
+
+#endif

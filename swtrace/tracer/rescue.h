@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef SWTRACE_TRACER_RESCUE_H
+#define SWTRACE_TRACER_RESCUE_H
+
+struct tracer;
+
+/*
+ * Lets every thread go, unharmed, when the collector has died (holder.h). It records nothing, takes
+ * no lock and allocates nothing. A thread that an accelerator runs must find its own way out.
+ */
+void rescue_threads(struct tracer *tracer);
+
+#endif

@@ -17,7 +17,7 @@ INSTALLED = \
 	$(foreach name,nrm perfutil,$(BUILD)/$(name).pc:lib/pkgconfig/$(name).pc) \
 	$(foreach name,$(COMPLETED),scripts/completion.bash:share/bash-completion/completions/$(name)) \
 	$(foreach page,$(MANUAL_PAGES),$(page):share/man/man$(subst .,,$(suffix $(page)))/$(notdir $(page))) \
-	$(foreach path,README.md $(wildcard docs/* examples/*.c LICENSES/*),$(path):share/doc/pitrace/$(path))
+	$(foreach path,README.md $(wildcard docs/* examples/*.c examples/*.py LICENSES/*),$(path):share/doc/pitrace/$(path))
 
 # Made anew each time, because the prefix may differ.
 $(BUILD)/%.pc: packaging/%.pc.in FORCE

@@ -15,6 +15,7 @@ MAY_USE = {
     "libnrm": set(),
     "common": {"libnrm"},
     "symbols": {"libnrm"},
+    "python": {"symbols"},
     "swtrace": {"libnrm", "common", "symbols"},
     "post": {"libnrm", "common", "symbols"},
     "perfometer": {"libnrm", "common", "libperfutil", "swtrace"},

@@ -78,7 +78,7 @@ bool event_apply_format(struct event *event, const char *format, uint64_t value)
 	size_t word = g_str_has_prefix(format, "config1:")   ? 1
 		      : g_str_has_prefix(format, "config2:") ? 2
 							     : 0;
-	char *at = strchr(format, ':');
+	char *at = (char *)strchr(format, ':');
 
 	if (!word && !g_str_has_prefix(format, "config:"))
 		return false;

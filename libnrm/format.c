@@ -25,9 +25,9 @@ uint64_t nrm_checksum(const void *data, size_t size)
 
 void nrm_preamble(uint32_t version, uint8_t out[NRM_PREAMBLE_BYTES])
 {
-	static const char magic[NRM_MAGIC_BYTES] = NRM_MAGIC;
+	static const char magic[] = NRM_MAGIC;
 
-	memcpy(out, magic, sizeof(magic));
+	memcpy(out, magic, NRM_MAGIC_BYTES);
 	nrm_store32(out + 8, version);
 	nrm_store32(out + 12, ~version);
 }

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # `make lint` checks the whole tree; `make lint FILES='a.c b.py'` only those files.
 
-FILES ?= $(shell git ls-files --cached --others --exclude-standard)
+FILES ?= $(shell git ls-files --cached --others --exclude-standard 2>/dev/null)
 LINT_C = $(filter %.c %.h %.cc,$(FILES))
 LINT_PYTHON = $(filter %.py,$(FILES))
 LINT_SHELL = $(filter %.bash,$(FILES)) \
@@ -10,7 +10,9 @@ LINT_SHELL = $(filter %.bash,$(FILES)) \
 NO_TIDY += driver/%
 TIDY_SOURCES = $(filter-out $(NO_TIDY),$(filter %.c %.cc,$(FILES)))
 
-.PHONY: lint lint-files format
+LINTS += lint-warnings
+
+.PHONY: lint lint-files lint-warnings format
 lint:
 	scripts/install-deps.sh build test lint
 	$(MAKE) -k -j$(shell nproc) lint-files $(LINTS)
@@ -19,6 +21,10 @@ lint-files: $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok)
 	$(if $(LINT_C),@clang-format --dry-run -Werror $(LINT_C))
 	$(if $(LINT_PYTHON),@$(PYTHON) -m flake8 $(LINT_PYTHON))
 	$(if $(strip $(LINT_SHELL)),@shellcheck $(LINT_SHELL))
+
+# In a folder of its own, because what a plain `make` has built would not be looked at again.
+lint-warnings:
+	$(MAKE) -s BUILD=$(BUILD)/strict WERROR=-Werror all
 
 $(BUILD)/tidy/%.ok: % .clang-tidy | $(GENERATED)
 	@echo clang-tidy $<

@@ -19,7 +19,7 @@ $(FUZZERS): $(BUILD)/bin/%: $(BUILD)/obj/tests/fuzz/%.o $(SYMBOLS_ARCHIVE) $(COM
 fuzz-programs: $(FUZZERS)
 
 fuzzers:
-	$(MAKE) BUILD=$(FUZZ_BUILD) CC=clang CFLAGS='-O1 -g -Wno-missing-field-initializers' \
+	$(MAKE) BUILD=$(FUZZ_BUILD) CC=clang CFLAGS='-O1 -g' \
 		SANITIZE='-fsanitize=fuzzer-no-link $(STRICT_UNDEFINED)' fuzz-programs
 
 fuzz:

@@ -17,12 +17,12 @@ test-programs: all $(UNIT_TESTS) $(TEST_NEEDS)
 
 check:
 	scripts/install-deps.sh build test
-	$(MAKE) -j$(JOBS) test-programs
+	$(MAKE) -j$(JOBS) WERROR=-Werror test-programs
 	$(PYTEST) -n $(JOBS) -m 'not slow'
 
 check-full:
 	scripts/install-deps.sh build test full
-	$(MAKE) -j$(JOBS) test-programs
+	$(MAKE) -j$(JOBS) WERROR=-Werror test-programs
 	$(PYTEST) -n $(JOBS)
 
 # BENCH=NAME runs tests/bench/bench_NAME.py alone.

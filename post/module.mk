@@ -4,7 +4,7 @@ POST_OBJECTS := $(filter-out $(POST_MAIN),$(call objects,$(call sources,post)))
 # For unit tests and fuzzers. post itself links every object, since reports register themselves.
 POST_ARCHIVE := $(BUILD)/obj/libpost.a
 # Debian keeps POWER and Arm support in libraries of another name.
-MULTIARCH := $(if $(filter /%,$(shell $(CC) -print-file-name=libopcodes-multiarch.so)),-multiarch)
+MULTIARCH := $(if $(filter /%,$(shell $(CC) -print-file-name=libopcodes-multiarch.so 2>/dev/null)),-multiarch)
 POST_LIBS += -lopcodes$(MULTIARCH) -lbfd$(MULTIARCH) $(SYMBOLS_ARCHIVE) $(SYMBOLS_LIBS) \
 	$(call package_libs,jansson)
 $(BUILD)/tests/unit/test_post_%: UNIT_LIBS += $(POST_LIBS)

@@ -2,7 +2,11 @@
 #include "symbols/names.h"
 
 #define HAVE_DECL_BASENAME 1
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* Where Fedora has it. */
+#endif
 #include <stdint.h>
 #include <string.h>
 

@@ -201,10 +201,15 @@ static void attach_descendants(struct collector *collector, pid_t root)
 	for (unsigned int i = 0; i < pids->len; i++) {
 		pid_t pid = g_array_index(pids, pid_t, i);
 		struct process_id process;
+		struct nrm_error *error;
 
-		if (pid != root && process_descends_from(pid, root) &&
-		    succeeded(find_target(pid, &process)))
-			nrm_error_free(attach(collector, pid, ATTACH_NOW));
+		if (pid == root || !process_descends_from(pid, root) ||
+		    !succeeded(find_target(pid, &process)))
+			continue;
+		error = attach(collector, pid, ATTACH_NOW);
+		if (error && process_lives(&process))
+			recording_notice(collector->recording, "%s", nrm_error_message(error));
+		nrm_error_free(error);
 	}
 }
 

@@ -7,6 +7,7 @@ import re
 import signal
 import stat
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -240,6 +241,24 @@ def test_start_off_waits_for_swtrace_on():
         Path("stop").touch()
         assert tracer.communicate(timeout=60)[0] == "untraced\n"
     assert Trace().within("sum_to") and not Trace().within("_start")
+
+
+DEBUGGER = """
+import ctypes, subprocess, sys
+debugged = subprocess.Popen(["true"], preexec_fn=lambda: ctypes.CDLL(None).ptrace(0, 0, 0, 0))
+print(debugged.pid, flush=True)
+sys.stdin.read()
+debugged.kill()
+"""
+
+
+def test_swtrace_on_names_a_descendant_that_it_cannot_trace():
+    with started("swtrace", "run", "--engine", "fast", "--start-off", sys.executable, "-Sc",
+                 DEBUGGER, stdin=subprocess.PIPE) as tracer:
+        debugged = int(tracer.stdout.readline())
+        run("swtrace", "on")
+        run("swtrace", "off")
+        assert f"process {debugged} is already traced" in tracer.communicate(timeout=60)[1]
 
 
 FULL_DISK = """

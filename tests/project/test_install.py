@@ -12,9 +12,28 @@ from harness import BUILD, ROOT, run, stats
 pytestmark = pytest.mark.plain_build
 
 
-def make(*words):
+def make(*words, status=0):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
-    run("make", "-C", ROOT, f"BUILD={os.path.relpath(BUILD, ROOT)}", *words, env=clean)
+    clean.pop("WERROR", None)
+    return run("make", "-C", ROOT, f"BUILD={os.path.relpath(BUILD, ROOT)}", *words, env=clean,
+               status=status)
+
+
+def test_missing_and_old_libraries_are_named_before_anything_is_compiled(tmp_path):
+    Path("sodium.h").write_text("#include <no such file>\n")
+    Path("zstd.h").write_text("#define ZSTD_VERSION_NUMBER 10308\n")
+    errors = make("-j4", f"BUILD={tmp_path}/build", f"CPPFLAGS=-I{tmp_path}", status=2).stderr
+    assert errors.splitlines()[:2] == ["zstd is too old; pitrace needs 1.4 or later",
+                                       "libsodium is missing; on Debian it is libsodium-dev"]
+    assert not list(tmp_path.rglob("*.o"))
+
+
+def test_a_warning_does_not_stop_a_plain_make(tmp_path):
+    Path("warns.h").write_text("static int unused;\n")
+    words = [f"BUILD={tmp_path}/build", f"CPPFLAGS=-include {tmp_path}/warns.h", "-B",
+             f"{tmp_path}/build/obj/common/lines.o"]
+    assert "unused" in make(*words).stderr
+    make(*words, "WERROR=-Werror", status=2)
 
 
 def test_install_use_and_uninstall(tmp_path, monkeypatch):

@@ -133,12 +133,10 @@ struct nrm_error *changes_find(struct replay *replays[2], struct changes *ret)
 				     replays[0]->path, profile_weight_unit(replays[0]),
 				     replays[1]->path, profile_weight_unit(replays[1]));
 	for (int side = 0; side < 2; side++) {
-		NRM_TRY(profile_for_report(replays[side], 0, &ret->profiles[side]));
-		if (!ret->profiles[side]->total)
-			return nrm_error_new(
-				"nothing in %s is selected, so there is nothing to compare; "
-				"check the filters, and that the traced code ran",
-				replays[side]->path);
+		NRM_TRY(profile_prepare_report(replays[side], 0, &ret->profiles[side]));
+		work_prepare(&ret->work[side], ret->profiles[side]);
+		NRM_TRY(replay_pass(replays[side]));
+		NRM_TRY(profile_finish_report(ret->profiles[side]));
 		add_side(ret, side, by_key);
 	}
 	least = profile_least(ret->profiles[0], 0);
@@ -211,6 +209,17 @@ void changes_print(const struct changes *changes, uint64_t most_rows, struct out
 	output_printable(out, profile_unit_name(a));
 	output_printf(out, ": %s in A, %s in B (%+.2f%%).\n", profile_weight_text(a, a->total).text,
 		      profile_weight_text(b, b->total).text, changes_growth(changes));
+	if (changes->work[0].strings || changes->work[1].strings)
+		output_printf(out,
+			      "Note: %" PRIu64 " in A and %" PRIu64
+			      " in B stand for the bytes of string instructions, %d each.\n",
+			      changes->work[0].strings, changes->work[1].strings,
+			      WORK_BYTES_PER_INSTRUCTION);
+	if (changes->work[0].waiting || changes->work[1].waiting)
+		output_printf(out,
+			      "Note: %" PRIu64 " more in A and %" PRIu64
+			      " in B only waited, and do not count.\n",
+			      changes->work[0].waiting, changes->work[1].waiting);
 	if (a->samples && b->samples)
 		output_printf(out,
 			      "Note: from %" PRIu64 " and %" PRIu64
@@ -244,4 +253,11 @@ void changes_to_json(const struct changes *changes, json_t *object)
 				  json_text(profile_weight_unit(changes->profiles[0]->replay)),
 				  "total", pair_to_json(totals), "change_percent",
 				  changes_growth(changes), "functions", functions));
+	json_object_update_new(object,
+			       json_pack("{so so}", "strings",
+					 pair_to_json((uint64_t[]){ changes->work[0].strings,
+								    changes->work[1].strings }),
+					 "waiting",
+					 pair_to_json((uint64_t[]){ changes->work[0].waiting,
+								    changes->work[1].waiting })));
 }

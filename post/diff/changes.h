@@ -3,6 +3,7 @@
 #ifndef POST_DIFF_CHANGES_H
 #define POST_DIFF_CHANGES_H
 
+#include "post/diff/work.h"
 #include "post/io/json.h"
 #include "post/io/output.h"
 #include "post/profile/profile.h"
@@ -17,6 +18,7 @@ struct change {
 
 struct changes {
 	struct profile *profiles[2];
+	struct work work[2];
 	GArray *rows; /* struct change */
 	GArray *row_of_function[2]; /* By the id in each trace. */
 	GPtrArray *shown; /* The rows that changed, the largest change first. */

@@ -35,18 +35,30 @@ static void find_arguments(struct cursor *cursor)
 		cursor->arguments[i] = g_ascii_strtoull(rest, &rest, 10);
 }
 
+/* Returns the depth of the instruction at a position. */
+static int64_t follow_calls(struct cursor *cursor, uint64_t position)
+{
+	for (; cursor->edges_left && cursor->edges->position <= position;
+	     cursor->edges++, cursor->edges_left--)
+		cursor->depth += cursor->edges->flags & NRM_EDGE_LEAVE ? -1 : 1;
+	return cursor->depth;
+}
+
 static void read_event(struct cursor *cursor)
 {
 	const struct nrm_batch *batch = NULL;
 
+	follow_calls(cursor, UINT64_MAX);
 	cursor->error = replay_next(cursor->replay, &batch);
-	if (cursor->error || !batch) {
+	if (cursor->error || !batch || !batch->event) {
 		cursor->ended = true;
 		return;
 	}
 
 	const struct nrm_event *event = batch->event;
 
+	cursor->edges = batch->edges;
+	cursor->edges_left = batch->edge_count;
 	if (!cursor->task) {
 		cursor->task = event->task;
 		find_arguments(cursor);
@@ -115,40 +127,19 @@ struct nrm_hint cursor_hint(const struct cursor *cursor, const struct nrm_code *
 			     cursor->blocks->shift);
 }
 
-/* A conditional call or return counts only when the next instruction shows that it was taken. */
-static int depth_change(const struct nrm_site *site, const struct nrm_site *next)
-{
-	bool falls_through = next->address == nrm_site_end(site);
-
-	switch (site->facts.flow) {
-	case NRM_FLOW_CALL:
-	case NRM_FLOW_INDIRECT_CALL:
-		return !falls_through;
-	case NRM_FLOW_RETURN:
-		return (site->facts.flags & NRM_FACT_CONDITIONAL) && falls_through ? 0 : -1;
-	default:
-		return 0;
-	}
-}
-
 uint64_t cursor_leave_function(struct cursor *cursor)
 {
-	const struct nrm_code *block;
-	const struct nrm_site *last = NULL;
+	const struct nrm_code *block = cursor_block(cursor);
 	const uint64_t restarts = cursor->restarts;
-	int64_t depth = 0;
+	const int64_t depth =
+		follow_calls(cursor, cursor->replay->settings.skip + cursor->position);
 	uint64_t passed = 0;
 
-	while ((block = cursor_block(cursor)) && cursor->restarts == restarts) {
-		const struct nrm_site *site = block->sites[cursor->index];
-
-		if (last)
-			depth += depth_change(last, site);
-		if (depth < 0)
-			break;
-		last = site;
+	while (block && cursor->restarts == restarts &&
+	       follow_calls(cursor, cursor->replay->settings.skip + cursor->position) >= depth) {
 		cursor_step(cursor, block);
 		passed++;
+		block = cursor_block(cursor);
 	}
 	return passed;
 }

@@ -16,6 +16,9 @@ struct cursor {
 	const struct nrm_executed_block *blocks;
 	uint64_t blocks_left;
 	uint32_t index;
+	const struct nrm_call_edge *edges; /* Those of the run that `depth` lacks. */
+	size_t edges_left;
+	int64_t depth;
 	uint64_t position; /* Selected instructions of the thread before the cursor. */
 
 	struct nrm_regions *regions; /* The history's, or own_regions. */
@@ -44,7 +47,7 @@ unsigned int cursor_accesses(const struct cursor *cursor, const struct nrm_code 
 struct nrm_hint cursor_hint(const struct cursor *cursor, const struct nrm_code *block);
 /*
  * Runs until the current function has returned, or recording has restarted. Returns how many
- * instructions that took.
+ * instructions that took. The replay must have been selected with stacks.
  */
 uint64_t cursor_leave_function(struct cursor *cursor);
 

@@ -237,8 +237,10 @@ static bool must_stop(const struct divergence *result)
 static bool compare_blocks(struct comparison *comparison, const struct nrm_code *blocks[2])
 {
 	struct cursor *a = &comparison->sides[0], *b = &comparison->sides[1];
-	const struct stretch_start starts[2] = { { blocks[0], a->blocks->values, a->index },
-						 { blocks[1], b->blocks->values, b->index } };
+	const struct stretch_start starts[2] = {
+		{ blocks[0], a->blocks->values, a->blocks->shift, a->index },
+		{ blocks[1], b->blocks->values, b->blocks->shift, b->index }
+	};
 	const uint32_t epoch = comparison->layouts.epoch;
 	bool whole = true;
 
@@ -347,8 +349,15 @@ static struct nrm_error *compare_thread(struct divergence *result, const struct 
 		const struct replay_settings *settings = &runs[side].replay->settings;
 
 		comparison.tids[side] = g_array_index(runs[side].tids, int32_t, index);
-		NRM_TRY(replay_select(runs[side].replay, comparison.tids[side], settings->skip,
-				      settings->count));
+		if (result->options.all)
+			NRM_TRY(replay_select_stacks(
+				runs[side].replay,
+				(struct nrm_selection){ .tid = comparison.tids[side],
+							.skip = settings->skip,
+							.count = settings->count }));
+		else
+			NRM_TRY(replay_select(runs[side].replay, comparison.tids[side],
+					      settings->skip, settings->count));
 	}
 	for (int side = 0; side < 2; side++)
 		cursor_init(&comparison.sides[side], runs[side].replay, runs[side].history,
@@ -390,6 +399,10 @@ static struct nrm_error *survey(struct run *run, bool with_data)
 		return nrm_error_new("%s holds no instructions, so there is nothing to compare; "
 				     "check that the traced code ran",
 				     run->replay->path);
+	if (run->replay->settings.last && run->tids->len > 1)
+		return nrm_error_new(
+			"%s has several threads, and -last counts over all; select with -skip",
+			run->replay->path);
 	if (!with_data || (run->tids->len == 1 && !run->replay->settings.skip))
 		return NULL;
 	run->history = nrm_region_history_new(run->replay->core);

@@ -17,6 +17,7 @@ struct check {
 struct stretch {
 	uint64_t starts[2]; /* See start_key(). */
 	const struct nrm_site *last;
+	uint64_t code_shift; /* Addresses relative to the code move with it, and have no check. */
 	uint32_t epoch;
 	uint32_t insn_count;
 	uint32_t check_count;
@@ -173,7 +174,8 @@ static bool describe(struct stretches *stretches, const struct stretch_start sta
 
 void stretches_remember(struct stretches *stretches, const struct stretch_start starts[2])
 {
-	struct stretch made = { .epoch = stretches->layouts->epoch,
+	struct stretch made = { .code_shift = starts[1].shift - starts[0].shift,
+				.epoch = stretches->layouts->epoch,
 				.insn_count = MIN(starts[0].block->insn_count - starts[0].index,
 						  starts[1].block->insn_count - starts[1].index) };
 	struct stretch **slot;
@@ -247,6 +249,7 @@ const struct nrm_site *stretches_pass(struct stretches *stretches)
 				 start_key(b.block->code->raw->id, b.index));
 
 		if (!stretch || stretch->epoch != epoch ||
+		    stretch->code_shift != b.block->shift - a.block->shift ||
 		    !holds(stretch, a.block->values, b.block->values))
 			break;
 		walk(&a, stretch, 0);

@@ -15,6 +15,7 @@ struct stretches;
 struct stretch_start {
 	const struct nrm_code *block;
 	const uint64_t *values;
+	uint64_t shift;
 	uint32_t index;
 };
 

@@ -182,6 +182,13 @@ bool event_filter_keeps(struct event_filter *events, const struct nrm_event *eve
 	return task->kept && seconds >= filter->from && (!filter->to || seconds < filter->to);
 }
 
+bool filter_narrows(const struct profile_filter *filter)
+{
+	return filter->process || filter->thread || filter->has_cpu || filter->from > 0 ||
+	       filter->to > 0 || filter->has_sample_range || filter->state || filter->focus ||
+	       filter->focus_module || filter->charged_modules;
+}
+
 bool filter_focuses_on(const struct profile_filter *filter, const struct nrm_function *function)
 {
 	return (!filter->focus || function_is_named(function, filter->focus)) &&

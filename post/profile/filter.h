@@ -47,6 +47,8 @@ void event_filter_clear(struct event_filter *events);
 bool event_filter_keeps(struct event_filter *events, const struct nrm_event *event);
 
 /* Whether a stack counts from this function inward. */
+/* Whether it leaves anything out, or moves it. */
+bool filter_narrows(const struct profile_filter *filter);
 bool filter_focuses_on(const struct profile_filter *filter, const struct nrm_function *function);
 bool filter_charges(const struct profile_filter *filter, const struct nrm_function *function);
 

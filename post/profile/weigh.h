@@ -28,6 +28,8 @@ struct placement profile_place(struct profile *profile, struct placement caller,
 /* Each adds its analysis to the replay's next pass. */
 void weigh_samples(struct profile *profile);
 void weigh_instructions(struct profile *profile);
+/* During the pass: adds to the weight of one of the replay's nodes. False when that is hidden. */
+bool weigh_correct(struct profile *profile, uint32_t node, int64_t weight);
 /* After the pass. */
 void weigh_instructions_finish(struct profile *profile);
 

@@ -335,6 +335,15 @@ static struct placement place_node(struct profile *profile, uint32_t id)
 	return *TABLE_AT(profile->placements, struct placement, id);
 }
 
+bool weigh_correct(struct profile *profile, uint32_t node, int64_t weight)
+{
+	const uint32_t own = place_node(profile, node).node;
+
+	if (own)
+		TALLY_AT(&profile->stacks, struct profile_stack, .node = own)->weight += weight;
+	return own;
+}
+
 static void add_cell(const struct profile *profile, enum profile_cell_kind kind, uint32_t key,
 		     uint32_t tag, uint64_t weight)
 {

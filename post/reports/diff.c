@@ -61,19 +61,13 @@ static struct nrm_error *compare_functions(struct replay *replays[2], struct ver
 	return error;
 }
 
-static bool is_filtered(const struct profile_filter *filter)
-{
-	return filter->process || filter->thread || filter->has_cpu || filter->from > 0 ||
-	       filter->to > 0 || filter->has_sample_range || filter->state || filter->focus ||
-	       filter->focus_module || filter->charged_modules || filter->has_clip;
-}
-
 static struct nrm_error *compare(struct replay *replays[2], struct verdict *verdict)
 {
 	const bool wants_steps =
 		lockstep.all || lockstep.with_kernel || lockstep.branches_only || has_context;
-	const bool wants_functions =
-		by_function || has_limit || flame_path || is_filtered(&profile_filter_given);
+	const bool wants_functions = by_function || has_limit || flame_path ||
+				     filter_narrows(&profile_filter_given) ||
+				     profile_filter_given.has_clip;
 	const uint32_t either = replays[0]->info->capabilities | replays[1]->info->capabilities;
 
 	if (wants_steps && wants_functions)

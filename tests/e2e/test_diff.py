@@ -57,7 +57,7 @@ def own_line(site):
     ("bss_pages", "address", "secret+"),
     ("heap_table", "address", "[heap]+"),
     ("mapped_pages", "address", "[anonymous]+0x63000"),
-    ("twin_mappings", "address", "[anonymous]+0x0"),
+    ("twin_mappings", "address", "[anonymous]+"),
     ("stack_table", "address", "[stack]-"),
     ("prefetch", "address", "prefetches secret+"),
     pytest.param("flush", "address", "flushes secret+", marks=needs_x86),
@@ -294,6 +294,33 @@ def test_by_function_gives_exact_counts_and_fail_above_judges_the_total():
     run(POST, "-r", "b", "-diff", "a", "-fail-above", 0)
     assert "No function changed" in run(POST, "-r", "a", "-diff", "a", "-by-function").stdout
     assert verdict("-focus", "ask_kernel", status=0)["total"][0] < 100
+
+
+def gate(how, amounts, status):
+    for path, amount in zip("ab", amounts):
+        run(SWTRACE, "run", "-o", path, "--", subject("diff/gate.c"), how, amount)
+    return verdict("-fail-above", 1, status=status)
+
+
+@needs_x86
+def test_fail_above_sees_the_bytes_of_a_string_instruction():
+    result = gate("copy", (16384, 262144), status=1)
+    assert result["total"][1] - result["total"][0] == pytest.approx(200 * 15 * 1024, abs=500)
+    assert result["functions"][0]["name"] == "main"
+
+
+@needs_x86
+@pytest.mark.parametrize("how", ["pause", "spin", "lock", "yield"])
+def test_fail_above_does_not_count_waiting(how):
+    result = gate(how, (1, 60), status=0)
+    assert abs(result["change_percent"]) < 1 and result["waiting"][1] > 0
+    assert stats("b")["instructions"] + result["strings"][1] == (
+        result["total"][1] + result["waiting"][1])
+
+
+@needs_x86
+def test_a_loop_that_stores_nothing_can_still_be_work():
+    assert gate("count", (100000, 200000), status=1)["waiting"] == [0, 0]
 
 
 def test_two_builds_are_compared_by_function_unasked():

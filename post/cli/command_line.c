@@ -17,7 +17,8 @@ REGISTRY_DECLARE(post_reports, struct report);
 /* Options that are checked and folded into the settings. */
 struct classic_options {
 	uint64_t tid, last_record, record_range[2];
-	bool has_last_record, has_record_range, live_kernel, trust_disassembly, plain_no_symbols;
+	bool has_last, has_last_record, has_record_range, live_kernel, trust_disassembly,
+		plain_no_symbols;
 	const char *jit_prefix;
 };
 
@@ -47,6 +48,8 @@ static struct option_spec *common_options(struct command_line *line, struct clas
 		  &line->settings.skip, NULL },
 		{ "count", "N", "stop after N instructions", OPTION_COUNT, &line->settings.count,
 		  NULL },
+		{ "last", "N", "only the last N instructions", OPTION_COUNT, &line->settings.last,
+		  &typed->has_last },
 		{ "p", "N", "only instructions 1 to N", OPTION_COUNT, &typed->last_record,
 		  &typed->has_last_record },
 		{ "pp", "A B", "only instructions A to B, counted from 1", OPTION_COUNT_PAIR,
@@ -96,7 +99,7 @@ static const struct option_spec *table_find(const struct option_spec *table, con
 
 static const struct option_spec *report_option(const struct report *report, const char *name)
 {
-	return table_find(report->options, name) ?: table_find(report->shared_options, name);
+	return table_find(report->options, name) ?: table_find(report->shared_options, name) ?: table_find(report->model_options, name);
 }
 
 static struct chosen_report *report_at(const GArray *reports, size_t index)
@@ -145,8 +148,8 @@ static GPtrArray *options_of_all_reports(void)
 	GPtrArray *options = g_ptr_array_new_with_free_func(free_option);
 
 	REGISTRY_FOR_EACH(post_reports, entry) {
-		const struct option_spec *tables[] = { (*entry)->options,
-						       (*entry)->shared_options };
+		const struct option_spec *tables[] = { (*entry)->options, (*entry)->shared_options,
+						       (*entry)->model_options };
 
 		add_option(options, *entry, report_naming_option(*entry));
 		for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
@@ -176,13 +179,22 @@ static bool is_named(const struct command_line *line, const struct report *repor
 	return find_typed(line->options, report->name)->given;
 }
 
-/* As -simpoints is of -champsim, when both are named. */
+/*
+ * As -simpoints is of -champsim, when both are named. Of reports that are options of each other, as
+ * -cache and -predict are, the first in the alphabet runs.
+ */
 static bool is_option_of_another(const struct command_line *line, const struct report *report)
 {
-	REGISTRY_FOR_EACH(post_reports, entry)
-		if (*entry != report && is_named(line, *entry) &&
-		    report_option(*entry, report->name))
+	REGISTRY_FOR_EACH(post_reports, entry) {
+		const struct report *other = *entry;
+
+		if (other == report || !is_named(line, other) ||
+		    !report_option(other, report->name))
+			continue;
+		if (!report_option(report, other->name) ||
+		    (strcmp(other->name, report->name) < 0 && !is_option_of_another(line, other)))
 			return true;
+	}
 	return false;
 }
 
@@ -220,6 +232,12 @@ static struct nrm_error *resolve_selection(const struct classic_options *typed,
 	    1)
 		return nrm_error_new(
 			"-p, -pp and -skip with -count each select a range; give only one");
+	if (typed->has_last &&
+	    (typed->has_last_record || typed->has_record_range || settings->skip))
+		return nrm_error_new(
+			"-last, -skip, -p and -pp each say where to start; give only one");
+	if (typed->has_last && !settings->last)
+		return nrm_error_new("-last 0 selects no instructions; give 1 or more");
 	if (typed->has_last_record)
 		settings->count = typed->last_record;
 	if (typed->has_record_range) {

@@ -25,7 +25,9 @@ struct option_spec report_naming_option(const struct report *report)
 	return (struct option_spec){ .name = report->name,
 				     .argument = report->argument,
 				     .help = report->help,
-				     .type = report->argument ? OPTION_TEXT : OPTION_FLAG };
+				     .type = !report->argument		? OPTION_FLAG
+					     : *report->argument == '[' ? OPTION_OPTIONAL_TEXT
+									: OPTION_TEXT };
 }
 
 static size_t place_of(const struct report *report)
@@ -73,7 +75,8 @@ static void print_table_once(const GPtrArray *reports, const struct option_spec 
 	for (size_t i = 0; i < reports->len; i++) {
 		const struct report *report = reports->pdata[i];
 
-		if (report->options == table || report->shared_options == table) {
+		if (report->options == table || report->shared_options == table ||
+		    report->model_options == table) {
 			printf("%s -%s", separator, report->name);
 			separator = ",";
 		}
@@ -102,5 +105,6 @@ void help_print(GPtrArray *reports, const struct option_spec *common_options)
 
 		print_table_once(reports, report->options, printed);
 		print_table_once(reports, report->shared_options, printed);
+		print_table_once(reports, report->model_options, printed);
 	}
 }

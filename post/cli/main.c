@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
+#include "post/analyses/analysis.h"
 #include "post/cli/command_line.h"
-#include "post/cli/selection.h"
+#include "post/code/selection.h"
 #include "post/io/text.h"
 
 static struct nrm_error *prepare_job(const struct report *report, struct report_job *job)
@@ -58,9 +59,11 @@ static struct nrm_error *run_reports(const struct command_line *line, struct rep
 	g_autofree struct report_job *jobs = g_new0(struct report_job, line->reports->len);
 	struct nrm_error *error = run_jobs(line, jobs, replay, status);
 
-	for (size_t i = 0; i < line->reports->len; i++)
+	for (size_t i = 0; i < line->reports->len; i++) {
 		if (jobs[i].state)
 			jobs[i].free_state(jobs[i].state);
+		study_free(jobs[i].study);
+	}
 	return error;
 }
 

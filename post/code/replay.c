@@ -7,6 +7,7 @@
 #include "post/code/functions.h"
 #include "post/code/kernel_symbols.h"
 #include "post/qtrace/import.h"
+#include "post/code/selection.h"
 #include "post/code/source.h"
 
 char *region_describe(const struct nrm_region *region, uint64_t origin, uint64_t address)
@@ -52,6 +53,7 @@ static struct nrm_error *load(struct replay *replay)
 		NRM_TRY(nrm_trace_open(replay->path, &replay->trace));
 	replay->info = nrm_trace_info(replay->trace);
 	NRM_TRY(check_thread(replay));
+	selection_place_last(replay);
 	NRM_TRY(kernel_symbols_load(replay, &replay->kernel_symbols));
 
 	const struct nrm_replay_hooks hooks = functions_hooks(replay);

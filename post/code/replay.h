@@ -18,6 +18,7 @@ struct replay_settings {
 	int32_t tid; /* 0 for every thread. */
 	uint64_t skip;
 	uint64_t count; /* NRM_ALL for no limit. */
+	uint64_t last; /* Unless 0, opening a trace sets `skip` to leave this many. */
 	const char *kernel_image; /* -k */
 	const char *kernel_map; /* -kmap and -kas */
 	GPtrArray *symbol_paths; /* -sympath; may be NULL */

@@ -94,6 +94,13 @@ static struct debug_info *info_of(struct sources *sources, const struct nrm_modu
 	return info->binary->module ? info : NULL;
 }
 
+const struct binary *source_binary(struct sources *sources, const struct nrm_module *module)
+{
+	const struct debug_info *info = info_of(sources, module);
+
+	return info ? info->binary : NULL;
+}
+
 static void add_ranges(GArray *ranges, Dwarf_Die *die)
 {
 	struct die_range range = { .die = *die };

@@ -25,6 +25,8 @@ void sources_free(struct sources *sources); /* Accepts NULL. */
 
 /* Addresses are the module's own. `module` may be NULL. */
 
+/* NULL when the module's file is not here. */
+const struct binary *source_binary(struct sources *sources, const struct nrm_module *module);
 /* The innermost file and line, without the function. False when unknown. */
 bool source_line(struct sources *sources, const struct nrm_module *module, uint64_t address,
 		 struct source_frame *ret);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/export/export.h"
 
-#include "post/export/pieces.h"
-
 struct export
 {
 	struct replay *replay;
@@ -30,6 +28,7 @@ static void export_blocks(struct export *export, const struct nrm_batch *batch)
 			exporter->begin(exporter->context, export->out, held->next);
 		held->ran = *block;
 	}
+	export->gaps += export->at_gap;
 	export->at_gap = false;
 	if (held->ran.code && held->ran.code->value_count)
 		held->ran.values = memmove(export->held_values, held->ran.values,
@@ -44,8 +43,7 @@ static void export_event(void *context, const struct nrm_batch *batch)
 	if (event->kind == NRM_EVENT_RUN) {
 		export_blocks(export, batch);
 	} else if (nrm_event_breaks_flow(event)) {
-		export->gaps += export->held.ran.code && !export->at_gap;
-		export->at_gap = true;
+		export->at_gap = export->held.ran.code;
 	} else if (event->kind == NRM_EVENT_GAP) {
 		export->without_addresses += event->gap.reason == NRM_GAP_DATA_ADDRESS;
 	}
@@ -59,6 +57,7 @@ static struct nrm_error *export_piece(void *context, G_GNUC_UNUSED const struct 
 
 	export->out = out;
 	export->held.ran.code = NULL;
+	export->at_gap = false;
 	NRM_TRY(replay_each_while(export->replay, &out->error, export_event, export));
 	if (!export->held.ran.code)
 		return NULL;
@@ -79,7 +78,7 @@ struct nrm_error *export_run(struct report_job *job, const struct exporter *expo
 {
 	struct export export = { .replay = job->replay, .exporter = exporter };
 
-	NRM_TRY(pieces_write(job, export_piece, &export));
+	NRM_TRY(pieces_write(job, exporter->purpose, export_piece, &export));
 	export_notice_loss(export.gaps, "gaps in the trace, which the output runs across");
 	export_notice_loss(export.without_addresses,
 			   "instructions recorded without their data addresses");

@@ -3,7 +3,7 @@
 #ifndef POST_EXPORT_EXPORT_H
 #define POST_EXPORT_EXPORT_H
 
-#include "post/report/report.h"
+#include "post/export/pieces.h"
 
 struct executed_block {
 	struct nrm_executed_block ran;
@@ -18,6 +18,7 @@ struct exporter {
 	void (*end)(void *context, struct output *out);
 	void (*block)(void *context, struct output *out, const struct executed_block *executed);
 	void *context;
+	enum pieces_purpose purpose;
 };
 
 NRM_MUST_CHECK struct nrm_error *export_run(struct report_job *job,

@@ -34,20 +34,22 @@ struct report_job {
 	/* From prepare() to run(). main frees it in any case. */
 	void *state;
 	GDestroyNotify free_state;
+	struct study *study; /* The same, for the analyses of model_options. */
 	struct output *out; /* main keeps it when the report succeeds. */
 	int status; /* 0 or an enum report_status. main sets it when job->replay is damaged. */
 };
 
 struct report {
 	const char *name; /* Its option, without dashes. */
-	const char *argument; /* Such as "SYM"; NULL when the option takes none. */
+	const char *argument; /* Such as "SYM", or "[SYM]" if optional; NULL for none. */
 	const char *help;
 	const char *default_output; /* NULL or "-" is standard output. */
 	unsigned int needs; /* enum nrm_capability; a trace that lacks one is refused. */
 	unsigned int flags; /* enum report_flag */
-	/* Either may be NULL. Reports may reuse one another's option names, with the same type. */
+	/* Each may be NULL. Reports may reuse one another's option names, with the same type. */
 	const struct option_spec *options;
 	const struct option_spec *shared_options;
+	const struct option_spec *model_options; /* See post/analyses/options.h. */
 	/*
 	 * May be NULL. Adds analyses with replay_add(); those of all reports then share one pass.
 	 * Without it, run() finds the replay's walk at the start of the selection.

@@ -2,6 +2,7 @@
 /* -annotate: a function's source beside its assembly. */
 #include <inttypes.h>
 
+#include "post/analyses/spot_costs.h"
 #include "post/io/numbers.h"
 #include "post/profile/functions.h"
 #include "post/profile/static_code.h"
@@ -25,6 +26,8 @@ struct view {
 	const struct annotation *annotation;
 	struct sources *sources;
 	struct timings *timings;
+	const struct nrm_function *function; /* NULL, as is the next, without a profile. */
+	const struct spot_costs *costs;
 };
 
 static void print_mix(const struct view *view)
@@ -129,6 +132,8 @@ static char *remarks_on(const struct view *view, const struct annotated_insn *in
 				       insn->callee->bare_name,
 				       insn->callee_weight < insn->called_weight ? " and others"
 										 : "");
+	if (view->costs)
+		spot_costs_append_text(view->costs, view->function, insn->address, remarks);
 	if (insn->note)
 		g_string_append_printf(remarks, "; %s", insn->note);
 	return g_strchomp(g_string_free(remarks, false));
@@ -178,9 +183,14 @@ static void print_annotation(void *context, struct annotation *annotation, struc
 static struct nrm_error *prepare_annotate(struct report_job *job)
 {
 	if (is_code_file(job->input))
-		return NULL;
+		return models_were_asked_for()
+			       ? nrm_error_new(
+					 "%s is no trace, and a model needs one; record it with 'swtrace run'",
+					 job->input)
+			       : NULL;
 	NRM_TRY(report_open_input(job));
-	return table_prepare(job, PROFILE_BY_ADDRESS);
+	NRM_TRY(table_prepare(job, PROFILE_BY_ADDRESS));
+	return spot_costs_prepare(job->replay, &job->study);
 }
 
 static struct nrm_error *run_annotate(struct report_job *job)
@@ -188,18 +198,23 @@ static struct nrm_error *run_annotate(struct report_job *job)
 	struct profile *profile = job->state;
 	g_autoptr(GPtrArray) functions = NULL;
 	struct view view = { .out = job->out, .profile = profile };
+	struct spot_costs costs;
 
 	if (!profile)
 		return static_code_find(job->input, job->argument, job->settings, print_annotation,
 					&view);
 	NRM_TRY(profile_finish_report(profile));
 	NRM_TRY(profile_find(profile, job->argument, &functions));
+	spot_costs_init(&costs, job->study);
+	view.costs = &costs;
 	for (unsigned int i = 0; i < functions->len; i++) {
 		struct annotation *annotation = annotate_function(profile, functions->pdata[i]);
 
+		view.function = functions->pdata[i];
 		print_annotation(&view, annotation, replay_sources(job->replay));
 		annotation_free(annotation);
 	}
+	spot_costs_clear(&costs);
 	return NULL;
 }
 
@@ -210,6 +225,7 @@ static const struct report annotate_report = {
 	.flags = REPORT_OPENS_INPUT,
 	.options = options,
 	.shared_options = profile_filter_options,
+	.model_options = model_options,
 	.prepare = prepare_annotate,
 	.run = run_annotate,
 };

@@ -151,7 +151,8 @@ static struct nrm_error *run_bbv(struct report_job *job)
 
 	NRM_TRY(export_run(job, &(struct exporter){ .block = count_block,
 						    .end = write_last_vector,
-						    .context = &bbv }));
+						    .context = &bbv,
+						    .purpose = PIECES_TO_CHOOSE_FROM }));
 	export_notice_loss(
 		bbv.long_lines,
 		"vectors over SimPoint's limit of 1 MiB, which a smaller -interval avoids");

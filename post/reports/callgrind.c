@@ -2,6 +2,7 @@
 /* -callgrind: the format of Valgrind's callgrind, for KCachegrind and callgrind_annotate. */
 #include <inttypes.h>
 
+#include "post/analyses/spot_costs.h"
 #include "post/io/numbers.h"
 #include "post/profile/table.h"
 #include "post/code/source.h"
@@ -19,6 +20,7 @@ struct export
 	struct output *out;
 	struct replay *replay;
 	GHashTable *ids[3];
+	struct spot_costs costs;
 };
 
 enum name_kind {
@@ -101,6 +103,14 @@ static GArray *list_entries(const struct profile *profile)
 	return entries;
 }
 
+/* Ends a line. `values` may be NULL. */
+static void put_costs(struct export *export, const uint64_t *values)
+{
+	for (unsigned int i = 0; values && i < export->costs.count; i++)
+		output_printf(export->out, " %" PRIu64, values[i]);
+	output_char(export->out, '\n');
+}
+
 static void put_entries(struct export *export, const GArray *entries)
 {
 	const struct nrm_function *function = NULL;
@@ -125,8 +135,11 @@ static void put_entries(struct export *export, const GArray *entries)
 		}
 		if (entry->call)
 			put_call(export, entry->call);
-		output_printf(export->out, "0x%" PRIx64 " %u %" PRIu64 "\n", entry->address,
-			      place.line, entry->weight);
+		output_printf(export->out, "0x%" PRIx64 " %u %" PRIu64, entry->address, place.line,
+			      entry->weight);
+		put_costs(export,
+			  entry->call ? NULL
+				      : spot_costs_at(&export->costs, function, entry->address));
 	}
 }
 
@@ -145,13 +158,38 @@ static struct nrm_error *print_callgrind(struct report_job *job, const struct pr
 	output_text(job->out,
 		    "# callgrind format\nversion: 1\ncreator: pitrace " PITRACE_VERSION "\ncmd: ");
 	output_printable(job->out, job->replay->info->command);
-	output_printf(job->out, "\npositions: instr line\nevents: %s\nsummary: %" PRIu64 "\n",
-		      events[profile->unit], profile->total);
+	output_printf(job->out, "\npositions: instr line\nevents: %s", events[profile->unit]);
+	spot_costs_init(&export.costs, job->study);
+	for (unsigned int i = 0; i < export.costs.count; i++)
+		output_printf(job->out, " %s", export.costs.events[i]);
+	output_printf(job->out, "\nsummary: %" PRIu64, profile->total);
+	put_costs(&export, export.costs.totals);
 	put_entries(&export, entries);
+	spot_costs_clear(&export.costs);
 	for (unsigned int kind = 0; kind < G_N_ELEMENTS(export.ids); kind++)
 		g_hash_table_unref(export.ids[kind]);
 	return NULL;
 }
 
-PROFILE_REPORT(callgrind_report, print_callgrind, PROFILE_BY_ADDRESS, .name = "callgrind",
-	       .help = "a profile for KCachegrind", .default_output = "output.callgrind");
+static struct nrm_error *prepare(struct report_job *job)
+{
+	NRM_TRY(table_prepare(job, PROFILE_BY_ADDRESS));
+	return spot_costs_prepare(job->replay, &job->study);
+}
+
+static struct nrm_error *run(struct report_job *job)
+{
+	NRM_TRY(profile_finish_report(job->state));
+	return print_callgrind(job, job->state);
+}
+
+static const struct report callgrind_report = {
+	.name = "callgrind",
+	.help = "a profile for KCachegrind",
+	.default_output = "output.callgrind",
+	.shared_options = profile_filter_options,
+	.model_options = model_options,
+	.prepare = prepare,
+	.run = run,
+};
+REPORT_REGISTER(callgrind_report);

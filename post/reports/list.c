@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -list: a line an instruction. */
 #include "post/code/disasm.h"
+#include "post/code/source.h"
 #include "post/report/event_text.h"
 #include "post/report/line_cache.h"
 #include "post/report/report.h"
@@ -9,7 +10,19 @@
 #define LEAD_ROOM 32
 #define ACCESS_ROOM (4 + 2 * TEXT_NUMBER_ROOM)
 
-static bool with_registers;
+static bool with_registers, with_source;
+static const char *focus;
+
+enum focus_state {
+	FOCUS_UNKNOWN,
+	FOCUS_OUTSIDE,
+	FOCUS_INSIDE,
+};
+
+struct site_line {
+	bool known;
+	struct source_frame frame;
+};
 
 struct listing {
 	struct replay *replay;
@@ -18,6 +31,13 @@ struct listing {
 	/* With -regs, the thread whose last line still waits for its registers. */
 	const struct nrm_task *open_line;
 	bool has_register;
+	char lead[LEAD_ROOM]; /* How the lines of this batch start. */
+	int lead_length;
+	GArray *site_lines; /* By site. */
+	struct source_frame shown; /* The last source line, and its thread. */
+	const struct nrm_task *shown_task;
+	GArray *focus_of_node, *focus_of_task; /* enum focus_state, in a byte */
+	bool listed_any;
 };
 
 static void format_site(void *replay, const struct nrm_site *site, GString *line)
@@ -68,36 +88,94 @@ static void end_line(struct listing *listing)
 	listing->has_register = false;
 }
 
+static void list_source(struct listing *listing, const struct nrm_task *task,
+			const struct nrm_site *site)
+{
+	struct site_line *line = TABLE_AT(listing->site_lines, struct site_line, site->id);
+	struct sources *sources = replay_sources(listing->replay);
+	const struct source_frame *frame = &line->frame;
+	const char *text;
+
+	if (!line->known &&
+	    !source_line(sources, site->function->module, site->module_address, &line->frame))
+		line->frame = (struct source_frame){ 0 };
+	line->known = true;
+	if (task == listing->shown_task && frame->file == listing->shown.file &&
+	    frame->line == listing->shown.line)
+		return;
+	listing->shown_task = task;
+	listing->shown = *frame;
+	if (!frame->file)
+		return;
+	text = source_text(sources, frame->file, frame->line) ?: "";
+	output_printf(listing->out, "# %d %d source ", task->pid, task->tid);
+	output_printable(listing->out, frame->file);
+	output_printf(listing->out, ":%u ", frame->line);
+	output_printable(listing->out, text + strspn(text, " \t"));
+	output_char(listing->out, '\n');
+}
+
+static inline void list_instructions(struct listing *listing, const struct nrm_task *task,
+				     const struct nrm_executed_block *block, uint32_t first,
+				     uint32_t end)
+{
+	const struct nrm_block *raw = block->code->raw;
+	const char mode = raw->flags & NRM_BLOCK_KERNEL ? 'K' : 'U';
+	struct output *out = listing->out;
+
+	for (uint32_t i = first; i < end; i++) {
+		if (with_registers) {
+			end_line(listing);
+			listing->open_line = task;
+		}
+		if (with_source)
+			list_source(listing, task, block->code->sites[i]);
+		memcpy(output_reserve(out, LEAD_ROOM), listing->lead, LEAD_ROOM);
+		out->at += listing->lead_length;
+		out->at[-2] = mode;
+		line_cache_print(&listing->lines, block, i, out);
+
+		char *at = output_reserve(out, NRM_MAX_INSN_ACCESSES * ACCESS_ROOM + 1);
+
+		if (raw->insns[i].operand_count)
+			at = put_accesses(at, block, i);
+		*at++ = with_registers ? '\t' : '\n';
+		out->at = at;
+	}
+}
+
+static enum focus_state focus_of(struct listing *listing, uint32_t id)
+{
+	if (!*TABLE_AT(listing->focus_of_node, uint8_t, id)) {
+		const struct nrm_call_node *node = nrm_replay_node(listing->replay->core, id);
+		const enum focus_state state = !node->function ? FOCUS_OUTSIDE
+					       : function_is_named(node->function, focus)
+						       ? FOCUS_INSIDE
+						       : focus_of(listing, node->parent);
+
+		*TABLE_AT(listing->focus_of_node, uint8_t, id) = state;
+	}
+	return *TABLE_AT(listing->focus_of_node, uint8_t, id);
+}
+
 static void list_run(struct listing *listing, const struct nrm_batch *batch)
 {
-	const struct nrm_event *event = batch->event;
-	struct output *out = listing->out;
-	char lead[LEAD_ROOM] = { 0 };
-	int lead_length =
-		snprintf(lead, sizeof(lead), "%d\t%d\tU\t", event->task->pid, event->task->tid);
+	const struct nrm_task *task = batch->event->task;
 
-	for (size_t n = 0; n < batch->block_count; n++) {
-		const struct nrm_executed_block *block = &batch->blocks[n];
-		const struct nrm_block *raw = block->code->raw;
-		char mode = raw->flags & NRM_BLOCK_KERNEL ? 'K' : 'U';
+	listing->lead_length =
+		snprintf(listing->lead, LEAD_ROOM, "%d\t%d\tU\t", task->pid, task->tid);
+	for (size_t n = 0; !focus && n < batch->block_count; n++)
+		list_instructions(listing, task, &batch->blocks[n], 0,
+				  batch->blocks[n].code->insn_count);
+	for (size_t n = 0; focus && n < batch->span_count; n++) {
+		const struct nrm_span *span = &batch->spans[n];
+		const enum focus_state state = focus_of(listing, span->node);
 
-		for (uint32_t i = 0; i < raw->insn_count; i++) {
-			if (with_registers) {
-				end_line(listing);
-				listing->open_line = event->task;
-			}
-			memcpy(output_reserve(out, LEAD_ROOM), lead, LEAD_ROOM);
-			out->at += lead_length;
-			out->at[-2] = mode;
-			line_cache_print(&listing->lines, block, i, out);
-
-			char *at = output_reserve(out, NRM_MAX_INSN_ACCESSES * ACCESS_ROOM + 1);
-
-			if (raw->insns[i].operand_count)
-				at = put_accesses(at, block, i);
-			*at++ = with_registers ? '\t' : '\n';
-			out->at = at;
-		}
+		*TABLE_AT(listing->focus_of_task, uint8_t, task->id) = state;
+		listing->listed_any |= state == FOCUS_INSIDE;
+		if (state == FOCUS_INSIDE)
+			list_instructions(listing, task, &batch->blocks[span->block], span->first,
+					  span->first + span->count);
 	}
 }
 
@@ -105,7 +183,12 @@ static void list_event(void *context, const struct nrm_batch *batch)
 {
 	const struct nrm_event *event = batch->event;
 	struct listing *listing = context;
-	bool is_register = event->kind == NRM_EVENT_REGISTER;
+
+	if (!event || (focus && event->kind != NRM_EVENT_RUN &&
+		       *TABLE_AT(listing->focus_of_task, uint8_t, event->task->id) != FOCUS_INSIDE))
+		return;
+
+	const bool is_register = event->kind == NRM_EVENT_REGISTER;
 
 	if (event->kind == NRM_EVENT_RUN) {
 		list_run(listing, batch);
@@ -124,10 +207,19 @@ static void list_event(void *context, const struct nrm_batch *batch)
 
 static struct nrm_error *run_list(struct report_job *job)
 {
-	struct listing listing = { .replay = job->replay, .out = job->out };
+	g_autoptr(GArray) site_lines = TABLE_NEW(struct site_line);
+	g_autoptr(GArray) focus_of_node = TABLE_NEW(uint8_t);
+	g_autoptr(GArray) focus_of_task = TABLE_NEW(uint8_t);
+	struct listing listing = { .replay = job->replay,
+				   .out = job->out,
+				   .site_lines = site_lines,
+				   .focus_of_node = focus_of_node,
+				   .focus_of_task = focus_of_task };
 
 	if (with_registers)
 		NRM_TRY(replay_require(job->replay, NRM_CAP_REGISTERS, "regs"));
+	if (focus)
+		NRM_TRY(replay_select_stacks(job->replay, replay_selection(job->replay)));
 	line_cache_init(&listing.lines, format_site, job->replay);
 
 	struct nrm_error *error =
@@ -135,12 +227,19 @@ static struct nrm_error *run_list(struct report_job *job)
 
 	end_line(&listing);
 	line_cache_clear(&listing.lines);
+	if (!error && focus && !listing.listed_any)
+		return nrm_error_new(
+			"no selected stack in %s holds '%s'; -functions lists the names",
+			job->replay->path, focus);
 	return error;
 }
 
 static const struct option_spec list_options[] = {
 	{ "regs", NULL, "add a column with the registers that each instruction wrote", OPTION_FLAG,
 	  &with_registers, NULL },
+	{ "source", NULL, "add each source line, before its instructions", OPTION_FLAG,
+	  &with_source, NULL },
+	{ "focus", "SYM", "only this function and what it calls", OPTION_TEXT, &focus, NULL },
 	{ 0 },
 };
 

@@ -125,13 +125,13 @@ static struct nrm_error *run_simpoints(struct report_job *job)
 	if (*compress_suffix(job->output_path) || output_is_stream(job->output_path))
 		return nrm_error_new(
 			"-simpoints on its own writes .nrm2 files, which are compressed already; give -o a plain file name, or add -champsim, -qt or -din");
-	return pieces_write(job, copy_piece, job->replay);
+	return pieces_write(job, PIECES_TO_SIMULATE, copy_piece, job->replay);
 }
 
 static const struct report simpoints_report = {
 	.name = "simpoints",
 	.argument = "FILE",
-	.help = "a trace of each interval that SimPoint chose",
+	.help = "a trace of each interval that -phases or SimPoint chose",
 	.default_output = "output.nrm2",
 	.needs = NRM_CAP_INSTRUCTIONS,
 	.flags = REPORT_OPENS_OUTPUT,

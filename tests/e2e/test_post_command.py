@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import post_traces as traces
-from harness import POST, run, stats, wait_for
+from harness import POST, instructions, run, stats, wait_for
 from post_traces import Script, known_program, post, record, system_call_script
 
 
@@ -28,6 +28,7 @@ def long_trace(tmp_path_factory):
     (["-list", "-tid", "4294967303"], "no thread id"),
     (["-list", "-count", "many"], "-count"),
     (["-list", "-p", "5", "-skip", "1"], "give only one"),
+    (["-list", "-last", "5", "-skip", "1"], "give only one"),
     (["-list", "-pp", "5", "2"], "lower number first"),
     (["-list", "-regs"], "swtrace run --regs"),
     (["-list", "-arc", "-o", "x"], "once for each"),
@@ -184,3 +185,21 @@ def test_help_follows_the_users_questions():
         "  -champsim ", "Options of every report")]
     assert places == sorted(places)
     assert "simulator" not in run(POST, "-tree", "--help").stdout
+
+
+def test_last_selects_from_the_end():
+    script = Script()
+    for tid, address in (7, 1), (8, 2), (8, 3), (7, 4), (7, 5):
+        script.task(7, tid).insn(address, "90")
+    trace = script.write()
+    for options, addresses in [("-last 3", [3, 4, 5]), ("-last 3 -count 1", [3]),
+                               ("-last 1 -tid 8", [3]), ("-last 1M", [1, 2, 3, 4, 5])]:
+        assert [line.address for line in instructions(trace, *options.split())] == addresses
+    post(trace, "-din", "-last", 1)
+    assert [Path(f"output{tid}.din").read_text() for tid in ("", ".8")] == ["i 5 1\n", "i 3 1\n"]
+
+
+@pytest.mark.parametrize("options", ["-r other -list", "-list -skip 1 -skip 2", "-list -o a -o b",
+                                     "-stats -top 1 -top 2", "-callers main -callers entry"])
+def test_a_repeated_option_is_not_dropped(options):
+    assert "twice" in post(system_call_script().write(), *options.split(), status=2).stderr

@@ -305,3 +305,26 @@ def test_each_thread_gets_a_file():
     assert Path("output.8.din").read_text() == "i 2000 1\n"
     assert "-tid 7" in post(trace, "-din", "-o", "-", status=2).stderr
     assert output(trace, "-din", "-tid", "8") == b"i 2000 1\n"
+
+
+def test_bbv_and_simpoints_take_the_busiest_thread():
+    script = Script().insn(0x1000, "90").task(8, 8)
+    for offset in range(6):
+        script.insn(0x2000 + offset, "90")
+    post(script.write(), "-bbv", "-interval", 3)
+    assert vectors(Path("output.bb").read_text()) == [{1: 3}, {1: 3}]
+    assert Path("output.7.bb").exists()
+    Path("chosen").write_text("1 0\n")
+    assert output("script.nrm2", "-din", "-simpoints", "chosen", "-interval", 3).startswith(
+        b"i 2003 1\n")
+
+
+def test_each_window_gets_a_file(known, tmp_path):
+    trace = record(tmp_path, known_program(10), "--skip", 5, "--count", 20, "--every", 50)
+    assert "runs across" not in post(trace, "-champsim", "-o", "t.trace").stderr
+    addresses = [line.address for line in instructions(known)]
+    for number in range(3):
+        found = read_champsim(Path(f"t.window{number}.trace").read_bytes())
+        assert [r.address for r in found] == addresses[5 + 50 * number:][:20]
+    assert "-skip 20 -count 20" in post(trace, "-din", "-o", "-", status=2).stderr
+    assert output(trace, "-din", "-skip", 20, "-count", 20).count(b"i ") == 20

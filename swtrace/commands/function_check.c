@@ -181,11 +181,10 @@ struct nrm_error *function_check_program(const char *names, const char *path)
 static bool add_mapped(GPtrArray *images, GHashTable *seen, GStringChunk *paths, pid_t pid)
 {
 	g_autofree char *text = proc_text(pid, "maps", NULL);
-	g_autoptr(GArray) regions = regions_parse(text, paths);
-	bool is_all = regions->len;
+	g_autoptr(Regions) regions = regions_parse(text, paths);
+	bool is_all = nrm_ranges_next(regions, 0);
 
-	for (size_t i = 0; i < regions->len; i++) {
-		const struct region *region = regions_get(regions, i);
+	FOR_EACH_REGION(region, regions) {
 		int fd;
 
 		if (!(region->at.protection & PROT_EXEC) || *region->at.path != '/' ||

@@ -35,8 +35,9 @@ void images_find_function(struct images *images, pid_t pid, const char *names, G
 	LOCKED(images);
 	struct image_process *process = find_process(images, pid);
 
-	for (size_t i = 0; process && i < process->regions->len; i++) {
-		struct region *region = regions_get(process->regions, i);
+	if (!process)
+		return;
+	FOR_EACH_REGION(region, process->regions) {
 		const GArray *entries;
 
 		if (!(region->at.protection & PROT_EXEC) ||

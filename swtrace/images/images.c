@@ -9,8 +9,8 @@ static void process_free(void *data)
 {
 	struct image_process *process = data;
 
-	g_array_unref(process->regions);
-	g_array_unref(process->hidden);
+	regions_free(process->regions);
+	regions_free(process->hidden);
 	g_free(process);
 }
 
@@ -120,7 +120,7 @@ static void reread(struct images *images, pid_t pid, GArray *events)
 {
 	LOCKED(images);
 	g_autofree char *text = read_maps(pid);
-	g_autoptr(GArray) before = NULL;
+	g_autoptr(Regions) before = NULL;
 	struct image_process *process;
 
 	if (!text)
@@ -128,12 +128,11 @@ static void reread(struct images *images, pid_t pid, GArray *events)
 	process = need_process(images, pid);
 	before = process->regions;
 	process->regions = regions_parse(text, images->paths);
-	for (size_t i = 0; i < process->hidden->len; i++)
-		regions_remove(process->regions, regions_get(process->hidden, i)->at.start,
-			       regions_get(process->hidden, i)->at.end);
+	FOR_EACH_REGION(hidden, process->hidden)
+		nrm_ranges_remove(process->regions, hidden->at.start, hidden->at.end);
 	regions_inherit(process->regions, before);
-	for (size_t i = 0; i < process->regions->len; i++)
-		hold_file(images, process, regions_get(process->regions, i));
+	FOR_EACH_REGION(region, process->regions)
+		hold_file(images, process, region);
 	regions_compare(before, process->regions, events);
 }
 
@@ -155,7 +154,7 @@ void images_refresh(struct images *images, pid_t pid, images_change_fn *changed,
 void images_list(struct images *images, pid_t pid, images_change_fn *each, void *context)
 {
 	g_autoptr(GArray) events = g_array_new(false, false, sizeof(struct nrm_event));
-	g_autoptr(GArray) nothing = regions_new();
+	g_autoptr(Regions) nothing = regions_new();
 
 	g_mutex_lock(&images->lock);
 	regions_compare(nothing, need_process(images, pid)->regions, events);
@@ -187,8 +186,8 @@ void images_unmap(struct images *images, pid_t pid, uint64_t start, uint64_t end
 
 	if (!process)
 		return;
-	regions_remove(process->regions, start, end);
-	regions_remove(process->hidden, start, end);
+	nrm_ranges_remove(process->regions, start, end);
+	nrm_ranges_remove(process->hidden, start, end);
 }
 
 void images_hide(struct images *images, pid_t pid, uint64_t start, uint64_t end)
@@ -199,7 +198,7 @@ void images_hide(struct images *images, pid_t pid, uint64_t start, uint64_t end)
 	if (start >= end)
 		return;
 	regions_put(process->hidden, &(struct region){ .at = { start, end, .path = "" } });
-	regions_remove(process->regions, start, end);
+	nrm_ranges_remove(process->regions, start, end);
 }
 
 static void forget(struct images *images, pid_t pid)
@@ -224,8 +223,10 @@ void images_fork(struct images *images, pid_t parent, pid_t child)
 	to = need_process(images, child);
 	to->parent_jit = from->jit ?: from->parent_jit;
 	to->fork_time = from->jit ? nrm_now() : from->fork_time;
-	g_array_append_vals(to->regions, from->regions->data, from->regions->len);
-	g_array_append_vals(to->hidden, from->hidden->data, from->hidden->len);
+	FOR_EACH_REGION(region, from->regions)
+		regions_put(to->regions, region);
+	FOR_EACH_REGION(region, from->hidden)
+		regions_put(to->hidden, region);
 }
 
 void images_forget(struct images *images, pid_t pid)

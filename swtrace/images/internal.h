@@ -31,8 +31,8 @@ struct place {
 
 struct image_process {
 	pid_t pid;
-	GArray *regions;
-	GArray *hidden;
+	struct nrm_ranges *regions;
+	struct nrm_ranges *hidden;
 	struct jit *jit; /* NULL until it runs generated code. */
 	struct module *generated; /* Of the jit's latest edition */
 	struct jit *parent_jit;

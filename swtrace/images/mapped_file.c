@@ -83,19 +83,20 @@ static void undo_relocation(uint8_t *bytes, size_t size, uint64_t base)
 
 static bool is_readable_part(const struct image_region *part, const struct image_region *of)
 {
-	return part->inode == of->inode && part->device == of->device &&
+	return of->inode && part->inode == of->inode && part->device == of->device &&
 	       (part->protection & PROT_READ) && part->file_offset < LARGEST_REBUILT &&
 	       part->end - part->start < LARGEST_REBUILT;
 }
 
-struct elf_image *mapped_file_rebuild(pid_t pid, const GArray *regions, const struct region *region)
+struct elf_image *mapped_file_rebuild(pid_t pid, const struct nrm_ranges *regions,
+				      const struct region *region)
 {
 	g_autofree uint8_t *bytes = NULL;
 	uint64_t size = 0, base = 0;
 	Elf64_Ehdr *header;
 
-	for (size_t i = 0; region->at.inode && i < regions->len; i++) {
-		const struct image_region *part = &regions_get(regions, i)->at;
+	FOR_EACH_REGION(each, regions) {
+		const struct image_region *part = &each->at;
 
 		if (!is_readable_part(part, &region->at))
 			continue;
@@ -107,8 +108,8 @@ struct elf_image *mapped_file_rebuild(pid_t pid, const GArray *regions, const st
 		return NULL;
 	bytes = g_malloc0(size);
 	header = (void *)bytes;
-	for (size_t i = 0; i < regions->len; i++) {
-		const struct image_region *part = &regions_get(regions, i)->at;
+	FOR_EACH_REGION(each, regions) {
+		const struct image_region *part = &each->at;
 		struct iovec there = { GSIZE_TO_POINTER(part->start), part->end - part->start };
 
 		if (!is_readable_part(part, &region->at))

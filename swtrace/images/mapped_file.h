@@ -9,7 +9,7 @@
 /* A descriptor, or -1. */
 int mapped_file_open(pid_t pid, const struct region *region);
 /* What the process's memory holds of the file, or NULL. */
-struct elf_image *mapped_file_rebuild(pid_t pid, const GArray *regions,
+struct elf_image *mapped_file_rebuild(pid_t pid, const struct nrm_ranges *regions,
 				      const struct region *region);
 
 #endif

@@ -162,16 +162,17 @@ static bool holds_code_of(pid_t pid, const struct image_region *at, const struct
 struct module *module_of_code(struct images *images, struct image_process *process,
 			      struct region *region)
 {
-	size_t index = region - regions_get(process->regions, 0);
+	struct region *near = region;
 	pid_t pid = images->guest ? 0 : process->pid;
 
 	if (module_of(images, process, region) || region->place)
 		return region->module;
 	if (holds_code_of(pid, &region->at, region->replaced, region->bias))
 		region->module = region->replaced;
-	for (size_t i = index - MIN(index, FARTHEST_NEIGHBOUR);
-	     !region->module && i < MIN(process->regions->len, index + FARTHEST_NEIGHBOUR); i++) {
-		struct region *near = regions_get(process->regions, i);
+	for (int i = 0; i < FARTHEST_NEIGHBOUR; i++)
+		near = nrm_ranges_previous(process->regions, near->at.start) ?: near;
+	for (int i = 0; near && !region->module && i < 2 * FARTHEST_NEIGHBOUR;
+	     i++, near = nrm_ranges_next(process->regions, near->at.end)) {
 		struct module *module = near->at.shared ? NULL : module_of(images, process, near);
 
 		if (holds_code_of(pid, &region->at, module, near->bias)) {

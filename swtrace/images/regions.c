@@ -8,73 +8,36 @@
 
 #define DELETED " (deleted)"
 
-GArray *regions_new(void)
-{
-	return g_array_new(false, false, sizeof(struct region));
-}
-
-size_t regions_from(const GArray *regions, uint64_t address)
-{
-	size_t low = 0, high = regions->len;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (regions_get(regions, middle)->at.end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-struct region *regions_at(const GArray *regions, uint64_t address)
-{
-	size_t index = regions_from(regions, address);
-
-	if (index == regions->len || regions_get(regions, index)->at.start > address)
-		return NULL;
-	return regions_get(regions, index);
-}
-
 static bool has_file(const struct region *region)
 {
 	return *region->at.path == '/';
 }
 
-static void split(GArray *regions, uint64_t address)
+static void move_offset(void *item, uint64_t by)
 {
-	struct region *lower = regions_at(regions, address), upper;
+	struct region *region = item;
 
-	if (!lower || lower->at.start == address)
-		return;
-	upper = *lower;
-	if (has_file(lower))
-		upper.at.file_offset += address - lower->at.start;
-	upper.at.start = lower->at.end = address;
-	g_array_insert_val(regions, regions_from(regions, address), upper);
+	region->at.file_offset += has_file(region) ? by : 0;
 }
 
-void regions_remove(GArray *regions, uint64_t start, uint64_t end)
+struct nrm_ranges *regions_new(void)
 {
-	size_t first;
-
-	if (start >= end)
-		return;
-	split(regions, start);
-	split(regions, end);
-	first = regions_from(regions, start);
-	g_array_remove_range(regions, first, regions_from(regions, end) - first);
+	return g_memdup2(
+		&(struct nrm_ranges){ .item_size = sizeof(struct region), .trimmed = move_offset },
+		sizeof(struct nrm_ranges));
 }
 
-struct region *regions_put(GArray *regions, const struct region *region)
+void regions_free(struct nrm_ranges *regions)
 {
-	size_t index;
+	nrm_ranges_clear(regions);
+	g_free(regions);
+}
 
-	regions_remove(regions, region->at.start, region->at.end);
-	index = regions_from(regions, region->at.start);
-	g_array_insert_vals(regions, index, region, 1);
-	return regions_get(regions, index);
+struct region *regions_put(struct nrm_ranges *regions, const struct region *region)
+{
+	if (!nrm_ranges_put(regions, region))
+		g_error("out of memory");
+	return regions_at(regions, region->at.start);
 }
 
 void region_keep_path(struct region *region, GStringChunk *paths)
@@ -125,9 +88,9 @@ static bool parse_line(char *line, struct image_region *ret)
 	return ret->start < ret->end;
 }
 
-GArray *regions_parse(char *text, GStringChunk *paths)
+struct nrm_ranges *regions_parse(char *text, GStringChunk *paths)
 {
-	GArray *regions = regions_new();
+	struct nrm_ranges *regions = regions_new();
 
 	for (char *line; (line = strsep(&text, "\n"));) {
 		struct region region = { 0 };
@@ -135,18 +98,13 @@ GArray *regions_parse(char *text, GStringChunk *paths)
 		if (!parse_line(line, &region.at))
 			continue;
 		region_keep_path(&region, paths);
-		/* A running process may change between two reads, so that lines overlap. */
-		if (regions->len &&
-		    regions_get(regions, regions->len - 1)->at.end > region.at.start)
-			regions_put(regions, &region);
-		else
-			g_array_append_val(regions, region);
+		regions_put(regions, &region);
 	}
 	return regions;
 }
 
 /* The region of `before` that holds all of this one, with the same contents. */
-static const struct region *origin(const GArray *before, const struct region *region)
+static const struct region *origin(const struct nrm_ranges *before, const struct region *region)
 {
 	const struct region *old = regions_at(before, region->at.start);
 
@@ -162,10 +120,9 @@ static const struct region *origin(const GArray *before, const struct region *re
 	return old;
 }
 
-void regions_inherit(GArray *now, const GArray *before)
+void regions_inherit(struct nrm_ranges *now, const struct nrm_ranges *before)
 {
-	for (size_t i = 0; i < now->len; i++) {
-		struct region *region = regions_get(now, i);
+	FOR_EACH_REGION(region, now) {
 		const struct region *old = origin(before, region);
 		const struct region parsed = *region;
 
@@ -187,21 +144,20 @@ static void add_unmap(GArray *events, uint64_t start, uint64_t end)
 		g_array_append_val(events, event);
 }
 
-void regions_compare(const GArray *before, const GArray *now, GArray *events)
+void regions_compare(const struct nrm_ranges *before, const struct nrm_ranges *now, GArray *events)
 {
-	for (size_t i = 0; i < before->len; i++) {
-		const struct image_region *old = &regions_get(before, i)->at;
-		uint64_t from = old->start;
+	FOR_EACH_REGION(old, before) {
+		uint64_t from = old->at.start;
 
-		for (size_t j = regions_from(now, from);
-		     j < now->len && regions_get(now, j)->at.start < old->end; j++) {
-			add_unmap(events, from, regions_get(now, j)->at.start);
-			from = regions_get(now, j)->at.end;
-		}
-		add_unmap(events, from, old->end);
+		for (const struct region *next;
+		     from < old->at.end && (next = nrm_ranges_next(now, from)) &&
+		     next->at.start < old->at.end;
+		     from = next->at.end)
+			add_unmap(events, from, next->at.start);
+		add_unmap(events, from, old->at.end);
 	}
-	for (size_t i = 0; i < now->len; i++) {
-		const struct region *region = regions_get(now, i), *old = origin(before, region);
+	FOR_EACH_REGION(region, now) {
+		const struct region *old = origin(before, region);
 		const struct image_region *at = &region->at;
 		struct nrm_event event = {
 			.kind = NRM_EVENT_MAP,

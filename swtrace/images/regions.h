@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* An address space: a sorted array of regions that do not overlap. */
+/* An address space as /proc shows it, on libnrm's ranges. */
 #ifndef SWTRACE_IMAGES_REGIONS_H
 #define SWTRACE_IMAGES_REGIONS_H
 
+#include "libnrm/ranges.h"
 #include "swtrace/images/images.h"
 
 struct module;
@@ -18,25 +19,30 @@ struct region {
 	bool deleted;
 };
 
-GArray *regions_new(void);
-/* The index of the first region that ends above the address. */
-size_t regions_from(const GArray *regions, uint64_t address);
-struct region *regions_at(const GArray *regions, uint64_t address);
-void regions_remove(GArray *regions, uint64_t start, uint64_t end);
+typedef struct nrm_ranges Regions; /* For g_autoptr() */
+
+struct nrm_ranges *regions_new(void);
+void regions_free(struct nrm_ranges *regions);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Regions, regions_free)
+
+#define FOR_EACH_REGION(each, regions)                                \
+	for (struct region *each = nrm_ranges_next(regions, 0); each; \
+	     each = nrm_ranges_next(regions, each->at.end))
+
+static inline struct region *regions_at(const struct nrm_ranges *regions, uint64_t address)
+{
+	return nrm_ranges_find(regions, address);
+}
+
 /* Replaces what it overlaps. The result is valid until the next change. */
-struct region *regions_put(GArray *regions, const struct region *region);
+struct region *regions_put(struct nrm_ranges *regions, const struct region *region);
 /* Points the region to a copy of its path in `paths`, less the kernel's "(deleted)". */
 void region_keep_path(struct region *region, GStringChunk *paths);
 /* Parses the text of /proc/PID/maps, which it overwrites. */
-GArray *regions_parse(char *text, GStringChunk *paths);
+struct nrm_ranges *regions_parse(char *text, GStringChunk *paths);
 /* Gives each new region that is part of an old one its module and place. */
-void regions_inherit(GArray *now, const GArray *before);
+void regions_inherit(struct nrm_ranges *now, const struct nrm_ranges *before);
 /* Appends (as struct nrm_event) what turns one address space into the other. */
-void regions_compare(const GArray *before, const GArray *now, GArray *events);
-
-static inline struct region *regions_get(const GArray *regions, size_t index)
-{
-	return &g_array_index(regions, struct region, index);
-}
+void regions_compare(const struct nrm_ranges *before, const struct nrm_ranges *now, GArray *events);
 
 #endif

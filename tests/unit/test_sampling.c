@@ -30,8 +30,8 @@ START_TEST(maps_are_parsed_split_and_compared)
 	char new_text[] = "1000-2000 r-xp 00002000 08:01 42    /a b\\012c (deleted)\n"
 			  "8000-9000 rwxp 00000000 00:00 0\n";
 	g_autoptr(GStringChunk) paths = g_string_chunk_new(64);
-	g_autoptr(GArray) before = regions_parse(old_text, paths);
-	g_autoptr(GArray) now = regions_parse(new_text, paths);
+	g_autoptr(Regions) before = regions_parse(old_text, paths);
+	g_autoptr(Regions) now = regions_parse(new_text, paths);
 	g_autoptr(GArray) changes = g_array_new(false, false, sizeof(struct nrm_event));
 	const struct nrm_event *events;
 
@@ -43,7 +43,7 @@ START_TEST(maps_are_parsed_split_and_compared)
 	ck_assert(events[0].kind == NRM_EVENT_UNMAP && events[0].map.start == 0x2000 &&
 		  events[0].map.end == 0x5000);
 	ck_assert(events[1].kind == NRM_EVENT_MAP && (events[1].map.protection & PROT_EXEC));
-	regions_remove(before, 0x2000, 0x3000);
+	nrm_ranges_remove(before, 0x2000, 0x3000);
 	ck_assert_ptr_null(regions_at(before, 0x2800));
 	ck_assert_uint_eq(regions_at(before, 0x3000)->at.file_offset, 0x4000);
 }

@@ -24,7 +24,7 @@ struct polled_process {
 	GHashTable *threads; /* A set */
 	uint64_t cpu_time, active_at;
 	uint64_t family_time;
-	GArray *regions;
+	struct nrm_ranges *regions;
 	uint64_t regions_due;
 };
 
@@ -33,7 +33,7 @@ static void process_free(void *data)
 	struct polled_process *process = data;
 
 	g_hash_table_unref(process->threads);
-	g_array_unref(process->regions);
+	regions_free(process->regions);
 	g_free(process);
 }
 
@@ -206,11 +206,11 @@ static void report_new_code(struct polled *polled, const struct polled_thread *t
 	struct polled_process *process = thread->process;
 	uint64_t start = nrm_now(), used = own_cpu_time();
 	g_autofree char *text = proc_text(thread->tid, "maps", NULL);
-	g_autoptr(GArray) before = process->regions;
+	g_autoptr(Regions) before = process->regions;
 
 	process->regions = regions_parse(text, polled->paths);
-	for (size_t i = 0; i < process->regions->len; i++) {
-		const struct image_region *now = &regions_get(process->regions, i)->at;
+	FOR_EACH_REGION(region, process->regions) {
+		const struct image_region *now = &region->at;
 		const struct region *old = regions_at(before, now->start);
 
 		if ((now->protection & PROT_EXEC) &&
@@ -286,7 +286,7 @@ static void begin_program(struct polled *polled, struct polled_process *process,
 	first->asleep = process->before_exec = false;
 	process->program[0] = stat->arguments_start;
 	process->program[1] = stat->arguments_end;
-	g_array_set_size(process->regions, 0);
+	nrm_ranges_clear(process->regions);
 	proc_state(process->pid, process->pid, first->name);
 	report(polled, first, RECORD_EXEC);
 }

@@ -3,6 +3,10 @@
 # in a folder named standalone/.
 SWTRACE_SOURCES := $(foreach file,$(call sources,swtrace),\
 	$(if $(findstring /standalone/,$(file)),,$(file)))
+# The fast engine needs a translator for the host.
+ifeq ($(wildcard swtrace/engines/fast/arch/$(HOST_ARCH)),)
+SWTRACE_SOURCES := $(filter-out swtrace/engines/fast/%,$(SWTRACE_SOURCES))
+endif
 SWTRACE_OBJECTS := $(call objects,$(SWTRACE_SOURCES))
 SWTRACE_LIBS := $(SYMBOLS_LIBS) $(AGENT_LIBS)
 ALL += $(BUILD)/bin/swtrace

@@ -103,9 +103,9 @@ struct unwound images_unwind(struct images *images, pid_t pid, uint64_t time,
 /*
  * Appends (as struct nrm_event) an NRM_EVENT_OUTER_FRAME for each call that a stopped thread is in,
  * the outermost first, and stores their names. `general` holds the registers as PTRACE_GETREGSET
- * gives them. `read` must not call back.
+ * gives them. `read` must not call back. Returns whether they lead to the thread's start.
  */
-void images_outer_frames(struct images *images, pid_t pid, const void *general,
+bool images_outer_frames(struct images *images, pid_t pid, const void *general,
 			 read_memory_fn *read, void *context, GArray *events);
 
 /*

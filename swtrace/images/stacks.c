@@ -39,7 +39,7 @@ struct unwound images_unwind(struct images *images, pid_t pid, uint64_t time,
 	return found;
 }
 
-void images_outer_frames(struct images *images, pid_t pid, const void *general,
+bool images_outer_frames(struct images *images, pid_t pid, const void *general,
 			 read_memory_fn *read, void *context, GArray *events)
 {
 	g_autoptr(GArray) frames = g_array_new(false, false, sizeof(struct unwound_frame));
@@ -62,4 +62,5 @@ void images_outer_frames(struct images *images, pid_t pid, const void *general,
 			    frame->address - !!(frame->flags & NRM_FRAME_RETURN));
 		g_array_append_val(events, event);
 	}
+	return found.end == NRM_STACK_WHOLE;
 }

@@ -4,10 +4,13 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "swtrace/tracer/goroutines.h"
 #include "swtrace/tracer/stops.h"
 
 /* glibc and musl call it, for debuggers, whenever the list of libraries changes. */
 #define LOADER_HOOK "_dl_debug_state"
+/* Two stacks that lie side by side have more than this between their outermost frames. */
+#define LEAST_STACK_BYTES 4096
 
 static GArray *watched_addresses(const struct space *space)
 {
@@ -15,6 +18,8 @@ static GArray *watched_addresses(const struct space *space)
 
 	if (space->loader_hook)
 		g_array_append_val(addresses, space->loader_hook);
+	if (space->goroutine_switch)
+		g_array_append_val(addresses, space->goroutine_switch);
 	return addresses;
 }
 
@@ -51,6 +56,7 @@ void function_search(struct thread *thread)
 	plant(space, false);
 	g_array_unref(space->entries);
 	space->entries = g_steal_pointer(&entries);
+	space->goroutine_switch = goroutines_find_switch(space);
 	plant(space, true);
 	for (GList *link = space->threads; link; link = link->next) {
 		const struct thread *other = link->data;
@@ -74,25 +80,52 @@ void function_arm(struct thread *thread)
 	}
 }
 
+bool function_is_entry(const struct space *space, uint64_t pc)
+{
+	for (unsigned int i = 0; i < space->entries->len; i++)
+		if (g_array_index(space->entries, uint64_t, i) == pc)
+			return true;
+	return false;
+}
+
 void function_check_entry(struct thread *thread)
 {
+	struct function_state *call = &thread->function;
 	struct space *space = thread->space;
+	struct image_region stack;
 
-	if (thread->cpu.pc == space->loader_hook) {
+	if (thread->cpu.pc == space->loader_hook && space->calls_unseen) {
 		space_refresh(thread);
 		function_search(thread);
 	}
-	for (unsigned int i = 0; i < space->entries->len; i++) {
-		if (g_array_index(space->entries, uint64_t, i) != thread->cpu.pc)
-			continue;
-		thread->scope = SCOPE_CALL;
-		thread->function.frame_sp = thread->cpu.sp;
-		thread->function.frame_return = cpu_return_address(&thread->cpu, space->memory);
-		thread->function.signal_stack_start = thread->function.signal_stack_end = 0;
-		/* Its calls were not watched meanwhile, so anything may have been mapped. */
-		space_refresh(thread);
+	if (!function_is_entry(space, thread->cpu.pc))
 		return;
-	}
+	if (space->calls_unseen || !space_region(space, thread->cpu.sp, &stack))
+		space_refresh(thread);
+	thread->scope = SCOPE_CALL;
+	call->frame_sp = thread->cpu.sp;
+	call->frame_return = cpu_return_address(&thread->cpu, space->memory);
+	call->stack_end = space_region(space, thread->cpu.sp, &stack) ? stack.end : UINT64_MAX;
+	call->signal_stack_start = call->signal_stack_end = 0;
+	goroutine_call_began(thread);
+}
+
+static void stop_recording(struct thread *thread)
+{
+	thread->scope = SCOPE_OUTSIDE;
+	thread->recording = false;
+	outlet_gap(thread->outlet, NRM_GAP_OFF, "");
+}
+
+void function_check_switch(struct thread *thread)
+{
+	if (thread->cpu.pc != thread->space->goroutine_switch || !thread->cpu.pc ||
+	    thread->scope == SCOPE_ALL)
+		return;
+	if (goroutine_resumes_call(thread))
+		thread->scope = SCOPE_CALL;
+	else if (thread->scope == SCOPE_CALL && thread->function.goroutine)
+		stop_recording(thread);
 }
 
 void function_note_handler(struct thread *thread)
@@ -112,17 +145,39 @@ void function_note_handler(struct thread *thread)
 	}
 }
 
-/* A handler's or a coroutine's stack may lie above the call's. */
-static bool on_other_stack(const struct thread *thread)
+/*
+ * Coroutines' stacks may be parts of one mapping. Above all the frames that the call was seen to be
+ * in, a thread has come back to its first stack only if that can be unwound to its start.
+ */
+static bool on_neighbouring_stack(struct thread *thread)
 {
-	uint64_t sp = thread->cpu.sp;
-	struct image_region region;
+	struct function_state *call = &thread->function;
+	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct nrm_event));
+	uint64_t outermost = call->frame_sp;
 
-	if (thread->cpu.pc == thread->function.frame_return)
+	if (call->outer_frames && call->outer_frames->len)
+		outermost = MAX(
+			outermost,
+			g_array_index(call->outer_frames, struct nrm_event, 0).outer.stack_pointer);
+	if (call->goroutine || thread->cpu.sp < outermost + LEAST_STACK_BYTES ||
+	    thread_unwind(thread, frames))
 		return false;
-	if (sp >= thread->function.signal_stack_start && sp < thread->function.signal_stack_end)
+	call->stack_end = outermost + LEAST_STACK_BYTES;
+	return true;
+}
+
+/* A handler's or a coroutine's stack may lie above the call's. */
+static bool on_other_stack(struct thread *thread)
+{
+	const struct function_state *call = &thread->function;
+	uint64_t sp = thread->cpu.sp;
+
+	if (sp > call->stack_end)
 		return true;
-	return space_region(thread->space, thread->function.frame_sp, &region) && sp > region.end;
+	if (thread->cpu.pc == call->frame_return && sp < call->frame_sp + LEAST_STACK_BYTES)
+		return false;
+	return (sp >= call->signal_stack_start && sp < call->signal_stack_end) ||
+	       on_neighbouring_stack(thread);
 }
 
 void function_check_return(struct thread *thread)
@@ -132,7 +187,6 @@ void function_check_return(struct thread *thread)
 			    thread->function.frame_return) ||
 	    on_other_stack(thread))
 		return;
-	thread->scope = SCOPE_OUTSIDE;
-	thread->recording = false;
-	outlet_gap(thread->outlet, NRM_GAP_OFF, "");
+	goroutine_call_ended(thread);
+	stop_recording(thread);
 }

@@ -13,44 +13,50 @@
 #define STACK_ROOM (8 << 20)
 /* With more regions than this, rereading them all after each call would take too long. */
 #define MANY_REGIONS 400
+#define LARGEST_LIKELY_SEGMENT (64ULL << 30)
 #define ACCESS (PROT_READ | PROT_WRITE | PROT_EXEC)
 
-struct claim {
-	uint64_t start;
-	uint64_t end;
-};
-
-/* What the thread's call acts on, whoever has mapped it. Most calls claim nothing. */
-static struct claim claim_of(const struct thread *thread)
+struct claim mappings_claim(const struct system_call *call)
 {
-	const uint64_t *args = thread->call.made.args;
-	int64_t number = thread->call.foreign ? -1 : thread->call.made.number;
+	const uint64_t *args = call->args;
 
-	if (number == SYS_munmap || number == SYS_mprotect || number == SYS_pkey_mprotect ||
-	    number == SYS_madvise || (number == SYS_mmap && args[3] & MAP_FIXED))
+	switch (call->number) {
+	case SYS_mmap:
+		return (struct claim){ args[0],
+				       args[0] || args[3] & MAP_FIXED ? args[0] + args[1] : 0 };
+	case SYS_munmap:
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+	case SYS_madvise:
 		return (struct claim){ args[0], args[0] + args[1] };
-	if (number == SYS_mremap && args[3] & MREMAP_FIXED)
-		return (struct claim){ args[4], args[4] + args[2] };
-	return (struct claim){ 0 };
+	case SYS_mremap:
+		if (args[3] & MREMAP_FIXED)
+			return (struct claim){ args[4], args[4] + args[2] };
+		return (struct claim){ args[0],
+				       args[0] + (args[3] & MREMAP_MAYMOVE ? args[1] : args[2]) };
+	case SYS_shmat:
+		/* The segment's size is not at hand. */
+		return (struct claim){ args[1], args[1] ? args[1] + LARGEST_LIKELY_SEGMENT : 0 };
+	default:
+		return (struct claim){ 0 };
+	}
 }
 
 void mappings_before_call(struct thread *thread)
 {
-	struct claim claim = claim_of(thread);
-	struct space *space = thread->space;
-
-	if (space->accelerated && claim.start < claim.end)
-		space->tracer->accelerator->range_claimed(space, claim.start, claim.end);
+	if (thread->space->accelerated && !thread->call.foreign)
+		thread->tracer->accelerator->before_call(thread);
 }
 
 bool mappings_are_claimed(const struct space *space, uint64_t start, uint64_t end)
 {
 	for (const GList *link = space->threads; link; link = link->next) {
 		const struct thread *thread = link->data;
-		struct claim claim = claim_of(thread);
+		struct claim claim = mappings_claim(&thread->call.made);
+		bool under_way = thread->run == RUN_IN_CALL || thread->run == RUN_ACCELERATED ||
+				 thread->call.restarts;
 
-		if ((thread->run == RUN_IN_CALL || thread->call.restarts) && claim.start < end &&
-		    start < claim.end)
+		if (under_way && !thread->call.foreign && claim.start < end && start < claim.end)
 			return true;
 	}
 	return false;
@@ -62,6 +68,20 @@ static void code_changed(struct thread *thread, uint64_t start, uint64_t size, b
 
 	if (space->accelerated)
 		space->tracer->accelerator->code_changed(space, start, start + size, unseen);
+}
+
+/* The call's file may be /proc/self/mem, whose offsets are addresses. */
+static void written_at(struct thread *thread, uint64_t offset, uint64_t size)
+{
+	g_autofree char *link = NULL, *path = NULL;
+	struct image_region region;
+
+	if (!space_region(thread->space, offset, &region) || !(region.protection & PROT_EXEC))
+		return;
+	link = g_strdup_printf("/proc/%d/fd/%d", thread->tid, (int)thread->call.made.args[0]);
+	path = g_file_read_link(link, NULL);
+	if (path && g_str_has_suffix(path, "/mem"))
+		code_changed(thread, offset, size, true);
 }
 
 static uint64_t page_up(uint64_t address)
@@ -155,14 +175,17 @@ void mappings_after_call(struct thread *thread, uint64_t result, bool failed)
 	case SYS_madvise:
 		code_changed(thread, args[0], args[1], false);
 		return;
-	/* A file offset that is the address of code suggests a write through /proc/self/mem. */
 	case SYS_pwrite64:
 	case SYS_pwritev:
 	case SYS_pwritev2:
-		code_changed(thread, args[3], failed ? 0 : result, true);
+		written_at(thread, args[3], failed ? 0 : result);
+		return;
+	case SYS_rseq:
+		if (!failed)
+			thread->space->rseq_signature = args[3];
 		return;
 	case SYS_lseek:
-		code_changed(thread, result, !failed, true);
+		written_at(thread, result, !failed);
 		return;
 	default:
 		return;
@@ -198,14 +221,9 @@ bool mappings_make_room(struct thread *thread, int64_t result)
 {
 	struct space *space = thread->space;
 
-	if (space->needs_room == thread) {
-		space->needs_room = NULL;
-		return false;
-	}
 	if (!space->accelerated || thread->call.foreign || !is_cramped(thread, result) ||
 	    !thread->tracer->accelerator->withdraw(thread) || result != -ENOMEM)
 		return false;
-	space->needs_room = thread;
 	thread->cpu.pc = thread->step.execution.insn.address;
 	cpu_prepare_call(&thread->cpu, &thread->call.made);
 	thread->call.restarts = thread->cpu_changed = true;

@@ -3,12 +3,18 @@
 #ifndef SWTRACE_TRACER_MAPPINGS_H
 #define SWTRACE_TRACER_MAPPINGS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "swtrace/tracer/arch.h"
 
 struct space;
 struct thread;
 
+struct claim {
+	uint64_t start;
+	uint64_t end;
+};
+
+/* The addresses that a call acts on or asks for, whoever has mapped them. Most calls claim none. */
+struct claim mappings_claim(const struct system_call *call);
 void mappings_before_call(struct thread *thread);
 /* Whether a call that is under way may yet map, unmap or protect a part of this range. */
 bool mappings_are_claimed(const struct space *space, uint64_t start, uint64_t end);

@@ -26,12 +26,16 @@ struct outlet {
 
 struct item {
 	enum {
-		ITEM_RECORDS,
+		ITEM_WORK,
 		ITEM_EVENT,
 		ITEM_STEP
 	} kind;
 	union {
-		struct outlet_records records;
+		struct {
+			outlet_work_fn *work;
+			void *context;
+			bool large;
+		};
 		struct nrm_event event; /* Owns its text. */
 		struct {
 			struct nrm_step step; /* Owns its bytes and accesses. */
@@ -40,18 +44,11 @@ struct item {
 	};
 };
 
-static void write_records(struct track *track, const struct outlet_records *records)
-{
-	if (track_records(track, records->time, records->data, records->size) < records->size)
-		track_gap(track, 0, NRM_GAP_CORRUPT_BUFFER, 0, "");
-	records->release(records->context);
-}
-
 static void write_item(struct track *track, struct item *item)
 {
 	switch (item->kind) {
-	case ITEM_RECORDS:
-		write_records(track, &item->records);
+	case ITEM_WORK:
+		item->work(track, item->context);
 		break;
 	case ITEM_EVENT:
 		track_event(track, &item->event);
@@ -76,7 +73,7 @@ static void work(void *data, void *context)
 		g_mutex_unlock(&workers->lock);
 		write_item(outlet->track, item);
 		g_mutex_lock(&workers->lock);
-		if (item->kind == ITEM_RECORDS) {
+		if (item->kind == ITEM_WORK && item->large) {
 			outlet->buffers--;
 			g_cond_broadcast(&workers->progress);
 		}
@@ -147,7 +144,7 @@ static void enqueue(struct outlet *outlet, const struct item *item)
 
 	g_mutex_lock(&workers->lock);
 	g_queue_push_tail(&outlet->items, g_memdup2(item, sizeof(*item)));
-	outlet->buffers += item->kind == ITEM_RECORDS;
+	outlet->buffers += item->kind == ITEM_WORK && item->large;
 	if (!g_atomic_int_get(&outlet->busy)) {
 		g_atomic_int_set(&outlet->busy, true);
 		workers->busy_outlets++;
@@ -158,14 +155,17 @@ static void enqueue(struct outlet *outlet, const struct item *item)
 	g_mutex_unlock(&workers->lock);
 }
 
-void outlet_records(struct outlet *outlet, const struct outlet_records *records)
+void outlet_work(struct outlet *outlet, size_t size, outlet_work_fn *task, void *context)
 {
-	if (!records->size)
-		records->release(records->context);
-	else if (records->size < SMALL_RECORDS && !g_atomic_int_get(&outlet->busy))
-		write_records(outlet->track, records);
+	bool large = size >= SMALL_RECORDS;
+
+	if (large || g_atomic_int_get(&outlet->busy))
+		enqueue(outlet, &(struct item){ .kind = ITEM_WORK,
+						.work = task,
+						.context = context,
+						.large = large });
 	else
-		enqueue(outlet, &(struct item){ .kind = ITEM_RECORDS, .records = *records });
+		task(outlet->track, context);
 }
 
 void outlet_event(struct outlet *outlet, const struct nrm_event *event)

@@ -30,15 +30,10 @@ void outlet_transition(struct outlet *outlet, enum nrm_transition_kind what, uin
 void outlet_gap(struct outlet *outlet, enum nrm_gap_reason reason, const char *text);
 void outlet_step(struct outlet *outlet, const struct nrm_step *step);
 
-struct outlet_records {
-	const void *data;
-	size_t size;
-	uint64_t time;
-	void (*release)(void *context); /* Called, on any thread, when `data` has been read. */
-	void *context;
-};
+/* Writes to the track, on any thread, in its turn. */
+typedef void outlet_work_fn(struct track *track, void *context);
 
-/* Waits when the workers are too far behind. */
-void outlet_records(struct outlet *outlet, const struct outlet_records *records);
+/* For work on so many bytes of records. Waits when the workers are too far behind. */
+void outlet_work(struct outlet *outlet, size_t size, outlet_work_fn *task, void *context);
 
 #endif

@@ -79,6 +79,8 @@ static bool release(struct thread *thread)
 		ptrace(PTRACE_CONT, thread->tid, NULL, 0);
 		return false;
 	}
+	if (thread->run == RUN_ACCELERATED)
+		thread->tracer->accelerator->rescue(thread);
 	if (thread->run == RUN_STEP)
 		step_hide(thread, thread->cpu.pc != thread->step.execution.insn.address);
 	if (!event && stop.si_code != SYSCALL_STOP && !is_own_trap(thread, &stop))

@@ -282,7 +282,9 @@ void sequence_finish(struct thread *thread)
 
 	breakpoint_lower(thread);
 	breakpoints_set_hardware(thread, NULL, 0);
-	if (length)
+	if (!thread_in_scope(thread))
+		; /* It has only been kept whole. */
+	else if (length)
 		record_path(thread, length);
 	else if (!cpu_same_registers(&sequence->before, &thread->cpu))
 		outlet_gap(thread->outlet, NRM_GAP_UNSTEPPABLE, sequence->what);

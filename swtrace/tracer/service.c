@@ -45,7 +45,10 @@ struct service {
 
 void tracer_wake(struct tracer *tracer)
 {
-	holder_wake(((struct service *)tracer)->holder);
+	const struct holder *holder = g_atomic_pointer_get(&((struct service *)tracer)->holder);
+
+	if (holder)
+		holder_wake(holder);
 }
 
 static void publish(struct service *service)
@@ -210,7 +213,8 @@ static void service_free(struct service *service)
 	g_hash_table_unref(tracer->unclaimed);
 	g_hash_table_unref(tracer->filters);
 	g_queue_clear(&tracer->deferred);
-	g_free(tracer->accelerator_state);
+	if (tracer->accelerator)
+		tracer->accelerator->finish(tracer);
 	g_cond_clear(&service->changed);
 	g_mutex_clear(&service->lock);
 	close(service->news);
@@ -242,12 +246,13 @@ struct nrm_error *tracer_create(struct recording *recording, const struct accele
 		.images = recording_images(recording),
 		.workers = outlet_workers_new(),
 		.accelerator = accelerator,
-		.accelerator_state = accelerator ? g_malloc0(accelerator->state_size) : NULL,
 		.threads = g_hash_table_new(NULL, NULL),
 		.processes = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.filters = filters_new(),
 		.unclaimed = g_hash_table_new(NULL, NULL),
 	};
+	if (accelerator)
+		service->tracer.accelerator_state = accelerator->start(&service->tracer);
 	g_mutex_init(&service->lock);
 	g_cond_init(&service->changed);
 	code = holder_start(&(struct holder_work){ run, rescue, service }, &service->holder);
@@ -308,6 +313,6 @@ void tracer_destroy(struct engine *engine)
 	struct service *service = (struct service *)engine;
 
 	request(service, REQUEST_QUIT);
-	holder_free(service->holder);
+	holder_free(g_steal_pointer(&service->holder));
 	service_free(service);
 }

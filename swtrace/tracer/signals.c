@@ -58,7 +58,7 @@ void signal_restore_mask(struct thread *thread)
 	state->mask_state = MASK_UNKNOWN;
 }
 
-static bool is_from_timer(const siginfo_t *info)
+bool signal_is_from_timer(const siginfo_t *info)
 {
 	int signal = info->si_signo;
 
@@ -76,7 +76,7 @@ void signal_returned(struct thread *thread)
 	struct signal_state *state = &thread->signal;
 	uint64_t now = nrm_now();
 
-	if (!is_from_timer(&state->info) || state->info.si_signo == SIGTRAP ||
+	if (!signal_is_from_timer(&state->info) || state->info.si_signo == SIGTRAP ||
 	    thread->tracer->accelerator)
 		return;
 	state->held_timer = SIGNAL_BIT(state->info.si_signo);

@@ -28,6 +28,7 @@ struct signal_state {
 	siginfo_t held_trap; /* A SIGTRAP that the program has blocked, if si_signo is set. */
 };
 
+bool signal_is_from_timer(const siginfo_t *info);
 void signal_deliver(struct thread *thread, const siginfo_t *info);
 void signal_delivered(struct thread *thread);
 /* Writes the event of the signal that was last passed on. */

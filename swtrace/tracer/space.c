@@ -11,13 +11,15 @@
 
 struct space *space_new(struct tracer *tracer, pid_t tid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/mem", tid);
+	/* Not /proc/PID/mem, whose writers the fast engine watches. */
+	g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/mem", tid, tid);
 	struct space *space = g_new0(struct space, 1);
 
 	space->tracer = tracer;
 	space->images_key = tid;
 	space->memory = open(path, O_RDWR | O_CLOEXEC);
 	space->decoded = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	space->open_calls = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	space->breakpoints = breakpoints_new();
 	space->entries = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	return space;
@@ -33,7 +35,15 @@ struct space *space_fork(struct space *parent, pid_t child)
 	space->loader_hook = parent->loader_hook;
 	space->planted_entries = parent->planted_entries;
 	g_array_append_vals(space->entries, parent->entries->data, parent->entries->len);
+	space->goroutine_switch = parent->goroutine_switch;
+	space->rseq_signature = parent->rseq_signature;
+	space->heap_end = parent->heap_end;
+	space->shares_memory = parent->shares_memory;
+	space->low_code_start = parent->low_code_start;
+	space->low_code_end = parent->low_code_end;
 	breakpoints_inherit(space, parent);
+	if (parent->accelerated)
+		space->tracer->accelerator->fork_space(space, parent);
 	return space;
 }
 
@@ -54,8 +64,6 @@ void space_part(struct thread *thread)
 {
 	struct space *space = g_steal_pointer(&thread->space);
 
-	if (space->needs_room == thread)
-		space->needs_room = NULL;
 	space->threads = g_list_remove(space->threads, thread);
 	if (space->threads)
 		return;
@@ -65,6 +73,7 @@ void space_part(struct thread *thread)
 	if (space->memory >= 0)
 		close(space->memory);
 	g_hash_table_unref(space->decoded);
+	g_hash_table_unref(space->open_calls);
 	g_hash_table_unref(space->breakpoints);
 	g_array_unref(space->entries);
 	g_free(space);
@@ -104,6 +113,27 @@ bool space_region(const struct space *space, uint64_t address, struct image_regi
 	return images_region(space->tracer->images, space->images_key, address, ret);
 }
 
+struct search {
+	uint64_t start;
+	uint64_t end;
+	bool found;
+};
+
+static void look_at_region(void *context, const struct nrm_event *event)
+{
+	struct search *search = context;
+
+	search->found |= event->map.start < search->end && search->start < event->map.end;
+}
+
+bool space_has_mappings(const struct space *space, uint64_t start, uint64_t end)
+{
+	struct search search = { start, end, false };
+
+	images_list(space->tracer->images, space->images_key, look_at_region, &search);
+	return search.found;
+}
+
 /* Writes to a file show through a private mapping too, and scratch files are there to be written.
  */
 bool space_region_is_open(const struct image_region *region)
@@ -118,12 +148,27 @@ uint32_t space_mapping(const struct space *space, uint64_t address)
 	return images_mapping(space->tracer->images, space->images_key, address);
 }
 
+static void note_region(struct space *space, const struct nrm_event *event)
+{
+	struct image_region region;
+
+	if (event->map.protection & PROT_WRITE && space_region(space, event->map.start, &region))
+		space->shares_memory |= region.shared;
+	if (!(event->map.protection & PROT_EXEC) || event->map.start >> HIGH_ADDRESS_BITS)
+		return;
+	if (!space->low_code_end || event->map.start < space->low_code_start)
+		space->low_code_start = event->map.start;
+	space->low_code_end = MAX(space->low_code_end, event->map.end);
+}
+
 static void mapping_changed(void *context, const struct nrm_event *event)
 {
 	struct thread *thread = context;
 
 	if (event->kind == NRM_EVENT_UNMAP)
 		breakpoints_forget(thread->space, event->map.start, event->map.end);
+	else
+		note_region(thread->space, event);
 	if (thread->space->accelerated)
 		thread->tracer->accelerator->code_changed(thread->space, event->map.start,
 							  event->map.end, false);

@@ -8,6 +8,8 @@
 struct thread;
 struct tracer;
 
+#define HIGH_ADDRESS_BITS 40
+
 /* An address space, which the threads of a process share, and a vfork child too. */
 struct space {
 	struct tracer *tracer;
@@ -24,9 +26,17 @@ struct space {
 	GHashTable *breakpoints; /* By address; see breakpoints.c. */
 	GArray *entries; /* Of --function. */
 	uint64_t loader_hook; /* What the dynamic loader calls when libraries have changed. */
+	uint64_t goroutine_switch; /* Under --function in a Go program; see goroutines.h. */
+	GHashTable *open_calls; /* By goroutine. */
 	bool planted_entries; /* Software breakpoints stand in for the hardware's. */
-	/* It is retrying a call, with the accelerator withdrawn. */
-	const struct thread *needs_room;
+	bool calls_unseen; /* A thread has run without the tracer following its calls. */
+	uint32_t rseq_signature; /* That its threads have registered, or 0 if none was seen. */
+	bool may_lock; /* mlockall() may be in force. */
+	bool shares_memory; /* Another process may write to some of it. */
+	/* Around all code below 1 << HIGH_ADDRESS_BITS, which a file's offset could be taken for.
+	 */
+	uint64_t low_code_start;
+	uint64_t low_code_end;
 	void *accelerated;
 };
 
@@ -42,6 +52,7 @@ bool space_write(const struct space *space, uint64_t address, const void *data, 
 /* Reads as much as is mapped, as it is without the tracer's breakpoints. */
 size_t space_read_code(const struct space *space, uint64_t address, uint8_t *out, size_t size);
 bool space_region(const struct space *space, uint64_t address, struct image_region *ret);
+bool space_has_mappings(const struct space *space, uint64_t start, uint64_t end);
 /* Whether its contents can change while it stays mapped as it is. */
 bool space_region_is_open(const struct image_region *region);
 uint32_t space_mapping(const struct space *space, uint64_t address);

@@ -97,17 +97,22 @@ bool step_is_suspended(const struct thread *thread)
 	return find_suspended(thread);
 }
 
-static void begin_execution(struct thread *thread)
+bool step_take_suspended(struct thread *thread, struct execution *ret)
 {
 	GList *suspended = find_suspended(thread);
+	g_autofree struct unfinished *unfinished = suspended ? suspended->data : NULL;
 
-	if (suspended) {
-		g_autofree struct unfinished *unfinished = suspended->data;
+	if (!suspended)
+		return false;
+	*ret = unfinished->execution;
+	g_queue_delete_link(&thread->step.unfinished, suspended);
+	return true;
+}
 
-		thread->step.execution = unfinished->execution;
-		g_queue_delete_link(&thread->step.unfinished, suspended);
+static void begin_execution(struct thread *thread)
+{
+	if (step_take_suspended(thread, &thread->step.execution))
 		return;
-	}
 	thread->step.execution.insn = *step_decode(thread->space, thread->cpu.pc);
 	thread->step.execution.before = thread->cpu;
 	execution_begin(&thread->step.execution, thread->tid);
@@ -236,14 +241,14 @@ void step_finish(struct thread *thread, bool trapped)
 	if (thread->step.by_breakpoint)
 		breakpoints_set_hardware(thread, NULL, 0);
 	step_hide(thread, completed);
-	if (!thread_in_scope(thread))
-		return;
 	if (!completed) {
-		if (resumable)
+		if (resumable && thread_in_scope(thread))
 			step_suspend(thread, step);
 		return;
 	}
-	if (!writes_to(step, thread->sequence.rseq_pointer) ||
-	    !sequence_prepare_restartable(thread))
+	/* Outside --function too, a sequence must not run in the accelerator. */
+	if (writes_to(step, thread->sequence.rseq_pointer) && sequence_prepare_restartable(thread))
+		return;
+	if (thread_in_scope(thread))
 		record_completed(thread);
 }

@@ -28,5 +28,7 @@ void step_record_registers(struct thread *thread, const struct insn *insn);
 /* Keeps an instruction that thread->cpu is in the middle of, until the thread comes back to it. */
 void step_suspend(struct thread *thread, const struct execution *execution);
 bool step_is_suspended(const struct thread *thread);
+/* Hands over the one that the thread is at, if there is one. */
+bool step_take_suspended(struct thread *thread, struct execution *ret);
 
 #endif

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-#include "swtrace/system/first_frame.h"
 #include "swtrace/tracer/stops.h"
 
 #include <sys/wait.h>
 
+#include "swtrace/system/first_frame.h"
 #include "swtrace/tracer/tasks.h"
 
 void thread_interrupt(const struct thread *thread)
@@ -73,16 +73,70 @@ static void run_free(struct thread *thread)
 	 */
 	watched = waiting || call_will_restart(thread);
 	thread->call.unwatched = !watched;
+	thread->space->calls_unseen |= !waiting;
 	thread_resume(thread, RUN_FREE, watched ? PTRACE_SYSCALL : PTRACE_CONT, signal);
 }
 
-static bool accelerate(struct thread *thread)
+static size_t read_for_unwinding(void *space, uint64_t address, void *buffer, size_t size)
+{
+	return space_read_code(space, address, buffer, size);
+}
+
+bool thread_unwind(struct thread *thread, GArray *frames)
+{
+	struct space *space = thread->space;
+
+	if (thread->run != RUN_ACCELERATED)
+		thread_store_cpu(thread); /* Brings `raw` up to date. */
+	return images_outer_frames(thread->tracer->images, space->images_key, thread->cpu.raw,
+				   read_for_unwinding, space, frames);
+}
+
+void thread_begin_window(struct thread *thread)
+{
+	GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct nrm_event));
+
+	thread->recording = true;
+	outlet_change(thread->outlet, NRM_TASK_STACK, thread->cpu.sp, "");
+	thread_unwind(thread, frames);
+	for (unsigned int i = 0; i < frames->len; i++)
+		outlet_event(thread->outlet, &g_array_index(frames, struct nrm_event, i));
+	g_clear_pointer(&thread->function.outer_frames, g_array_unref);
+	thread->function.outer_frames = frames;
+}
+
+static void run_unaccelerated(struct thread *thread)
+{
+	if (call_will_restart(thread))
+		thread_resume(thread, RUN_TO_CALL, PTRACE_SYSCALL, signal_close_mask(thread));
+	else
+		step_start(thread);
+}
+
+static bool is_in_stale_code(struct thread *thread)
 {
 	const struct accelerator *accelerator = thread->tracer->accelerator;
 
-	return accelerator && !thread->call.dispatched && !thread->space->needs_room &&
-	       !cpu_steps_itself(&thread->cpu) && !step_is_suspended(thread) &&
-	       accelerator->enter(thread);
+	return accelerator && thread->scope != SCOPE_BEFORE_EXEC &&
+	       accelerator->is_in_stale_code(thread);
+}
+
+/* For a thread in scope, or one that waits for --function while the accelerator will have it. */
+static void run_followed(struct thread *thread)
+{
+	const struct accelerator *accelerator = thread->tracer->accelerator;
+	enum admission admission;
+
+	if (!call_will_restart(thread) && sequence_start_prepared(thread))
+		return;
+	if (call_will_restart(thread))
+		admission = ADMISSION_STEP;
+	else
+		admission = accelerator ? accelerator->enter(thread) : ADMISSION_REFUSED;
+	if (admission == ADMISSION_REFUSED && !thread_in_scope(thread))
+		run_free(thread);
+	else if (admission >= ADMISSION_STEP)
+		run_unaccelerated(thread);
 }
 
 void thread_advance(struct thread *thread)
@@ -96,22 +150,26 @@ void thread_advance(struct thread *thread)
 		thread_release(thread);
 		return;
 	}
+	if (is_in_stale_code(thread)) {
+		thread->foreign = true;
+		run_unaccelerated(thread);
+		return;
+	}
 	check_mode(thread);
+	if (!call_will_restart(thread))
+		function_check_switch(thread);
 	if (thread->scope == SCOPE_OUTSIDE && !call_will_restart(thread))
 		function_check_entry(thread);
-	if (!thread_in_scope(thread)) {
+	if (thread->scope == SCOPE_BEFORE_EXEC || thread->foreign ||
+	    (thread->scope == SCOPE_OUTSIDE && !thread->tracer->accelerator)) {
 		run_free(thread);
 		return;
 	}
-	if (!thread->recording) {
-		thread->recording = true;
-		outlet_change(thread->outlet, NRM_TASK_STACK, thread->cpu.sp, "");
+	if (!thread->recording)
 		sequence_adopt_thread(thread);
-	}
-	if (call_will_restart(thread))
-		thread_resume(thread, RUN_TO_CALL, PTRACE_SYSCALL, signal_close_mask(thread));
-	else if (!sequence_start_prepared(thread) && !accelerate(thread))
-		step_start(thread);
+	if (!thread->recording && thread_in_scope(thread))
+		thread_begin_window(thread);
+	run_followed(thread);
 }
 
 /* Records what the thread did since it was resumed. */
@@ -132,11 +190,13 @@ static void conclude(struct thread *thread, bool stepped)
 		call_undo_interruption(thread);
 }
 
-static bool is_fault(const siginfo_t *info)
+/* Where a signal's details name an instruction, as si_addr or as si_call_addr. */
+static bool names_instruction(const siginfo_t *info)
 {
 	int signal = info->si_signo;
 
-	return info->si_code > 0 && (signal == SIGILL || signal == SIGFPE || signal == SIGTRAP);
+	return info->si_code > 0 &&
+	       (signal == SIGILL || signal == SIGFPE || signal == SIGTRAP || signal == SIGSYS);
 }
 
 static void signal_stop(struct thread *thread)
@@ -147,6 +207,8 @@ static void signal_stop(struct thread *thread)
 	siginfo_t info;
 
 	if (ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &info) < 0)
+		return;
+	if (thread->tracer->accelerator && thread->tracer->accelerator->hold_signal(thread, &info))
 		return;
 	if (info.si_signo == SIGTRAP)
 		trap = arch_trap_kind(&info);
@@ -161,7 +223,7 @@ static void signal_stop(struct thread *thread)
 		thread_advance(thread);
 		return;
 	}
-	if (is_fault(&info) && (uintptr_t)info.si_addr == stopped_at) {
+	if (names_instruction(&info) && (uintptr_t)info.si_addr == stopped_at) {
 		info.si_addr = GSIZE_TO_POINTER(thread->cpu.pc);
 		ptrace(PTRACE_SETSIGINFO, thread->tid, NULL, &info);
 	}
@@ -189,9 +251,7 @@ static void event_stop(struct thread *thread, int signal)
 
 static void system_call_stop(struct thread *thread)
 {
-	if (thread->run == RUN_ACCELERATED) {
-		thread->tracer->accelerator->system_call_stop(thread);
-	} else if (thread->run == RUN_IN_CALL) {
+	if (thread->run == RUN_IN_CALL) {
 		call_returned(thread);
 	} else {
 		if (thread->run == RUN_SEQUENCE)

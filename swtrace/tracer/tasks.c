@@ -51,6 +51,7 @@ static struct process *process_new(struct tracer *tracer, const struct process *
 	struct process *process = g_memdup2(model, sizeof(*model));
 
 	process->pid = pid;
+	process->attached = false;
 	process->yields_to = 0;
 	process->threads = 0;
 	process->unseen_threads = 0;
@@ -94,6 +95,9 @@ static void thread_free(struct thread *thread)
 		outlet_close(thread->outlet);
 	if (tracer->focus == thread)
 		tracer->focus = NULL;
+	if (tracer->accelerator)
+		tracer->accelerator->forget_thread(thread);
+	g_clear_pointer(&thread->function.outer_frames, g_array_unref);
 	sequence_discard(thread);
 	breakpoint_lower(thread);
 	space_part(thread);
@@ -174,6 +178,7 @@ struct nrm_error *process_attach(struct tracer *tracer, pid_t pid, enum attach_m
 	if (g_hash_table_contains(tracer->processes, GINT_TO_POINTER(pid)))
 		return NULL;
 	process = process_new(tracer, &model, pid);
+	process->attached = true;
 	while (seize_threads(tracer, process, &space, scope, &error) > 0)
 		continue;
 	if (!space) {
@@ -183,6 +188,7 @@ struct nrm_error *process_attach(struct tracer *tracer, pid_t pid, enum attach_m
 	if (error) {
 		process_detach(tracer, pid);
 	} else if (mode == ATTACH_NOW) {
+		space->may_lock = true;
 		space_refresh(g_list_last(space->threads)->data);
 		function_search(space->threads->data);
 	}
@@ -194,6 +200,8 @@ void thread_first_stop(struct thread *thread)
 	struct nrm_error *error = NULL;
 
 	thread->unseen = false;
+	if (thread->tracer->accelerator)
+		thread->tracer->accelerator->first_stop(thread);
 	if (--thread->process->unseen_threads || thread->process->leaving)
 		return;
 	/* A clone that was under way during the attach has made a thread that nobody reports. */

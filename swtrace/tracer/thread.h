@@ -20,6 +20,8 @@ struct process {
 	pid_t yields_to; /* The thread whose call it is released for, which goes last. */
 	const char *yield_reason;
 	bool leaving;
+	bool attached; /* The tracer has not seen it start. */
+	bool forbids_clock; /* Reading the processor's clock is a fault in it. */
 	bool ignores_trap;
 	bool trap_action_lost; /* The kernel has reset an ignored SIGTRAP, as any trap makes it. */
 	const struct filter *filter; /* Its last seccomp filter beyond the collector's, or NULL. */

@@ -156,7 +156,7 @@ def test_a_program_that_overwrites_its_saved_state_harms_only_itself(options):
     assert stats("swtrace.nrm2")["complete"]
 
 
-def test_a_program_that_overwrites_the_translated_code_gets_a_new_cache():
+def test_a_program_cannot_write_the_translated_code():
     assert record("fast", vandal(), "code").stdout == "found\ndone\n"
     summary = stats("swtrace.nrm2")
     assert summary["complete"] and not summary["gaps"]

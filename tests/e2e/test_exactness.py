@@ -73,7 +73,9 @@ def test_attach_and_detach_at_any_instruction_change_nothing(engine, seed, tmp_p
         """Only the program's end excuses a failure."""
         done = run("swtrace", "run", "--engine", engine, "--duration", f"{1 + len(recorded)}ms",
                    "--pid", target.pid, status=None)
-        if done.returncode:
+        if "nothing was recorded" in done.stderr:
+            recorded.append(0)  # The time was over before the first instruction.
+        elif done.returncode:
             assert target.poll() is not None, done.stderr
         else:
             recorded.append(stats("swtrace.nrm2")["instructions"])

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Writes over the memory that the fast engine shares with it. */
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,32 +13,41 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "swtrace/engines/fast/arch/x86_64/layout.h"
+#include "swtrace/engines/fast/layout.h"
 
 /* No token and no address, whichever way it is aligned. */
 #define NONSENSE 0xeeeeeeeeeeeeeeee
 
-static char *find_arena(void)
+static char *find_mapping(const char *protection)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
 	char line[512];
 
 	while (fgets(line, sizeof(line), maps))
-		if (strstr(line, "/memfd:pitrace"))
+		if (strstr(line, "/memfd:pitrace") && strstr(line, protection))
 			return (char *)strtoul(line, NULL, 16);
 	exit(99);
 }
 
-static void scribble(char *arena, size_t offset, size_t bytes)
+static void scribble(char *arena, size_t stride, size_t bytes)
 {
 	for (int round = 0; round < 2000; round++) {
-		for (size_t i = 0; i < BUFFER_COUNT; i++) {
-			char *start = arena + CODE_AREA_BYTES + i * BUFFER_BYTES + offset;
+		for (size_t i = 0; i < FIRST_BUFFERS; i++) {
+			char *start = arena + i * stride;
 
 			for (size_t at = 0; at < bytes; at += sizeof(uint64_t))
 				*(volatile uint64_t *)(start + at) = NONSENSE;
 		}
 	}
+}
+
+/* Forked children run the same pages, whatever their privileges. */
+static void write_code(char *code)
+{
+	int memory = open("/proc/self/mem", O_WRONLY);
+
+	if (pwrite(memory, "x", 1, (off_t)code) == 1 || !mprotect(code, CHUNK_BYTES, PROT_WRITE))
+		exit(98);
 }
 
 /* Runs a command in which memfd_create() gives standard input, as a racing dup2() would. */
@@ -63,15 +74,15 @@ int main(int argc, char **argv)
 
 	if (!strcmp(what, "swap"))
 		swap_file(argv + 2);
-	arena = find_arena();
+	arena = find_mapping("rw-s");
 	puts("found");
 	fflush(stdout);
 	if (!strcmp(what, "records"))
-		scribble(arena, BUFFER_SLOTS_BYTES, 16);
+		scribble(arena + FIRST_BUFFERS * SLOTS_BYTES, MOST_BUFFER_BYTES, 16);
 	else if (!strcmp(what, "slots"))
-		scribble(arena, 0, sizeof(struct slots));
-	else if (!strcmp(what, "code") && !mprotect(arena, CODE_AREA_BYTES, PROT_READ | PROT_WRITE))
-		memset(arena, (uint8_t)NONSENSE, FRAGMENTS_START + (2 << 20));
+		scribble(arena, SLOTS_BYTES, sizeof(struct slots));
+	else if (!strcmp(what, "code"))
+		write_code(find_mapping("r-xs"));
 	else
 		return 2;
 	puts("done");

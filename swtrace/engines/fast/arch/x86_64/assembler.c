@@ -10,6 +10,42 @@
 /* Instructions are fetched in blocks of at least this size. */
 #define FETCH_BYTES 16
 
+struct assembler assembler_for(struct code *code, uint32_t probe)
+{
+	code->relocation_count = 0;
+	return (struct assembler){ .code = code, .offset = code->start, .probe = probe };
+}
+
+static uint8_t *byte_at(const struct assembler *as, uint32_t offset)
+{
+	return as->code->bytes + (offset - as->code->start);
+}
+
+void note_relocation(struct assembler *as, uint32_t site, enum relocation_kind kind)
+{
+	as->code->relocations[as->code->relocation_count++] =
+		(struct relocation){ site % CHUNK_BYTES, kind };
+}
+
+void translator_relocate(uint8_t *chunk, const struct relocation *relocations, unsigned int count,
+			 uint64_t program_shift, uint64_t cache_shift)
+{
+	for (const struct relocation *at = relocations; at < relocations + count; at++) {
+		uint32_t distance;
+		uint64_t address;
+
+		if (at->kind == RELOCATE_DISTANCE) {
+			memcpy(&distance, chunk + at->site, sizeof(distance));
+			distance += program_shift - cache_shift;
+			memcpy(chunk + at->site, &distance, sizeof(distance));
+		} else {
+			memcpy(&address, chunk + at->site, sizeof(address));
+			address += at->kind == RELOCATE_ADDRESS ? program_shift : -program_shift;
+			memcpy(chunk + at->site, &address, sizeof(address));
+		}
+	}
+}
+
 struct recipe recipe_at(uint64_t pc)
 {
 	return (struct recipe){ .pc = pc, .saved = REG_BIT(POINTER_REG), .pointer = POINTER_REG };
@@ -17,7 +53,7 @@ struct recipe recipe_at(uint64_t pc)
 
 void put_data(struct assembler *as, const void *bytes, size_t size)
 {
-	memcpy(as->code + (as->offset - as->start), bytes, size);
+	memcpy(byte_at(as, as->offset), bytes, size);
 	as->offset += size;
 }
 
@@ -134,9 +170,16 @@ void put_constant(struct assembler *as, enum x86_reg reg, uint64_t value)
 	put_data(as, &value, sizeof(value));
 }
 
-void put_push(struct assembler *as, enum x86_reg reg)
+void put_program_address(struct assembler *as, enum x86_reg reg, uint64_t address)
 {
-	put_with_register(as, 0x50, false, reg);
+	put_constant(as, reg, address);
+	note_relocation(as, as->offset - sizeof(address), RELOCATE_ADDRESS);
+}
+
+void put_negated_address(struct assembler *as, enum x86_reg reg, uint64_t address)
+{
+	put_constant(as, reg, -address);
+	note_relocation(as, as->offset - sizeof(address), RELOCATE_NEGATED);
 }
 
 void put_pop(struct assembler *as, enum x86_reg reg)
@@ -181,6 +224,13 @@ void put_vector_store(struct assembler *as, struct address address, unsigned int
 	put_address(as, vector, &address, false);
 }
 
+void put_fixed_jump(struct assembler *as, uint32_t to)
+{
+	put_bytes(as, "\xe9", 1);
+	as->offset += 4;
+	patch_displacement(as, as->offset - 4, to);
+}
+
 uint32_t put_jump(struct assembler *as, unsigned int condition, uint32_t to)
 {
 	static const uint8_t nops[][3] = { { 0x90 }, { 0x66, 0x90 }, { 0x0f, 0x1f, 0x00 } };
@@ -210,14 +260,14 @@ uint32_t put_short_jump(struct assembler *as, uint8_t opcode, bool narrow, uint3
 
 void patch_short_jump(struct assembler *as, uint32_t site)
 {
-	as->code[site - as->start] = as->offset - (site + 1);
+	*byte_at(as, site) = as->offset - (site + 1);
 }
 
 void patch_displacement(struct assembler *as, uint32_t site, uint32_t to)
 {
 	uint32_t displacement = to - (site + 4);
 
-	memcpy(as->code + (site - as->start), &displacement, sizeof(displacement));
+	memcpy(byte_at(as, site), &displacement, sizeof(displacement));
 }
 
 void borrow(struct assembler *as, enum x86_reg reg)

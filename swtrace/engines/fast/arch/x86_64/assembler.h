@@ -4,13 +4,12 @@
  * follows from the machine's. That is not stored: when a thread stops at some offset, the same code
  * is written again with that offset as the probe.
  */
-#ifndef SWTRACE_ENGINES_FAST_ASSEMBLER_H
-#define SWTRACE_ENGINES_FAST_ASSEMBLER_H
+#ifndef SWTRACE_ENGINES_FAST_ARCH_X86_64_ASSEMBLER_H
+#define SWTRACE_ENGINES_FAST_ARCH_X86_64_ASSEMBLER_H
 
-#include "swtrace/engines/fast/arch/x86_64/layout.h"
+#include "swtrace/engines/fast/arch/x86_64/machine.h"
 
 #define NO_PROBE UINT32_MAX
-#define POINTER_IN_SLOT X86_NO_REG
 
 enum pc_source {
 	PC_CONSTANT,
@@ -25,9 +24,8 @@ struct recipe {
 	int32_t advance; /* How far the pointer is past the start of the unfinished record. */
 	uint8_t done; /* Instructions of that record that have run. */
 	uint8_t ended; /* The instructions that `advance` stands for. */
-	uint8_t pointer; /* The register that holds it, or POINTER_IN_SLOT. */
-	bool pointer_reversed; /* By bswap. */
-	bool rcx_in_r11;
+	uint8_t pointer; /* The register that holds it. */
+	bool timed; /* The marker before the record is written. */
 	bool flags_in_rax; /* By lahf and seto. */
 	bool indirect; /* The last instruction was an indirect branch. */
 	bool before_captured; /* The next instruction's values are in the record. */
@@ -35,15 +33,16 @@ struct recipe {
 };
 
 struct assembler {
-	uint8_t *code;
-	uint32_t start; /* Offsets in the cache, of code[0] and of the next instruction. */
-	uint32_t offset;
-	uint64_t origin; /* The address in the process of offset 0. */
+	struct code *code;
+	uint32_t offset; /* Of the next instruction, in the cache. */
 	struct recipe state;
 	uint32_t probe;
 	bool probe_found;
 	struct recipe probed;
 };
+
+/* Starts at code->start, with no relocations. */
+struct assembler assembler_for(struct code *code, uint32_t probe);
 
 #define PREFIX_FS 0x64
 #define PREFIX_GS 0x65
@@ -89,7 +88,6 @@ struct recipe recipe_at(uint64_t pc);
 enum opcode {
 	OP_COMPARE_IMMEDIATE8 = 0x80,
 	OP_COMPARE_IMMEDIATE = 0x81,
-	OP_EXCHANGE = 0x87,
 	OP_STORE = 0x89,
 	OP_LOAD = 0x8b,
 	OP_LEA = 0x8d,
@@ -116,18 +114,21 @@ void put_memory(struct assembler *as, enum opcode opcode, bool wide, unsigned in
 void put_registers(struct assembler *as, enum opcode opcode, bool wide, unsigned int reg,
 		   enum x86_reg other);
 void put_constant(struct assembler *as, enum x86_reg reg, uint64_t value);
-void put_push(struct assembler *as, enum x86_reg reg);
+void put_program_address(struct assembler *as, enum x86_reg reg, uint64_t address);
+void put_negated_address(struct assembler *as, enum x86_reg reg, uint64_t address);
 void put_pop(struct assembler *as, enum x86_reg reg);
 void put_bswap(struct assembler *as, enum x86_reg reg);
 void put_mask_to_register(struct assembler *as, enum x86_reg reg, unsigned int mask, bool wide);
 void put_vector_store(struct assembler *as, struct address address, unsigned int vector,
 		      unsigned int bytes, bool legacy);
+void put_fixed_jump(struct assembler *as, uint32_t to);
 /* Return the offset of the displacement, which one aligned store can change. */
 uint32_t put_jump(struct assembler *as, unsigned int condition, uint32_t to);
 uint32_t put_short_jump(struct assembler *as, uint8_t opcode, bool narrow, uint32_t to);
 
 /* An immediate of the last instruction, or data. */
 void put_data(struct assembler *as, const void *bytes, size_t size);
+void note_relocation(struct assembler *as, uint32_t site, enum relocation_kind kind);
 void pad_to(struct assembler *as, uint32_t offset);
 void patch_short_jump(struct assembler *as, uint32_t site);
 void patch_displacement(struct assembler *as, uint32_t site, uint32_t to);

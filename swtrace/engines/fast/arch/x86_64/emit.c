@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Translates a plan. The code changes no flag and touches nothing of the program's. */
 #include "swtrace/engines/fast/arch/x86_64/emit.h"
 
-#include <assert.h>
+#include "swtrace/engines/fast/arch/x86_64/entries.h"
+#include "swtrace/engines/fast/arch/x86_64/relocate.h"
 
-#define VALUE_OFFSET(slot) (4 + 8 * (int32_t)(slot))
+#define TOKEN_BYTES 4
+#define HEADER(field) ((int32_t)offsetof(struct header, field) - HEADER_BYTES)
 
 /* Return addresses are pushed from a pool after the code, as that takes a single instruction. */
 struct literal {
@@ -27,63 +28,6 @@ struct writer {
 	unsigned int literal_count;
 	struct literal literals[MAX_FRAGMENT_INSNS];
 };
-
-static void exchange_pointer_and_rcx(struct assembler *as)
-{
-	put_registers(as, OP_EXCHANGE, true, X86_RCX, POINTER_REG);
-	as->state.rcx_in_r11 = !as->state.rcx_in_r11;
-	as->state.pointer = as->state.rcx_in_r11 ? X86_RCX : POINTER_REG;
-}
-
-static void reverse_pointer(struct assembler *as)
-{
-	put_bswap(as, X86_RCX);
-	as->state.pointer_reversed = !as->state.pointer_reversed;
-}
-
-static void emit_indirect_entry(struct assembler *as, uint64_t pc)
-{
-	uint32_t match;
-
-	as->state = recipe_at(0);
-	as->state.pc_source = PC_IN_SLOT;
-	as->state.saved |= REG_BIT(X86_RCX) | REG_BIT(TARGET_REG);
-	as->state.indirect = true;
-	put_constant(as, X86_RCX, -pc);
-	put_memory(as, OP_LOAD, true, TARGET_REG, in_slot(SLOT(target)));
-	put_memory(as, OP_LEA, true, X86_RCX, sum_of(X86_RCX, TARGET_REG));
-	match = put_short_jump(as, OP_JRCXZ, false, 0);
-	put_jump(as, CONDITION_ALWAYS, RUNTIME_INDIRECT);
-	patch_short_jump(as, match);
-	give_back(as, X86_RCX);
-	give_back(as, TARGET_REG);
-}
-
-/* jecxz is the one conditional branch that needs no flag: here it tests r11's upper half. */
-static void emit_entries(struct writer *writer)
-{
-	struct assembler *as = writer->as;
-	uint64_t pc = writer->plan->insns[0].address;
-	uint32_t full = as->offset;
-
-	as->state = recipe_at(pc);
-	as->state.pointer = X86_RCX;
-	as->state.rcx_in_r11 = as->state.pointer_reversed = true;
-	reverse_pointer(as);
-	exchange_pointer_and_rcx(as);
-	put_jump(as, CONDITION_ALWAYS, writer->emission->stub);
-	pad_to(as, full + INDIRECT_ENTRY);
-	emit_indirect_entry(as, pc);
-	assert(as->offset == full + CHECKED_ENTRY);
-
-	as->state = recipe_at(pc);
-	exchange_pointer_and_rcx(as);
-	reverse_pointer(as);
-	put_short_jump(as, OP_JRCXZ, true, full);
-	reverse_pointer(as);
-	exchange_pointer_and_rcx(as);
-	writer->emission->unchecked_entry = as->offset;
-}
 
 static void emit_end_of_comparison(struct assembler *as)
 {
@@ -116,11 +60,11 @@ static void emit_comparison(struct writer *writer)
 	compare = put_short_jump(as, OP_JUMP_SHORT, false, 0);
 	changed = as->offset;
 	emit_end_of_comparison(as);
-	put_jump(as, CONDITION_ALWAYS, writer->emission->stub);
+	emit_leap(as, plan->start, RUNTIME_MISS);
 
 	patch_short_jump(as, compare);
 	as->state = comparing;
-	put_constant(as, TARGET_REG, plan->insns[0].address);
+	put_program_address(as, TARGET_REG, plan->start);
 	for (int at = 0, width = size < 4 ? 1 : 4; at < size; at += width) {
 		int from = at + width > size ? size - width : at;
 
@@ -137,11 +81,13 @@ static struct address in_record(const struct assembler *as, int32_t offset)
 	return in_buffer(as->state.pointer, offset - as->state.advance);
 }
 
-static void emit_capture(struct assembler *as, const struct planned *step,
+static void emit_capture(struct writer *writer, const struct planned *step,
 			 const struct capture *capture)
 {
-	const ZydisDecodedInstruction *insn = &step->decoded.insn;
-	struct address to = in_record(as, VALUE_OFFSET(capture->slot));
+	struct assembler *as = writer->as;
+	int32_t values = (int32_t)plan_marker_bytes(writer->plan) + TOKEN_BYTES;
+	const ZydisDecodedInstruction *insn = &step->machine->decoded.insn;
+	struct address to = in_record(as, values + 8 * capture->slot);
 	enum x86_reg scratch;
 
 	if (capture->file == X86_FILE_VECTOR) {
@@ -159,16 +105,40 @@ static void emit_capture(struct assembler *as, const struct planned *step,
 		put_mask_to_register(as, scratch, capture->number,
 				     __builtin_cpu_supports("avx512bw"));
 	else
-		put_memory(as, OP_LOAD, true, scratch, in_slot(SLOT(fs_base)));
+		put_memory(as, OP_LOAD, true, scratch, in_slot(SLOT(thread_pointer)));
 	put_memory(as, OP_STORE, true, scratch, to);
 	give_back(as, scratch);
 }
 
-static void emit_captures(struct assembler *as, const struct planned *step, bool after)
+static void emit_captures(struct writer *writer, const struct planned *step, bool after)
 {
-	for (unsigned int i = 0; i < step->capture_count; i++)
-		if (step->captures[i].after == after)
-			emit_capture(as, step, &step->captures[i]);
+	for (unsigned int i = 0; i < step->machine->capture_count; i++)
+		if (step->machine->captures[i].after == after)
+			emit_capture(writer, step, &step->machine->captures[i]);
+}
+
+/* The clock is read after the atomic instruction, and put before it: both then agree in order. */
+static void emit_time(struct assembler *as)
+{
+	uint32_t alone;
+
+	borrow(as, X86_RCX);
+	put_memory(as, OP_LOAD, true, X86_RCX, at_register(BASE_RIP, HEADER(ordered)));
+	put_memory(as, OP_STORE, true, X86_RCX, in_record(as, TOKEN_BYTES));
+	alone = put_short_jump(as, OP_JRCXZ, false, 0);
+	borrow(as, X86_RAX);
+	borrow(as, X86_RDX);
+	put_bytes(as, "\x0f\xae\xe8", 3); /* lfence */
+	put_bytes(as, "\x0f\x31", 2); /* rdtsc */
+	put_memory(as, OP_STORE, false, X86_RAX, in_record(as, TOKEN_BYTES));
+	put_memory(as, OP_STORE, false, X86_RDX, in_record(as, TOKEN_BYTES + 4));
+	give_back(as, X86_RDX);
+	give_back(as, X86_RAX);
+	patch_short_jump(as, alone);
+	give_back(as, X86_RCX);
+	put_memory(as, OP_STORE_IMMEDIATE, false, 0, in_record(as, 0));
+	put_data(as, &(uint32_t){ MARKER_TIME }, sizeof(uint32_t));
+	as->state.timed = true;
 }
 
 /* From here to the fragment's end, r11 is the program's. */
@@ -188,11 +158,11 @@ static void emit_commit(struct writer *writer, unsigned int count)
 {
 	struct assembler *as = writer->as;
 	enum x86_reg pointer = as->state.pointer;
-	int32_t size = (int32_t)count;
+	int32_t size = (int32_t)plan_progress(writer->plan, count);
 
-	if (writer->emission->flavour == FLAVOUR_RECORD) {
-		size = VALUE_OFFSET(writer->plan->steps[count - 1].value_count);
-		put_memory(as, OP_STORE_IMMEDIATE, false, 0, in_record(as, 0));
+	if (writer->plan->records) {
+		put_memory(as, OP_STORE_IMMEDIATE, false, 0,
+			   in_record(as, (int32_t)plan_marker_bytes(writer->plan)));
 		put_data(as, &writer->emission->tokens[count], sizeof(uint32_t));
 	}
 	if (pointer != POINTER_REG)
@@ -223,7 +193,7 @@ static void defer_exit(struct writer *writer, uint32_t site)
 static void emit_loop(struct writer *writer, unsigned int index)
 {
 	const struct planned *step = &writer->plan->steps[index];
-	const ZydisDecodedInstruction *insn = &step->decoded.insn;
+	const ZydisDecodedInstruction *insn = &step->machine->decoded.insn;
 	struct assembler *as = writer->as;
 	uint32_t taken = put_short_jump(as, insn->opcode, insn->address_width == 32, 0);
 	uint32_t over;
@@ -241,7 +211,7 @@ static void emit_loop(struct writer *writer, unsigned int index)
 static void emit_branch(struct writer *writer, unsigned int index)
 {
 	const struct planned *step = &writer->plan->steps[index];
-	const ZydisDecodedInstruction *insn = &step->decoded.insn;
+	const ZydisDecodedInstruction *insn = &step->machine->decoded.insn;
 	uint64_t away =
 		step->taken ? writer->plan->insns[index].address + insn->length : step->target;
 	unsigned int leaves = (insn->opcode & 15) ^ step->taken;
@@ -289,13 +259,13 @@ static void emit_lookup(struct writer *writer)
 	}
 	put_registers(as, OP_ZERO_EXTEND_WORD, false, X86_RCX, TARGET_REG);
 	put_memory(as, OP_LEA, true, TARGET_REG, at_register(BASE_RIP, 0));
-	slot.displacement = TABLE_OFFSET(writer->emission->flavour);
+	slot.displacement = TABLE_OFFSET((int32_t)writer->emission->flavour);
 	put_memory(as, OP_LOAD, false, X86_RCX, slot);
 	put_memory(as, OP_LEA, true, X86_RCX, sum_of(TARGET_REG, X86_RCX));
 	put_registers(as, OP_PUSH_OR_JUMP, false, EXTENSION_JUMP, X86_RCX);
 	if (returned) {
 		patch_short_jump(as, returned);
-		put_jump(as, CONDITION_ALWAYS, RUNTIME_RETURNED);
+		put_fixed_jump(as, runtime_entries[RUNTIME_RETURNED]);
 	}
 }
 
@@ -305,7 +275,7 @@ static void emit_guess(struct writer *writer, uint64_t guess)
 	uint32_t right;
 
 	borrow(as, X86_RCX);
-	put_constant(as, X86_RCX, -guess);
+	put_negated_address(as, X86_RCX, guess);
 	put_memory(as, OP_LEA, true, X86_RCX, sum_of(X86_RCX, TARGET_REG));
 	right = put_short_jump(as, OP_JRCXZ, false, 0);
 	defer_exit(writer, put_jump(as, CONDITION_ALWAYS, 0));
@@ -331,7 +301,7 @@ static void emit_leaving(struct writer *writer)
 static void emit_indirect(struct writer *writer, unsigned int index)
 {
 	const struct planned *step = &writer->plan->steps[index];
-	int32_t dropped = (uint16_t)step->decoded.insn.raw.imm[0].value.u;
+	int32_t dropped = (uint16_t)step->machine->decoded.insn.raw.imm[0].value.u;
 	struct assembler *as = writer->as;
 
 	borrow(as, TARGET_REG);
@@ -357,15 +327,17 @@ static void emit_insn(struct writer *writer, unsigned int index)
 	const struct planned *step = &writer->plan->steps[index];
 	struct assembler *as = writer->as;
 
-	if (step->used & REG_BIT(POINTER_REG) && as->state.pointer == POINTER_REG)
+	if (step->machine->used & REG_BIT(POINTER_REG) && as->state.pointer == POINTER_REG)
 		emit_pointer_move(writer);
-	emit_captures(as, step, false);
+	emit_captures(writer, step, false);
 	as->state.before_captured = true;
+	if (!index && step->machine->repeats)
+		writer->emission->entries.repeating = as->offset - as->code->start;
 	if (action_is_indirect(step->action)) {
 		emit_indirect(writer, index);
 	} else if (step->action == ACTION_COPY) {
-		relocate_copy(as, writer->plan, index);
-		emit_captures(as, step, true);
+		relocate_copy(as, writer->emission, index);
+		emit_captures(writer, step, true);
 	} else if (step->action == ACTION_BRANCH) {
 		emit_branch(writer, index);
 	} else if (step->action == ACTION_LOOP) {
@@ -376,6 +348,16 @@ static void emit_insn(struct writer *writer, unsigned int index)
 		relocate_done(as, writer->plan, index);
 	}
 	as->state.after_missing = false;
+	if (!index && writer->plan->timed)
+		emit_time(as);
+}
+
+/* The runtime makes the call, and writes its record. */
+static void emit_system_call(struct assembler *as, const struct emission *emission)
+{
+	borrow(as, X86_RCX);
+	put_constant(as, X86_RCX, emission->tokens[1]);
+	emit_leap(as, emission->plan->start, RUNTIME_CALL);
 }
 
 void emit_fragment(struct assembler *as, struct emission *emission)
@@ -387,9 +369,18 @@ void emit_fragment(struct assembler *as, struct emission *emission)
 	writer.emission = emission;
 	writer.plan = plan;
 	writer.tail_count = writer.literal_count = emission->exit_count = 0;
-	emit_entries(&writer);
+	emit_entries(as, emission);
+	if (!plan->count) {
+		borrow(as, X86_RCX);
+		emit_leap(as, plan->start, RUNTIME_FUNCTION);
+		return;
+	}
 	if (emission->verifies)
 		emit_comparison(&writer);
+	if (plan->steps[0].action == ACTION_SYSTEM_CALL) {
+		emit_system_call(as, emission);
+		return;
+	}
 	for (unsigned int i = 0; i < plan->count; i++)
 		emit_insn(&writer, i);
 	emit_leaving(&writer);
@@ -402,6 +393,15 @@ void emit_fragment(struct assembler *as, struct emission *emission)
 		pad_to(as, (as->offset + 7) & ~7U);
 	for (unsigned int i = 0; i < writer.literal_count; i++) {
 		patch_displacement(as, writer.literals[i].site, as->offset);
+		note_relocation(as, as->offset, RELOCATE_ADDRESS);
 		put_data(as, &writer.literals[i].value, sizeof(uint64_t));
 	}
+}
+
+void translator_emit_fragment(struct code *code, struct emission *emission)
+{
+	struct assembler as = assembler_for(code, NO_PROBE);
+
+	emit_fragment(&as, emission);
+	code->size = as.offset - code->start;
 }

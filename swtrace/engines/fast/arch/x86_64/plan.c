@@ -1,17 +1,41 @@
 /* SPDX-License-Identifier: MIT */
 /* Which instructions can be translated, and how. */
-#include "swtrace/engines/fast/arch/x86_64/plan.h"
-
+#include <glib.h>
 #include <string.h>
 
-#define NEVER_SPARE \
-	(REG_BIT(X86_RSP) | REG_BIT(X86_RCX) | REG_BIT(TARGET_REG) | REG_BIT(POINTER_REG))
+#include "swtrace/engines/fast/arch/x86_64/machine.h"
 
-void plan_start(struct plan *plan, bool with_data)
+/* The last two receive the clock. */
+#define NEVER_SPARE                                                                         \
+	(REG_BIT(X86_RSP) | REG_BIT(X86_RCX) | REG_BIT(TARGET_REG) | REG_BIT(POINTER_REG) | \
+	 REG_BIT(X86_RAX) | REG_BIT(X86_RDX))
+
+_Static_assert(X86_MAX_OPERANDS <= MAX_INSN_OPERANDS, "a plan has room for every operand");
+
+struct plan *plan_new(void)
 {
+	struct plan *plan = g_new0(struct plan, 1);
+
+	plan->machine = g_new0(struct machine_plan, 1);
+	for (unsigned int i = 0; i < MAX_FRAGMENT_INSNS; i++)
+		plan->steps[i].machine = &plan->machine->steps[i];
+	return plan;
+}
+
+void plan_free(struct plan *plan)
+{
+	g_free(plan->machine);
+	g_free(plan);
+}
+
+void plan_start(struct plan *plan, uint64_t start, bool records, bool with_data)
+{
+	plan->start = start;
+	plan->records = records;
 	plan->with_data = with_data;
-	plan->count = plan->operand_count = plan->value_count = plan->used = 0;
-	memset(plan->known, 0, sizeof(plan->known));
+	plan->timed = false;
+	plan->count = plan->operand_count = plan->value_count = plan->machine->used = 0;
+	memset(plan->machine->known, 0, sizeof(plan->machine->known));
 }
 
 /* These could change a segment base, the trap flag or the mode, or leave by the kernel. */
@@ -30,6 +54,8 @@ static bool must_be_stepped(const struct x86_decoded *decoded)
 	case ZYDIS_MNEMONIC_UD2:
 	case ZYDIS_MNEMONIC_HLT:
 		return true;
+	case ZYDIS_MNEMONIC_SYSCALL:
+		return false;
 	default:
 		break;
 	}
@@ -58,12 +84,16 @@ static bool writes_pc(const struct x86_decoded *decoded)
 
 static bool choose_action(struct planned *step, uint64_t address)
 {
-	const ZydisDecodedInstruction *insn = &step->decoded.insn;
+	const ZydisDecodedInstruction *insn = &step->machine->decoded.insn;
 	bool direct = insn->raw.imm[0].is_relative;
 
 	step->action = ACTION_COPY;
 	step->target = direct ? address + insn->length + insn->raw.imm[0].value.s : 0;
-	if (!writes_pc(&step->decoded))
+	if (insn->mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
+		step->action = ACTION_SYSTEM_CALL;
+		return insn->length == host_arch.syscall_length;
+	}
+	if (!writes_pc(&step->machine->decoded))
 		return insn->meta.category != ZYDIS_CATEGORY_INTERRUPT;
 	/* Processors disagree about branches with a 16-bit operand. */
 	if (insn->meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
@@ -110,30 +140,58 @@ static uint32_t spare_registers(uint32_t used)
 	return ALL_REGISTERS & ~(used | NEVER_SPARE);
 }
 
+static bool is_atomic(const struct x86_decoded *decoded)
+{
+	return decoded->insn.attributes & ZYDIS_ATTRIB_HAS_LOCK ||
+	       (decoded->insn.mnemonic == ZYDIS_MNEMONIC_XCHG &&
+		(decoded->operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY ||
+		 decoded->operands[1].type == ZYDIS_OPERAND_TYPE_MEMORY));
+}
+
+static void describe_move(struct planned *step, uint64_t address)
+{
+	const struct x86_decoded *decoded = &step->machine->decoded;
+	const ZydisDecodedOperand *source = &decoded->operands[1];
+	bool moves = decoded->insn.mnemonic == ZYDIS_MNEMONIC_MOV;
+
+	step->stores_word = moves && step->stores && decoded->insn.operand_width == 64;
+	step->named_address = 0;
+	if (decoded->insn.mnemonic == ZYDIS_MNEMONIC_LEA && source->mem.base == ZYDIS_REGISTER_RIP)
+		step->named_address = address + decoded->insn.length + source->mem.disp.value;
+	else if (moves && source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		step->named_address = source->imm.value.u;
+}
+
 bool plan_append(struct plan *plan, const uint8_t *bytes, size_t size, uint64_t address)
 {
 	struct planned *step = &plan->steps[plan->count];
 	struct nrm_insn *insn = &plan->insns[plan->count];
 	struct x86_memory memory;
 	uint32_t used;
+	bool timed;
 
-	if (plan->count == MAX_FRAGMENT_INSNS || !x86_decode(bytes, size, &step->decoded) ||
-	    must_be_stepped(&step->decoded) || !choose_action(step, address))
+	if (plan->count == MAX_FRAGMENT_INSNS ||
+	    !x86_decode(bytes, size, &step->machine->decoded) ||
+	    must_be_stepped(&step->machine->decoded) || !choose_action(step, address))
 		return false;
-	step->used = used_registers(&step->decoded);
-	used = plan->used | step->used;
+	timed = plan->records && is_atomic(&step->machine->decoded);
+	if (plan->count && (timed || step->action == ACTION_SYSTEM_CALL))
+		return false;
+	step->machine->used = used_registers(&step->machine->decoded);
+	used = plan->machine->used | step->machine->used;
 	if (used & REG_BIT(POINTER_REG) && !spare_registers(used))
 		return false;
 	*insn = (struct nrm_insn){
 		.address = address,
 		.first_operand = plan->operand_count,
-		.length = step->decoded.insn.length,
+		.length = step->machine->decoded.insn.length,
 	};
 	memcpy(insn->bytes, bytes, insn->length);
-	x86_memory(&step->decoded, address, &memory);
+	x86_memory(&step->machine->decoded, address, &memory);
 	step->stores = step->taken = false;
-	step->resumable = memory.resumable;
-	step->capture_count = 0;
+	step->machine->resumable = memory.resumable;
+	step->machine->repeats = memory.repeats;
+	step->machine->capture_count = 0;
 	for (unsigned int i = 0; i < memory.count; i++) {
 		const struct x86_operand *operand = &memory.operands[i];
 
@@ -141,33 +199,22 @@ bool plan_append(struct plan *plan, const uint8_t *bytes, size_t size, uint64_t 
 	}
 	if (plan->with_data && !values_assign(plan, &memory))
 		return false;
+	describe_move(step, address);
+	plan->timed |= timed;
 	step->value_count = plan->value_count;
-	plan->used = used;
+	plan->machine->used = used;
 	plan->count++;
 	return true;
 }
 
-uint64_t plan_next(const struct plan *plan, unsigned int index)
+void plan_shorten(struct plan *plan)
 {
-	const struct planned *step = &plan->steps[index];
-
-	if (step->taken || step->action == ACTION_JUMP || step->action == ACTION_CALL)
-		return step->target;
-	return plan->insns[index].address + plan->insns[index].length;
+	plan->count--;
+	plan->operand_count = plan->insns[plan->count].first_operand;
+	plan->value_count = plan->count ? plan->steps[plan->count - 1].value_count : 0;
 }
 
 enum x86_reg plan_spare_register(const struct plan *plan)
 {
-	return 31 - __builtin_clz(spare_registers(plan->used) | 1);
-}
-
-struct nrm_block plan_block(const struct plan *plan)
-{
-	return (struct nrm_block){
-		.insn_count = plan->count,
-		.operand_count = plan->operand_count,
-		.value_count = plan->value_count,
-		.insns = plan->insns,
-		.operands = plan->operands,
-	};
+	return 31 - __builtin_clz(spare_registers(plan->machine->used) | 1);
 }

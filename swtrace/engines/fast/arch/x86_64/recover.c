@@ -1,131 +1,160 @@
 /* SPDX-License-Identifier: MIT */
-#include "swtrace/engines/fast/arch/x86_64/recover.h"
-
+/* Finds the program's own state in a thread that has stopped anywhere in the cache. */
 #include <string.h>
 
+#include "swtrace/engines/fast/arch/x86_64/emit.h"
+#include "swtrace/engines/fast/arch/x86_64/entries.h"
 #include "swtrace/tracer/arch/x86_64/registers.h"
 
 #define LAHF_FLAGS 0xd5ULL
 #define OVERFLOW_FLAG 0x800ULL
+#define SCRATCH (REG_BIT(X86_RAX) | REG_BIT(X86_RDX) | REG_BIT(X86_RSI) | REG_BIT(X86_RDI))
 
-static int64_t find_pointer(const struct recipe *recipe, const struct cpu *cpu,
-			    const struct slots *slots)
+/* `word` is rax after lahf and seto. */
+static void restore_flags(struct cpu *cpu, uint64_t word)
 {
-	uint64_t pointer =
-		recipe->pointer == POINTER_IN_SLOT ? slots->pointer : cpu_get(cpu, recipe->pointer);
-
-	if (recipe->pointer_reversed)
-		pointer = __builtin_bswap64(pointer);
-	return (int64_t)(pointer - recipe->advance);
-}
-
-static void restore_flags(struct cpu *cpu)
-{
-	uint64_t rax = cpu_get(cpu, X86_RAX);
 	uint64_t flags = cpu_get(cpu, X86_RFLAGS) & ~(LAHF_FLAGS | OVERFLOW_FLAG);
 	/* 1 from seto, or 0x80 once 127 has been added to it. */
-	bool overflow = (uint8_t)rax == 1 || (uint8_t)rax == 0x80;
+	bool overflow = (uint8_t)word == 1 || (uint8_t)word == 0x80;
 
-	cpu_set(cpu, X86_RFLAGS, flags | (rax >> 8 & LAHF_FLAGS) | (overflow ? OVERFLOW_FLAG : 0));
+	cpu_set(cpu, X86_RFLAGS, flags | (word >> 8 & LAHF_FLAGS) | (overflow ? OVERFLOW_FLAG : 0));
 }
 
-static void restore_registers(const struct recipe *recipe, const struct slots *slots,
-			      struct cpu *cpu)
+static void restore_registers(struct cpu *cpu, uint32_t saved, const struct slots *slots)
 {
+	for (enum x86_reg reg = X86_RAX; reg <= X86_R15; reg++)
+		if (saved & REG_BIT(reg))
+			cpu_set(cpu, reg, slots->saved[reg]);
+}
+
+bool translator_recover_runtime(uint32_t offset, const struct slots *slots, struct cpu *cpu,
+				struct recovery *ret)
+{
+	uint32_t saved = REG_BIT(POINTER_REG) | REG_BIT(TARGET_REG);
+	unsigned int state = 0;
+
+	if (offset >= (size_t)(runtime_code_end - runtime_code))
+		return false;
+	for (const struct runtime_state *at = runtime_states;
+	     at < runtime_states_end && at->offset <= offset; at++)
+		state = at->state;
+	*ret = (struct recovery){
+		.pointer_known = !(state & KEPT_PROGRESS),
+		.pointer = cpu_get(cpu, POINTER_REG),
+		.indirect = state & STATE_RETURNED,
+		.call_due = state & STATE_CALL_DUE,
+		.call_returning = state & STATE_CALLED,
+	};
+	cpu->pc = state & KEPT_TARGET ? slots->target : cpu_get(cpu, TARGET_REG);
+	if (state & STATE_CALLED) {
+		cpu->pc = slots->call_end;
+		cpu_set(cpu, X86_RCX, cpu->pc);
+		return true;
+	}
+	saved |= (state & KEPT_RCX ? REG_BIT(X86_RCX) : 0) | (state & KEPT_SCRATCH ? SCRATCH : 0);
+	if (state & STATE_AT_CALL)
+		saved &= ~REG_BIT(X86_RAX);
+	if (state & KEPT_FLAGS)
+		restore_flags(cpu, slots->flags);
+	restore_registers(cpu, saved, slots);
+	return true;
+}
+
+static bool follow_recipe(const struct assembler *as, const struct slots *slots, struct cpu *cpu,
+			  struct recovery *ret)
+{
+	const struct recipe *recipe = &as->probed;
+
+	if (!as->probe_found)
+		return false;
+	*ret = (struct recovery){
+		.pointer_known = true,
+		.pointer = cpu_get(cpu, recipe->pointer) - recipe->advance,
+		.done = recipe->done,
+		.timed = recipe->timed,
+		.indirect = recipe->indirect,
+		.values_before = recipe->before_captured,
+		.values_after = recipe->after_missing,
+	};
 	if (recipe->pc_source == PC_CONSTANT)
 		cpu->pc = recipe->pc;
 	else
 		cpu->pc =
 			recipe->pc_source == PC_IN_SLOT ? slots->target : cpu_get(cpu, TARGET_REG);
 	if (recipe->flags_in_rax)
-		restore_flags(cpu);
-	if (recipe->rcx_in_r11)
-		cpu_set(cpu, X86_RCX, cpu_get(cpu, POINTER_REG));
-	for (enum x86_reg reg = X86_RAX; reg <= X86_R15; reg++)
-		if (recipe->saved & REG_BIT(reg))
-			cpu_set(cpu, reg, slots->saved[reg]);
+		restore_flags(cpu, cpu_get(cpu, X86_RAX));
+	restore_registers(cpu, recipe->saved, slots);
+	return true;
 }
 
-/* The stepper finishes the instruction, and needs to know how it began. */
-static void suspend(const struct plan *plan, unsigned int index, const uint8_t *record,
-		    struct thread *thread)
+bool translator_recover_stub(struct code *code, uint64_t pc, bool looks_up, uint32_t offset,
+			     const struct slots *slots, struct cpu *cpu, struct recovery *ret)
 {
-	const struct planned *step = &plan->steps[index];
+	struct assembler as = assembler_for(code, offset);
+
+	emit_stub(&as, pc, looks_up);
+	return follow_recipe(&as, slots, cpu, ret);
+}
+
+bool translator_recover_fragment(struct code *code, struct emission *emission, uint32_t offset,
+				 const struct slots *slots, struct cpu *cpu, struct recovery *ret)
+{
+	struct assembler as = assembler_for(code, offset);
+
+	emit_fragment(&as, emission);
+	return follow_recipe(&as, slots, cpu, ret);
+}
+
+/* Whoever finishes the instruction needs to know how it began. */
+static bool find_unfinished(const struct plan *plan, unsigned int index, const struct cpu *cpu,
+			    const uint8_t *recorded, struct execution *ret)
+{
+	const struct machine_step *step = plan->steps[index].machine;
 	const struct nrm_insn *insn = &plan->insns[index];
-	struct execution execution = { .before = thread->cpu };
 	struct nrm_block block = plan_block(plan);
 	uint64_t values[MAX_FRAGMENT_VALUES];
 
-	memcpy(values, record + sizeof(uint32_t), step->value_count * sizeof(*values));
-	insn_decode(insn->bytes, insn->length, insn->address, &execution.insn);
+	*ret = (struct execution){ .before = *cpu };
+	memcpy(values, recorded, plan->steps[index].value_count * sizeof(*values));
+	insn_decode(insn->bytes, insn->length, insn->address, &ret->insn);
 	for (unsigned int i = 0; i < insn->operand_count; i++)
 		if (plan->operands[insn->first_operand + i].form == NRM_OPERAND_GATHER)
-			execution.access_count =
-				(int)nrm_insn_accesses(&block, insn, values, execution.accesses);
+			ret->access_count =
+				(int)nrm_insn_accesses(&block, insn, values, ret->accesses);
 	for (unsigned int i = 0; i < step->capture_count; i++) {
 		const struct capture *capture = &step->captures[i];
 
 		if (capture->file == X86_FILE_GENERAL && !capture->after)
-			cpu_set(&execution.before, capture->number, values[capture->slot]);
+			cpu_set(&ret->before, capture->number, values[capture->slot]);
 	}
-	if (execution.access_count || !cpu_same_registers(&execution.before, &thread->cpu))
-		step_suspend(thread, &execution);
+	return ret->access_count || !cpu_same_registers(&ret->before, cpu);
 }
 
-/* Returns the size of the record. */
-static size_t finish_record(struct cache *cache, const struct position *position, uint8_t *record,
-			    struct thread *thread)
+static void store_captures(const struct machine_step *step, bool after, const struct cpu *cpu,
+			   uint8_t *values)
 {
-	const struct recipe *recipe = &position->recipe;
-	const struct plan *plan = &cache->plan;
-	const struct planned *last;
-	uint32_t token;
-
-	if (recipe->before_captured && plan->with_data && plan->steps[recipe->done].resumable)
-		suspend(plan, recipe->done, record, thread);
-	if (!recipe->done)
-		return 0;
-	last = &plan->steps[recipe->done - 1];
-	for (unsigned int i = 0; recipe->after_missing && i < last->capture_count; i++) {
-		const struct capture *capture = &last->captures[i];
+	for (unsigned int i = 0; i < step->capture_count; i++) {
+		const struct capture *capture = &step->captures[i];
 		uint64_t value;
 
-		if (!capture->after)
+		if (capture->after != after)
 			continue;
-		value = cpu_get(&thread->cpu, capture->number);
-		memcpy(record + sizeof(token) + capture->slot * sizeof(value), &value,
-		       sizeof(value));
+		value = cpu_get(cpu, capture->number);
+		memcpy(values + capture->slot * sizeof(value), &value, sizeof(value));
 	}
-	token = cache_cut_token(cache, position->fragment, recipe->done);
-	memcpy(record, &token, sizeof(token));
-	return NRM_RECORD_BYTES(token);
 }
 
-void recover(struct thread *thread, struct visit *visit)
+void translator_begin_record(const struct plan *plan, const struct cpu *before, uint8_t *values)
 {
-	struct cache *cache = visit->cache;
-	bool counting = visit->flavour == FLAVOUR_COUNT;
-	struct slots slots = *visit->buffer->slots;
-	struct cpu *cpu = &thread->cpu;
-	struct position position;
-	int64_t pointer;
+	store_captures(plan->steps[0].machine, false, before, values);
+}
 
-	cpu_set(cpu, X86_GS_BASE, visit->gs_base);
-	thread->cpu_changed = true;
-	visit->amount = -1;
-	visit->indirect = false;
-	if (!cache_locate(cache, cpu->pc - cache->arena->origin, &position))
-		return;
-	pointer = find_pointer(&position.recipe, cpu, &slots);
-	restore_registers(&position.recipe, &slots, cpu);
-	CPU_FIELD(cpu, orig_rax) = UINT64_MAX;
-	visit->indirect = position.recipe.indirect || slots.indirect;
-	if (pointer < visit->first || pointer > (counting ? MAX_OVERRUN_INSNS : MAX_OVERRUN_BYTES))
-		return;
-	visit->amount = pointer - visit->first;
-	if (counting)
-		visit->amount += position.recipe.done;
-	else if (position.fragment)
-		visit->amount += (int64_t)finish_record(cache, &position,
-							visit->buffer->end + pointer, thread);
+bool translator_finish_record(const struct plan *plan, const struct recovery *recovery,
+			      const struct cpu *cpu, uint8_t *values, struct execution *ret)
+{
+	if (recovery->done && recovery->values_after)
+		store_captures(plan->steps[recovery->done - 1].machine, true, cpu, values);
+	return recovery->values_before && plan->with_data &&
+	       plan->steps[recovery->done].machine->resumable &&
+	       find_unfinished(plan, recovery->done, cpu, values, ret);
 }

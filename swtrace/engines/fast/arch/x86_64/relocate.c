@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Moves the program's instructions into the cache, where rip has another value. */
-#include <string.h>
+#include "swtrace/engines/fast/arch/x86_64/relocate.h"
 
-#include "swtrace/engines/fast/arch/x86_64/emit.h"
+#include <string.h>
 
 #define LOW_REGISTERS 0x00ffU
 #define HIGH_REGISTERS 0xff00U
@@ -12,11 +11,25 @@
 #define MODRM_DISPLACEMENT32 0x80
 #define MODRM_SIB 0x04
 #define SIB_ABSOLUTE 0x25
+/* With a cache of at most half as much, any two distances below this add up to under 2 GiB. */
+#define NEAR_BYTES (1LL << 30)
+
+static bool is_near(uint64_t distance)
+{
+	return (int64_t)distance > -NEAR_BYTES / 2 && (int64_t)distance < NEAR_BYTES;
+}
+
+unsigned int translator_reach(uint64_t start, uint64_t end, uint64_t origin)
+{
+	if (end <= INT32_MAX)
+		return REACH_LOW;
+	return is_near(start - origin) && is_near(end - origin) ? REACH_NEAR : 0;
+}
 
 enum x86_reg relocate_scratch(const struct assembler *as, const struct planned *step,
 			      uint32_t allowed)
 {
-	uint32_t taken = step->used | as->state.saved | REG_BIT(POINTER_REG) | NEED_SIB;
+	uint32_t taken = step->machine->used | as->state.saved | REG_BIT(POINTER_REG) | NEED_SIB;
 
 	return 31 - __builtin_clz(allowed & ~taken);
 }
@@ -62,13 +75,15 @@ static bool fits_32_bits(uint64_t value)
 	return (int64_t)value == (int32_t)value;
 }
 
-static void put_rip_relative(struct assembler *as, const struct plan *plan, unsigned int index)
+static void put_rip_relative(struct assembler *as, const struct emission *emission,
+			     unsigned int index)
 {
+	const struct plan *plan = emission->plan;
 	const struct planned *step = &plan->steps[index];
-	const ZydisDecodedInstruction *insn = &step->decoded.insn;
+	const ZydisDecodedInstruction *insn = &step->machine->decoded.insn;
 	uint64_t next = plan->insns[index].address + insn->length;
 	uint64_t target = next + insn->raw.disp.value;
-	uint64_t distance = target - (as->origin + as->offset + insn->length);
+	uint64_t distance = target - (as->code->origin + as->offset + insn->length);
 	unsigned int modrm = insn->raw.modrm.offset;
 	uint8_t bytes[NRM_MAX_INSN_BYTES + 1];
 	bool high_base, high_index;
@@ -76,13 +91,17 @@ static void put_rip_relative(struct assembler *as, const struct plan *plan, unsi
 
 	memcpy(bytes, plan->insns[index].bytes, insn->length);
 	extension_bits(insn, &high_base, &high_index);
-	if (fits_32_bits(distance)) {
+	if (emission->reach & REACH_NEAR && is_near(insn->raw.disp.value)) {
 		memcpy(bytes + modrm + 1, &distance, 4);
+		note_relocation(as, as->offset + modrm + 1, RELOCATE_DISTANCE);
 		put_bytes(as, bytes, insn->length);
 	} else if (insn->mnemonic == ZYDIS_MNEMONIC_LEA && insn->operand_width == 64 &&
 		   insn->address_width == 64) {
-		put_constant(as, x86_general_register(step->decoded.operands[0].reg.value), target);
-	} else if (fits_32_bits(target) && !high_index && insn->length < NRM_MAX_INSN_BYTES) {
+		put_program_address(
+			as, x86_general_register(step->machine->decoded.operands[0].reg.value),
+			target);
+	} else if (emission->reach & REACH_LOW && fits_32_bits(target) && !high_index &&
+		   insn->length < NRM_MAX_INSN_BYTES) {
 		memmove(bytes + modrm + 2, bytes + modrm + 1, insn->length - modrm - 1);
 		bytes[modrm] = (bytes[modrm] & MODRM_REG_BITS) | MODRM_SIB;
 		bytes[modrm + 1] = SIB_ABSOLUTE;
@@ -91,7 +110,7 @@ static void put_rip_relative(struct assembler *as, const struct plan *plan, unsi
 	} else {
 		base = relocate_scratch(as, step, high_base ? HIGH_REGISTERS : LOW_REGISTERS);
 		borrow(as, base);
-		put_constant(as, base, next);
+		put_program_address(as, base, next);
 		bytes[modrm] = (bytes[modrm] & MODRM_REG_BITS) | MODRM_DISPLACEMENT32 | (base & 7);
 		put_bytes(as, bytes, insn->length);
 		relocate_done(as, plan, index);
@@ -99,14 +118,15 @@ static void put_rip_relative(struct assembler *as, const struct plan *plan, unsi
 	}
 }
 
-void relocate_copy(struct assembler *as, const struct plan *plan, unsigned int index)
+void relocate_copy(struct assembler *as, const struct emission *emission, unsigned int index)
 {
-	const ZydisDecodedInstruction *insn = &plan->steps[index].decoded.insn;
+	const struct plan *plan = emission->plan;
+	const ZydisDecodedInstruction *insn = &plan->steps[index].machine->decoded.insn;
 
 	if (insn->mnemonic == ZYDIS_MNEMONIC_NOP)
 		; /* Padding aligns nothing here. */
 	else if (is_rip_relative(insn))
-		put_rip_relative(as, plan, index);
+		put_rip_relative(as, emission, index);
 	else
 		put_bytes(as, plan->insns[index].bytes, insn->length);
 	relocate_done(as, plan, index);
@@ -114,7 +134,7 @@ void relocate_copy(struct assembler *as, const struct plan *plan, unsigned int i
 
 void relocate_destination(struct assembler *as, const struct plan *plan, unsigned int index)
 {
-	const struct x86_decoded *decoded = &plan->steps[index].decoded;
+	const struct x86_decoded *decoded = &plan->steps[index].machine->decoded;
 	const ZydisDecodedOperand *operand = &decoded->operands[0];
 	struct address address;
 
@@ -132,7 +152,8 @@ void relocate_destination(struct assembler *as, const struct plan *plan, unsigne
 		.displacement = (int32_t)operand->mem.disp.value,
 	};
 	if (is_rip_relative(&decoded->insn)) {
-		put_constant(as, TARGET_REG, plan->insns[index].address + decoded->insn.length);
+		put_program_address(as, TARGET_REG,
+				    plan->insns[index].address + decoded->insn.length);
 		address.base = TARGET_REG;
 	}
 	put_memory(as, OP_LOAD, true, TARGET_REG, address);

@@ -5,7 +5,7 @@
  */
 #include <string.h>
 
-#include "swtrace/engines/fast/arch/x86_64/plan.h"
+#include "swtrace/engines/fast/arch/x86_64/machine.h"
 
 /* A gather's indexes and mask, with its base and segment. */
 #define MAX_INSN_VALUES 14
@@ -16,7 +16,7 @@ static uint8_t capture(struct plan *plan, enum x86_file file, unsigned int numbe
 	struct planned *step = &plan->steps[plan->count];
 	uint8_t slot = plan->value_count;
 
-	step->captures[step->capture_count++] =
+	step->machine->captures[step->machine->capture_count++] =
 		(struct capture){ file, number, slot, words, after };
 	plan->value_count += words;
 	return slot;
@@ -24,21 +24,30 @@ static uint8_t capture(struct plan *plan, enum x86_file file, unsigned int numbe
 
 static struct known capture_general(struct plan *plan, enum x86_reg reg, bool after)
 {
-	return (struct known){ true, capture(plan, X86_FILE_GENERAL, reg, 1, after), 0 };
+	return (struct known){ .valid = true,
+			       .slot = capture(plan, X86_FILE_GENERAL, reg, 1, after) };
 }
 
 static struct known constant(uint64_t value)
 {
-	return (struct known){ true, NRM_NO_VALUE, value };
+	return (struct known){ .valid = true, .slot = NRM_NO_VALUE, .offset = value };
+}
+
+static struct known module_address(uint64_t address)
+{
+	struct known known = constant(address);
+
+	known.moves = true;
+	return known;
 }
 
 static struct known value_of(struct plan *plan, enum x86_reg reg)
 {
 	if (reg == X86_NO_REG)
 		return constant(0);
-	if (!plan->known[reg].valid)
-		plan->known[reg] = capture_general(plan, reg, false);
-	return plan->known[reg];
+	if (!plan->machine->known[reg].valid)
+		plan->machine->known[reg] = capture_general(plan, reg, false);
+	return plan->machine->known[reg];
 }
 
 /* Vector registers are stored as a whole xmm, ymm or zmm. */
@@ -62,9 +71,13 @@ static struct nrm_operand convert(struct plan *plan, const struct x86_operand *s
 	};
 
 	if (source->form == NRM_OPERAND_RANGE)
-		plan->known[source->base] = capture_general(plan, source->base, false);
+		plan->machine->known[source->base] = capture_general(plan, source->base, false);
+	/* Only the base may move with the module: an index is scaled, and added to another. */
+	if (!gather && source->index != X86_NO_REG && plan->machine->known[source->index].moves)
+		plan->machine->known[source->index] = (struct known){ 0 };
 	base = value_of(plan, source->base);
 	index = value_of(plan, gather ? X86_NO_REG : source->index);
+	operand.flags |= base.moves ? NRM_OPERAND_RELATIVE : 0;
 	operand.base = base.slot;
 	operand.index = index.slot;
 	operand.displacement =
@@ -84,7 +97,9 @@ static struct nrm_operand convert(struct plan *plan, const struct x86_operand *s
 
 static bool is_constant(const struct plan *plan, enum x86_reg reg)
 {
-	return plan->known[reg].valid && plan->known[reg].slot == NRM_NO_VALUE;
+	const struct known *known = &plan->machine->known[reg];
+
+	return known->valid && !known->moves && known->slot == NRM_NO_VALUE;
 }
 
 /* The dynamic loader's xsave and xrstor follow the constants that give their size. */
@@ -95,8 +110,8 @@ static bool untwist(const struct plan *plan, struct x86_operand *operand)
 	if ((operand->twist != X86_TWIST_XSAVE && operand->twist != X86_TWIST_XSAVE_COMPACT) ||
 	    !is_constant(plan, X86_RAX) || !is_constant(plan, X86_RDX))
 		return false;
-	operand->size = x86_xstate_size(plan->known[X86_RDX].offset << 32 |
-						(uint32_t)plan->known[X86_RAX].offset,
+	operand->size = x86_xstate_size(plan->machine->known[X86_RDX].offset << 32 |
+						(uint32_t)plan->machine->known[X86_RAX].offset,
 					operand->twist == X86_TWIST_XSAVE_COMPACT);
 	return true;
 }
@@ -114,10 +129,10 @@ static struct known address_in(const struct plan *plan, const ZydisDecodedOperan
 	if (address->index != ZYDIS_REGISTER_NONE)
 		return (struct known){ 0 };
 	if (address->base == ZYDIS_REGISTER_RIP)
-		return constant(insn->address + insn->length + address->disp.value);
+		return module_address(insn->address + insn->length + address->disp.value);
 	if (ZydisRegisterGetClass(address->base) != ZYDIS_REGCLASS_GPR64)
 		return (struct known){ 0 };
-	return plus(plan->known[x86_general_register(address->base)], address->disp.value);
+	return plus(plan->machine->known[x86_general_register(address->base)], address->disp.value);
 }
 
 /* What the first operand, which is the general register `reg`, will hold. */
@@ -144,16 +159,16 @@ static struct known result_of(const struct plan *plan, const struct x86_decoded 
 	case ZYDIS_MNEMONIC_MOV:
 		if (from_register &&
 		    ZydisRegisterGetClass(source->reg.value) == ZYDIS_REGCLASS_GPR64)
-			return plan->known[x86_general_register(source->reg.value)];
+			return plan->machine->known[x86_general_register(source->reg.value)];
 		return unknown;
 	case ZYDIS_MNEMONIC_ADD:
-		return immediate ? plus(plan->known[reg], source->imm.value.u) : unknown;
+		return immediate ? plus(plan->machine->known[reg], source->imm.value.u) : unknown;
 	case ZYDIS_MNEMONIC_SUB:
-		return immediate ? plus(plan->known[reg], -source->imm.value.u) : unknown;
+		return immediate ? plus(plan->machine->known[reg], -source->imm.value.u) : unknown;
 	case ZYDIS_MNEMONIC_INC:
-		return plus(plan->known[reg], 1);
+		return plus(plan->machine->known[reg], 1);
 	case ZYDIS_MNEMONIC_DEC:
-		return plus(plan->known[reg], UINT64_MAX);
+		return plus(plan->machine->known[reg], UINT64_MAX);
 	case ZYDIS_MNEMONIC_LEA:
 		return address_in(plan, &source->mem);
 	default:
@@ -169,11 +184,11 @@ static struct known stack_after(const struct plan *plan, const ZydisDecodedInstr
 	switch (insn->mnemonic) {
 	case ZYDIS_MNEMONIC_PUSH:
 	case ZYDIS_MNEMONIC_CALL:
-		return plus(plan->known[X86_RSP], -8);
+		return plus(plan->machine->known[X86_RSP], -8);
 	case ZYDIS_MNEMONIC_POP:
-		return plus(plan->known[X86_RSP], 8);
+		return plus(plan->machine->known[X86_RSP], 8);
 	case ZYDIS_MNEMONIC_LEAVE:
-		return plus(plan->known[X86_RBP], 8);
+		return plus(plan->machine->known[X86_RBP], 8);
 	default:
 		return (struct known){ 0 };
 	}
@@ -182,7 +197,7 @@ static struct known stack_after(const struct plan *plan, const ZydisDecodedInstr
 static void follow_writes(struct plan *plan)
 {
 	const struct planned *step = &plan->steps[plan->count];
-	const struct x86_decoded *decoded = &step->decoded;
+	const struct x86_decoded *decoded = &step->machine->decoded;
 	const ZydisDecodedOperand *first = &decoded->operands[0];
 	struct known stack = stack_after(plan, &decoded->insn);
 	struct x86_register written[X86_MAX_WRITTEN];
@@ -197,11 +212,11 @@ static void follow_writes(struct plan *plan)
 		result = result_of(plan, decoded, destination);
 	for (unsigned int i = 0; i < count; i++)
 		if (written[i].file == X86_FILE_GENERAL && written[i].number <= X86_R15)
-			plan->known[written[i].number].valid = false;
+			plan->machine->known[written[i].number].valid = false;
 	if (stack.valid)
-		plan->known[X86_RSP] = stack;
+		plan->machine->known[X86_RSP] = stack;
 	if (destination != X86_NO_REG)
-		plan->known[destination] = result;
+		plan->machine->known[destination] = result;
 }
 
 bool values_assign(struct plan *plan, const struct x86_memory *memory)

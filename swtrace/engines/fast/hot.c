@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Code is first translated in short pieces, which is cheap. The records then show which pieces are
- * hot and where they lead, and those are translated again along the way that they mostly take.
- */
+#include "swtrace/engines/fast/hot.h"
+
 #include <string.h>
 
-#include "swtrace/engines/fast/arch/x86_64/cache.h"
+#include "swtrace/engines/fast/path.h"
+#include "swtrace/engines/fast/translate.h"
+#include "swtrace/tracer/tracer.h"
 
-#define LEAST_BYTES (256 << 10)
+#define BYTES_BETWEEN_SAMPLES (256 << 10)
+#define LEAST_SAMPLE_BYTES (16 << 10)
 #define SAMPLED_RECORDS 4096
 #define HOT_RECORDS 128
 #define LEAST_EVIDENCE 16
-#define MOST_SAMPLES_SKIPPED 15
+#define LONGEST_PAUSE 127
 #define LEAST_LIKELIHOOD 0.15
 /* Past this, a path ends where another hot one begins. */
 #define LONG_PATH 32
@@ -20,13 +21,15 @@
 struct way {
 	uint32_t hits;
 	uint32_t lead;
-	struct node *next;
+	struct node *next; /* NULL for one in another unit. */
 };
 
 static void vote(struct fragment *fragment, unsigned int count, struct node *next)
 {
 	struct way *way;
 
+	if (next->unit != fragment->node->unit)
+		next = NULL;
 	if (!fragment->ways)
 		fragment->ways = g_new0(struct way, fragment->count);
 	way = &fragment->ways[count - 1];
@@ -54,47 +57,50 @@ static unsigned int busiest_way(const struct fragment *fragment, double *share)
 }
 
 /* Makes the path's last instruction lead where `way` mostly does. */
-static bool steer(const struct cache *cache, struct plan *plan, const struct way *way)
+static bool steer(const struct view *view, struct plan *plan, const struct way *way, uint64_t base)
 {
 	struct planned *last = &plan->steps[plan->count - 1];
+	uint64_t next;
 
 	last->taken = false;
+	if (!way->next)
+		return false;
+	next = base + way->next->offset;
 	if (last->action == ACTION_BRANCH)
-		last->taken = last->target == way->next->pc;
+		last->taken = last->target == next;
 	/* Under --function, a lookup is what notices that the call has ended. */
-	if (action_is_indirect(last->action) && !cache->space->tracer->options->function &&
+	if (action_is_indirect(last->action) && !view->space->tracer->options->function &&
 	    way->lead > way->hits / 3) {
 		last->taken = true;
-		last->target = way->next->pc;
+		last->target = next;
 	}
-	return !plan_ends_at(plan, plan->count - 1) &&
-	       plan_next(plan, plan->count - 1) == way->next->pc;
+	return !plan_ends_at(plan, plan->count - 1) && plan_next(plan, plan->count - 1) == next;
 }
 
-static bool plan_hot_path(struct cache *cache, struct fragment *head)
+static bool plan_hot_path(struct view *view, struct fragment *head, uint64_t base)
 {
 	struct fragment *guide = head;
-	struct plan *plan = &cache->plan;
+	struct plan *plan = view->copy->cache->plan;
 	unsigned int heat = head->heat, lap = 0, count;
 	double likelihood = 1, share;
 
-	path_start(cache, FLAVOUR_RECORD);
+	path_start(view, FLAVOUR_RECORD, base + head->node->offset);
 	while ((count = busiest_way(guide, &share)) && plan->count + count <= MAX_FRAGMENT_INSNS) {
 		const struct way *way = &guide->ways[count - 1];
 
 		/* What this path takes over need not make a path of its own. */
 		guide->heat -= MIN(guide->heat, (unsigned int)(heat * likelihood));
-		if (!path_append(plan, guide, count) || !steer(cache, plan, way))
+		if (!fragment_append(guide, base, count) || !steer(view, plan, way, base))
 			break;
 		likelihood *= share;
 		guide = way->next->fragment;
 		if (!guide || guide->verifies || guide->mapping != head->mapping ||
-		    likelihood < LEAST_LIKELIHOOD)
+		    guide->reach != head->reach || likelihood < LEAST_LIKELIHOOD)
 			break;
 		if (guide == head)
 			lap = lap ? lap : plan->count;
 		if (guide == head ? plan->count + lap > MAX_FRAGMENT_INSNS
-				  : !lap && (path_contains(plan, guide->node->pc) ||
+				  : !lap && (path_contains(plan, base + guide->node->offset) ||
 					     (guide->hot && plan->count >= LONG_PATH)))
 			break;
 	}
@@ -103,9 +109,9 @@ static bool plan_hot_path(struct cache *cache, struct fragment *head)
 	return plan->count > 0;
 }
 
-static void read_sample(struct cache *cache, const uint8_t *records, size_t size, GPtrArray *heated)
+static void read_sample(struct view *view, const uint8_t *records, size_t size, GPtrArray *heated)
 {
-	struct nrm_writer *writer = recording_writer(cache->space->tracer->recording);
+	struct nrm_writer *writer = recording_writer(view->space->tracer->recording);
 	struct fragment *previous = NULL;
 	uint32_t token, previous_token = 0;
 	size_t at = 0;
@@ -114,36 +120,46 @@ static void read_sample(struct cache *cache, const uint8_t *records, size_t size
 		struct fragment *fragment;
 
 		memcpy(&token, records + at, sizeof(token));
-		fragment = g_hash_table_lookup(cache->by_token, GUINT_TO_POINTER(token));
-		if (!fragment)
-			return;
-		if (previous)
+		at += NRM_RECORD_BYTES(token);
+		if (!NRM_TOKEN_ID(token))
+			continue; /* A marker. */
+		fragment =
+			g_hash_table_lookup(view->copy->cache->by_token, GUINT_TO_POINTER(token));
+		if (previous && fragment)
 			vote(previous, nrm_writer_block_insns(writer, previous_token),
 			     fragment->node);
-		if (!fragment->hot && !fragment->verifies && ++fragment->heat == HOT_RECORDS)
+		if (fragment && !fragment->hot && !fragment->verifies && !fragment->calls &&
+		    ++fragment->heat == HOT_RECORDS)
 			g_ptr_array_add(heated, fragment);
 		previous = fragment;
 		previous_token = token;
-		at += NRM_RECORD_BYTES(token);
 	}
 }
 
-void hot_learn(struct cache *cache, const uint8_t *records, size_t size)
+void hot_learn(struct view *view, struct hot_pace *pace, const uint8_t *records, size_t size)
 {
 	g_autoptr(GPtrArray) heated = NULL;
 
-	if (size < LEAST_BYTES || cache->samples_skipped++ < cache->samples_to_skip)
+	pace->unsampled_bytes += size;
+	if (size < LEAST_SAMPLE_BYTES || view->retired->len ||
+	    pace->unsampled_bytes < (size_t)(pace->pause + 1) * BYTES_BETWEEN_SAMPLES)
 		return;
 	heated = g_ptr_array_new();
-	read_sample(cache, records, size, heated);
+	read_sample(view, records, size, heated);
+	/* Adding code may free the units that no process uses. */
+	for (unsigned int i = heated->len; i-- > 0;)
+		if (!view_base_of(view, ((struct fragment *)heated->pdata[i])->node->unit,
+				  &(uint64_t){ 0 }))
+			g_ptr_array_remove_index(heated, i);
 	for (unsigned int i = 0; i < heated->len; i++) {
 		struct fragment *fragment = heated->pdata[i];
+		uint64_t base;
 
-		if (fragment->node->fragment == fragment && fragment->heat >= HOT_RECORDS &&
-		    plan_hot_path(cache, fragment))
-			cache_replace(cache, fragment);
+		view_base_of(view, fragment->node->unit, &base);
+		if (fragment_is_live(fragment) && fragment->heat >= HOT_RECORDS &&
+		    plan_hot_path(view, fragment, base))
+			translate_again(view, fragment, base);
 	}
-	cache->samples_skipped = 0;
-	cache->samples_to_skip =
-		heated->len ? 0 : MIN(cache->samples_to_skip + 1, MOST_SAMPLES_SKIPPED);
+	pace->unsampled_bytes = 0;
+	pace->pause = heated->len ? 0 : MIN(pace->pause + 4, LONGEST_PAUSE);
 }

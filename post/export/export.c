@@ -27,6 +27,7 @@ static void export_blocks(struct export *export, const struct nrm_batch *batch)
 		else if (exporter->begin)
 			exporter->begin(exporter->context, export->out, held->next);
 		held->ran = *block;
+		held->task = batch->event->task;
 	}
 	export->gaps += export->at_gap;
 	export->at_gap = false;

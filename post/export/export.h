@@ -7,6 +7,7 @@
 
 struct executed_block {
 	struct nrm_executed_block ran;
+	const struct nrm_task *task;
 	/* The next instruction in the file, which differs at a signal or a gap; or NRM_NO_ADDRESS.
 	 */
 	uint64_t next;

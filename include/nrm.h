@@ -357,7 +357,9 @@ struct nrm_event {
 					*/
 		} result;
 		struct {
-			uint64_t address, size;
+			uint64_t
+				address; /* 0 when the place is not known, as can be for readv(). */
+			uint64_t size;
 		} written;
 		/* Outermost first. The one of depth 0 replaces the thread's whole stack. */
 		struct {
@@ -617,6 +619,18 @@ struct nrm_facts {
 /* False for an unknown encoding or architecture; *ret is then all zero. */
 NRM_API bool nrm_decode(uint32_t arch, const uint8_t *bytes, size_t size, uint64_t address,
 			struct nrm_facts *ret);
+
+/* No system call has a number this high. */
+#define NRM_SYSCALL_LIMIT 1024
+
+static inline bool nrm_result_is_failure(int64_t value)
+{
+	return value < 0 && value >= -4095;
+}
+
+/* NULL for a number that this version does not know; it then counts as taking all arguments. */
+NRM_API const char *nrm_syscall_name(uint32_t arch, uint64_t number);
+NRM_API unsigned int nrm_syscall_argument_count(uint32_t arch, uint64_t number);
 NRM_API const char *nrm_arch_name(uint32_t arch);
 NRM_API const char *nrm_category_name(uint32_t category);
 

@@ -11,10 +11,14 @@
 struct nrm_writer;
 struct nrm_stream; /* The events of one task. */
 
-/* With either limit set, only the newest chunks are kept, in memory until the end. */
+/*
+ * With either limit set, only the newest events are kept, in memory until the end. They begin with
+ * their task's mappings and outer frames.
+ */
 struct nrm_retention {
-	uint64_t last_instructions;
-	uint64_t last_bytes;
+	uint64_t last_instructions; /* For each task. */
+	uint64_t last_bytes; /* For all together. */
+	bool has_windows; /* nrm_stream_begin_window() will be called. */
 };
 
 /*
@@ -127,5 +131,16 @@ struct nrm_step {
 
 /* Defines a block for it when needed. Returns whether it did. */
 bool nrm_stream_step(struct nrm_stream *stream, uint64_t time, const struct nrm_step *step);
+
+/*
+ * What lies outside a window is not stored, but passed by the stream, which follows its calls. A
+ * gap says that some were not seen, and outer frames say where the thread is then.
+ */
+struct nrm_consumed nrm_stream_pass_records(struct nrm_stream *stream, const void *records,
+					    size_t size, uint64_t max_instructions);
+bool nrm_stream_pass_step(struct nrm_stream *stream, const struct nrm_step *step);
+void nrm_stream_pass_event(struct nrm_stream *stream, const struct nrm_event *event);
+/* Stores the gap unless its count is 0, and the outer frames. After the `last`, none follows. */
+void nrm_stream_begin_window(struct nrm_stream *stream, const struct nrm_event *gap, bool last);
 
 #endif

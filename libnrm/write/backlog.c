@@ -3,123 +3,154 @@
 
 #include <stdlib.h>
 
-struct nrm_kept_chunk {
-	struct nrm_kept_chunk *newer;
-	struct nrm_chunk chunk;
+/* Past this, the last instructions of the threads that ended longest ago are overwritten too. */
+#define MOST_ENDED_BYTES (256U << 20)
+
+struct kept {
+	struct kept *newer;
+	struct kept *summary;
+	uint64_t instructions;
 	size_t size;
+	bool is_spare;
 	uint8_t packed[];
 };
 
-struct loss {
+struct task {
+	struct kept *summary; /* Of what it has lost, or NULL. */
+	struct kept *oldest, *newest;
 	uint64_t instructions;
-	uint64_t time; /* 0 when the task lost nothing. */
 };
 
-/* Chunks that overlap the oldest in time may hold older instructions, so they do not count. */
-static bool enough_after_oldest(const struct nrm_backlog *backlog)
+static struct task *task_at(const struct nrm_backlog *backlog, uint32_t id)
 {
-	const struct nrm_kept_chunk *oldest = backlog->oldest;
-	uint64_t wanted = backlog->retention.last_instructions, later = 0;
-
-	if (backlog->instructions - oldest->chunk.instructions < wanted)
-		return false;
-	for (const struct nrm_kept_chunk *kept = oldest->newer; kept; kept = kept->newer)
-		if (kept->chunk.first_time >= oldest->chunk.last_time)
-			later += kept->chunk.instructions;
-	return later >= wanted;
+	return &NRM_ITEMS(backlog->tasks, struct task)[id];
 }
 
-static bool oldest_is_spare(const struct nrm_backlog *backlog)
+static size_t bytes_of(const struct kept *kept)
 {
-	if (!backlog->oldest->newer)
-		return false;
-	if (backlog->retention.last_instructions)
-		return enough_after_oldest(backlog);
-	return backlog->bytes > backlog->retention.last_bytes;
+	return kept->size + (kept->summary ? kept->summary->size : 0);
 }
 
-static struct nrm_error *drop_oldest(struct nrm_backlog *backlog)
+static void set_summary(struct nrm_backlog *backlog, struct task *task, struct kept *summary)
 {
-	struct nrm_kept_chunk *oldest = backlog->oldest;
+	backlog->bytes -= task->summary ? task->summary->size : 0;
+	free(task->summary);
+	task->summary = summary;
+}
 
-	while (NRM_ITEM_COUNT(backlog->losses, struct loss) <= oldest->chunk.task) {
-		nrm_bytes_append(&backlog->losses, &(struct loss){ 0 }, sizeof(struct loss));
-		if (backlog->losses.failed)
-			return nrm_error_no_memory();
-	}
-	struct loss *loss = &NRM_ITEMS(backlog->losses, struct loss)[oldest->chunk.task];
+static void drop_oldest(struct nrm_backlog *backlog, struct task *task)
+{
+	struct kept *oldest = task->oldest;
 
-	loss->instructions += oldest->chunk.instructions;
-	loss->time = oldest->chunk.last_time;
 	backlog->bytes -= oldest->size;
-	backlog->instructions -= oldest->chunk.instructions;
-	backlog->oldest = oldest->newer;
+	backlog->spare_bytes -= oldest->is_spare ? bytes_of(oldest) : 0;
+	task->instructions -= oldest->instructions;
+	task->oldest = oldest->newer;
+	set_summary(backlog, task, oldest->summary);
 	free(oldest);
-	return NULL;
+}
+
+static void add_spare(struct nrm_backlog *backlog, uint32_t task, struct kept *kept)
+{
+	kept->is_spare = true;
+	backlog->spare_bytes += bytes_of(kept);
+	nrm_bytes_append(&backlog->spare, &task, sizeof(task));
+}
+
+static void drop_spare(struct nrm_backlog *backlog, uint64_t most_bytes)
+{
+	uint32_t *tasks = NRM_ITEMS(backlog->spare, uint32_t);
+	size_t count = NRM_ITEM_COUNT(backlog->spare, uint32_t);
+
+	while (backlog->spare_bytes > most_bytes && backlog->first_spare + 1 < count)
+		drop_oldest(backlog, task_at(backlog, tasks[backlog->first_spare++]));
+	if (backlog->first_spare <= count / 2)
+		return;
+	backlog->spare.size -= backlog->first_spare * sizeof(*tasks);
+	memmove(tasks, tasks + backlog->first_spare, backlog->spare.size);
+	backlog->first_spare = 0;
+}
+
+static void add_summary(struct nrm_backlog *backlog, uint32_t id, struct kept *summary)
+{
+	uint64_t wanted = backlog->retention.last_instructions;
+	struct task *task = task_at(backlog, id);
+
+	task->newest->summary = summary;
+	if (!wanted) {
+		add_spare(backlog, id, task->newest);
+		drop_spare(backlog, backlog->retention.last_bytes);
+	}
+	while (wanted && task->instructions - task->oldest->instructions >= wanted)
+		drop_oldest(backlog, task);
+}
+
+static void end_task(struct nrm_backlog *backlog, uint32_t id)
+{
+	if (!backlog->retention.last_instructions)
+		return;
+	for (struct kept *kept = task_at(backlog, id)->oldest; kept; kept = kept->newer)
+		add_spare(backlog, id, kept);
+	drop_spare(backlog, MOST_ENDED_BYTES);
 }
 
 struct nrm_error *nrm_backlog_add(struct nrm_backlog *backlog, const struct nrm_chunk *chunk,
-				  const struct nrm_bytes *packed)
+				  enum nrm_role role, const struct nrm_bytes *packed)
 {
-	struct nrm_kept_chunk *kept = malloc(sizeof(*kept) + packed->size);
+	while (NRM_ITEM_COUNT(backlog->tasks, struct task) <= chunk->task && !backlog->tasks.failed)
+		nrm_bytes_append(&backlog->tasks, &(struct task){ 0 }, sizeof(struct task));
+	if (backlog->tasks.failed || backlog->spare.failed)
+		return nrm_error_no_memory();
+	if (role == NRM_ROLE_TASK_END) {
+		end_task(backlog, chunk->task);
+		return NULL;
+	}
+	struct task *task = task_at(backlog, chunk->task);
+	struct kept *kept = malloc(sizeof(*kept) + packed->size);
 
 	if (!kept)
 		return nrm_error_no_memory();
-	*kept = (struct nrm_kept_chunk){ .chunk = *chunk, .size = packed->size };
+	*kept = (struct kept){ .instructions = chunk->instructions, .size = packed->size };
 	memcpy(kept->packed, packed->data, packed->size);
-	*(backlog->oldest ? &backlog->newest->newer : &backlog->oldest) = kept;
-	backlog->newest = kept;
 	backlog->bytes += kept->size;
-	backlog->instructions += chunk->instructions;
-	while (oldest_is_spare(backlog))
-		NRM_TRY(drop_oldest(backlog));
+	if (role == NRM_ROLE_SUMMARY) {
+		add_summary(backlog, chunk->task, kept);
+	} else if (role == NRM_ROLE_NEW_START) {
+		while (task->oldest)
+			drop_oldest(backlog, task);
+		set_summary(backlog, task, kept);
+	} else {
+		*(task->oldest ? &task->newest->newer : &task->oldest) = kept;
+		task->newest = kept;
+		task->instructions += kept->instructions;
+	}
 	return NULL;
 }
 
-static struct nrm_error *write_loss(struct nrm_file *file, uint32_t task, const struct loss *loss)
+static struct nrm_error *write_kept(struct nrm_file *file, struct kept *kept)
 {
-	struct nrm_event gap = {
-		.kind = NRM_EVENT_GAP,
-		.time = loss->time,
-		.gap = { NRM_GAP_OVERWRITTEN, loss->instructions },
-	};
-	struct nrm_chunk chunk = {
-		.kind = NRM_CHUNK_EVENTS,
-		.task = task,
-		.first_time = loss->time,
-		.last_time = loss->time,
-	};
-	struct nrm_bytes sections[NRM_SECTION_COUNT] = { 0 };
-
-	nrm_event_store(sections, &gap, gap.time);
-	struct nrm_error *error = nrm_file_append_sections(file, chunk, sections);
-
-	nrm_sections_free(sections);
-	return error;
+	for (; kept; kept = kept->newer)
+		NRM_TRY(nrm_file_append(
+			file, &(struct nrm_bytes){ .data = kept->packed, .size = kept->size }));
+	return NULL;
 }
 
 struct nrm_error *nrm_backlog_write(const struct nrm_backlog *backlog, struct nrm_file *file)
 {
-	const struct loss *losses = NRM_ITEMS(backlog->losses, struct loss);
-
-	for (uint32_t task = 0; task < NRM_ITEM_COUNT(backlog->losses, struct loss); task++)
-		if (losses[task].time)
-			NRM_TRY(write_loss(file, task, &losses[task]));
-	for (struct nrm_kept_chunk *kept = backlog->oldest; kept; kept = kept->newer) {
-		const struct nrm_bytes packed = { .data = kept->packed, .size = kept->size };
-
-		NRM_TRY(nrm_file_append(file, &packed));
+	for (uint32_t id = 0; id < NRM_ITEM_COUNT(backlog->tasks, struct task); id++) {
+		NRM_TRY(write_kept(file, task_at(backlog, id)->summary));
+		NRM_TRY(write_kept(file, task_at(backlog, id)->oldest));
 	}
 	return NULL;
 }
 
 void nrm_backlog_free(struct nrm_backlog *backlog)
 {
-	while (backlog->oldest) {
-		struct nrm_kept_chunk *oldest = backlog->oldest;
-
-		backlog->oldest = oldest->newer;
-		free(oldest);
+	for (uint32_t id = 0; id < NRM_ITEM_COUNT(backlog->tasks, struct task); id++) {
+		while (task_at(backlog, id)->oldest)
+			drop_oldest(backlog, task_at(backlog, id));
+		free(task_at(backlog, id)->summary);
 	}
-	nrm_bytes_free(&backlog->losses);
+	nrm_bytes_free(&backlog->tasks);
+	nrm_bytes_free(&backlog->spare);
 }

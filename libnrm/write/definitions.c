@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
 #include "libnrm/operands.h"
 #include "libnrm/write/internal.h"
 
@@ -31,7 +33,7 @@ static void flush_locked(struct nrm_writer *writer)
 	if (!all->pending[NRM_SECTION_MAIN].size)
 		return;
 	all->sequence++;
-	nrm_sink_submit(writer->sink, &chunk, 0, all->pending);
+	nrm_sink_submit(writer->sink, &(struct nrm_job){ .chunk = chunk }, all->pending);
 }
 
 void nrm_definitions_flush(struct nrm_writer *writer)
@@ -250,6 +252,18 @@ static uint32_t commit_block(struct nrm_writer *writer, enum nrm_definition_kind
 	return writer->summaries[id].token;
 }
 
+static void set_next_calls(struct nrm_writer *writer, struct nrm_block_calls *calls)
+{
+	uint32_t last_id = writer->definitions.last_ids[NRM_DEFINE_BLOCK];
+
+	if (!calls)
+		nrm_sink_fail(writer->sink, nrm_error_no_memory());
+	if (last_id < NRM_MAX_BLOCKS)
+		writer->calls[last_id + 1] = calls;
+	else
+		free(calls);
+}
+
 static uint32_t refuse_block(struct nrm_writer *writer)
 {
 	nrm_sink_fail(writer->sink,
@@ -284,9 +298,13 @@ uint32_t nrm_define_block_in(struct nrm_writer *writer, struct nrm_space *space,
 	uint32_t *token = find_composed(writer, &writer->definitions.blocks);
 
 	*is_new = token && !*token;
-	if (*is_new)
+	if (*is_new) {
+		if (writer->calls)
+			set_next_calls(writer,
+				       nrm_block_calls_new(writer->arch, block, home, shift));
 		*token = commit_block(writer, NRM_DEFINE_BLOCK, block->insn_count,
 				      block->value_count, 0);
+	}
 	return token ? *token : 0;
 }
 
@@ -311,9 +329,15 @@ static uint32_t define_part(struct nrm_writer *writer, uint32_t whole, uint32_t 
 		    NUMBERS(NRM_TOKEN_ID(whole), first, count, values));
 	uint32_t *token = find_composed(writer, &writer->definitions.parts);
 
-	if (token && !*token)
+	if (token && !*token) {
+		const struct nrm_block_calls *calls =
+			writer->calls ? writer->calls[NRM_TOKEN_ID(whole)] : NULL;
+
+		if (calls)
+			set_next_calls(writer, nrm_block_calls_part(calls, first, count, values));
 		*token = commit_block(writer, NRM_DEFINE_BLOCK_PART, count, values,
 				      NRM_TOKEN_ID(whole));
+	}
 	return token ? *token : 0;
 }
 

@@ -8,6 +8,7 @@
 #include "libnrm/codec.h"
 #include "libnrm/intern.h"
 #include "libnrm/threads.h"
+#include "libnrm/write/calls.h"
 #include "libnrm/write/sink.h"
 #include "libnrm/write/symbols.h"
 
@@ -33,10 +34,13 @@ struct nrm_definitions {
 };
 
 struct nrm_writer {
+	uint32_t arch;
+	struct nrm_retention retention;
 	struct nrm_sink *sink;
 	struct nrm_definitions definitions;
 	/* A fixed reservation, so that encoders read it while blocks are added. */
 	struct nrm_block_summary *summaries;
+	struct nrm_block_calls **calls; /* Likewise; NULL unless there will be windows. */
 	atomic_bool has_values;
 	nrm_encode_fn *encode;
 
@@ -56,6 +60,8 @@ uint32_t nrm_define_mapping_locked(struct nrm_writer *writer, const struct nrm_m
 void nrm_define_placement_locked(struct nrm_writer *writer, uint32_t space, uint32_t home,
 				 uint32_t mapping);
 uint32_t nrm_space_id(const struct nrm_space *space);
+struct nrm_placement nrm_space_placement(struct nrm_writer *writer, const struct nrm_space *space,
+					 uint32_t home);
 void nrm_definitions_flush(struct nrm_writer *writer);
 void nrm_definitions_free(struct nrm_definitions *definitions);
 

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "libnrm/threads.h"
-#include "libnrm/write/backlog.h"
 #include "libnrm/write/bases.h"
 
 #define QUEUE_LENGTH 8
@@ -13,8 +12,7 @@
 #define RECYCLE_FROM_BYTES (128U << 10)
 
 struct job {
-	struct nrm_chunk chunk;
-	uint64_t likeness;
+	struct nrm_job what;
 	struct nrm_bytes sections[NRM_SECTION_COUNT];
 };
 
@@ -30,7 +28,6 @@ struct nrm_sink {
 
 	struct nrm_file file;
 	struct nrm_backlog backlog;
-	bool keeps_backlog;
 
 	_Atomic uint64_t bytes;
 	struct nrm_error *_Atomic error;
@@ -58,17 +55,18 @@ uint64_t nrm_sink_bytes(const struct nrm_sink *sink)
 static struct nrm_error *store(struct nrm_sink *sink, const struct job *job,
 			       struct nrm_packer *packer)
 {
-	const struct nrm_chunk *chunk = &job->chunk;
+	const struct nrm_chunk *chunk = &job->what.chunk;
 	const struct nrm_bytes *packed = &packer->packed;
 
-	if (chunk->kind == NRM_CHUNK_EVENTS && sink->keeps_backlog)
-		return nrm_backlog_add(&sink->backlog, chunk, packed);
+	if (chunk->kind == NRM_CHUNK_EVENTS && nrm_retains(&sink->backlog.retention))
+		return nrm_backlog_add(&sink->backlog, chunk, job->what.role, packed);
 	if (sink->file.index.size / NRM_INDEX_ENTRY_BYTES + 2 > NRM_MAX_CHUNKS)
 		return nrm_error_new(
 			"the trace has reached its limit of %u chunks; record less at a time",
 			NRM_MAX_CHUNKS);
-	if (job->likeness)
-		return nrm_bases_append(&sink->bases, packer, &sink->file, job->likeness, *chunk);
+	if (job->what.likeness)
+		return nrm_bases_append(&sink->bases, packer, &sink->file, job->what.likeness,
+					*chunk);
 	/* Every later chunk depends on definitions, so they must survive damage to one copy. */
 	if (chunk->kind == NRM_CHUNK_DEFINITIONS)
 		NRM_TRY(nrm_file_append(&sink->file, packed));
@@ -106,11 +104,11 @@ static void end_turn(struct nrm_sink *sink)
 
 static bool pack(struct nrm_sink *sink, struct job *job, struct nrm_packer *packer)
 {
-	if (job->likeness)
-		return nrm_bases_pack(&sink->bases, packer, sink->file.fd, job->likeness,
-				      &job->chunk, job->sections);
+	if (job->what.likeness)
+		return nrm_bases_pack(&sink->bases, packer, sink->file.fd, job->what.likeness,
+				      &job->what.chunk, job->sections);
 	nrm_sizes_pair(job->sections);
-	return nrm_chunk_pack(packer->zstd, sink->level, &job->chunk, NULL, job->sections,
+	return nrm_chunk_pack(packer->zstd, sink->level, &job->what.chunk, NULL, job->sections,
 			      &packer->packed);
 }
 
@@ -134,7 +132,7 @@ static void *work(void *argument)
 	return NULL;
 }
 
-void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_chunk *chunk, uint64_t likeness,
+void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_job *what,
 		     struct nrm_bytes sections[NRM_SECTION_COUNT])
 {
 	NRM_LOCKED(&sink->lock);
@@ -144,8 +142,7 @@ void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_chunk *chunk, uint6
 	struct job *job = &sink->queue[sink->submitted++ % QUEUE_LENGTH];
 	bool recycle = sections[NRM_SECTION_FLOW].size >= RECYCLE_FROM_BYTES;
 
-	job->chunk = *chunk;
-	job->likeness = sink->keeps_backlog ? 0 : likeness;
+	job->what = *what;
 	for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++) {
 		struct nrm_bytes used = job->sections[i];
 
@@ -180,10 +177,7 @@ struct nrm_error *nrm_sink_open(int fd, int level, const struct nrm_retention *r
 	pthread_mutex_init(&sink->bases.lock, NULL);
 	pthread_cond_init(&sink->submitted_one, NULL);
 	pthread_cond_init(&sink->wrote_one, NULL);
-	if (retention) {
-		sink->backlog.retention = *retention;
-		sink->keeps_backlog = retention->last_bytes || retention->last_instructions;
-	}
+	sink->backlog.retention = *retention;
 	struct nrm_error *error = nrm_file_start(&sink->file, fd);
 	int code = error ? 0 : nrm_workers_start(&sink->workers, work, sink);
 

@@ -3,18 +3,20 @@
 #ifndef LIBNRM_WRITE_SINK_H
 #define LIBNRM_WRITE_SINK_H
 
-#include "libnrm/format.h"
-#include "libnrm/writer.h"
+#include "libnrm/write/backlog.h"
 
 struct nrm_sink;
 
+struct nrm_job {
+	struct nrm_chunk chunk;
+	uint64_t likeness; /* As for nrm_bases_pack(), or 0. */
+	enum nrm_role role;
+};
+
 struct nrm_error *nrm_sink_open(int fd, int level, const struct nrm_retention *retention,
 				struct nrm_sink **ret);
-/*
- * Takes the sections' contents and leaves them empty. Waits while the workers are behind.
- * `likeness` is as for nrm_bases_pack(), or 0.
- */
-void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_chunk *chunk, uint64_t likeness,
+/* Takes the sections' contents and leaves them empty. Waits while the workers are behind. */
+void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_job *what,
 		     struct nrm_bytes sections[NRM_SECTION_COUNT]);
 /* Keeps the first error, and frees any other. */
 void nrm_sink_fail(struct nrm_sink *sink, struct nrm_error *error);

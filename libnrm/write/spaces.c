@@ -14,6 +14,7 @@ struct nrm_space {
 	atomic_uint references;
 	struct nrm_bytes used; /* Mapping ids, in the order of their first use. */
 	struct nrm_intern homes; /* By mapping. */
+	struct nrm_intern mappings; /* By home. */
 	struct nrm_intern alike_used; /* By likeness: how many of its homes are taken. */
 };
 
@@ -25,6 +26,11 @@ struct likeness {
 static struct nrm_known_mapping *known(const struct nrm_writer *writer, uint32_t id)
 {
 	return &NRM_ITEMS(writer->definitions.mappings, struct nrm_known_mapping)[id - 1];
+}
+
+static uint64_t shift_of(const struct nrm_writer *writer, uint32_t mapping, uint32_t home)
+{
+	return known(writer, mapping)->mapping.start - known(writer, home)->mapping.start;
 }
 
 static struct likeness likeness_of(const struct nrm_mapping *mapping)
@@ -63,8 +69,14 @@ static uint32_t place(struct nrm_space *space, uint32_t mapping)
 	key.number = (*used)++;
 	*home = need_home(writer, key, mapping);
 	nrm_bytes_append(&space->used, &mapping, sizeof(mapping));
-	if (*home && *home != mapping)
+	if (*home && *home != mapping) {
+		uint32_t *placed = nrm_intern(&space->mappings, home, sizeof(*home));
+
+		if (!placed)
+			return 0;
+		*placed = mapping;
 		nrm_define_placement_locked(writer, space->id, *home, mapping);
+	}
 	return space->used.failed ? 0 : *home;
 }
 
@@ -88,8 +100,19 @@ uint32_t nrm_space_home(struct nrm_writer *writer, struct nrm_space *space, uint
 		nrm_sink_fail(writer->sink, nrm_error_no_memory());
 		return mapping;
 	}
-	*shift = known(writer, mapping)->mapping.start - known(writer, home)->mapping.start;
+	*shift = shift_of(writer, mapping, home);
 	return home;
+}
+
+struct nrm_placement nrm_space_placement(struct nrm_writer *writer, const struct nrm_space *space,
+					 uint32_t home)
+{
+	NRM_LOCKED(&writer->definitions.lock);
+	uint32_t mapping = space ? nrm_intern_find(&space->mappings, &home, sizeof(home)) : 0;
+
+	if (!mapping)
+		return (struct nrm_placement){ home, 0 };
+	return (struct nrm_placement){ mapping, shift_of(writer, mapping, home) };
 }
 
 struct nrm_space *nrm_space_new(struct nrm_writer *writer, const struct nrm_space *parent)
@@ -129,6 +152,7 @@ void nrm_space_unref(struct nrm_space *space)
 		return;
 	nrm_bytes_free(&space->used);
 	nrm_intern_free(&space->homes);
+	nrm_intern_free(&space->mappings);
 	nrm_intern_free(&space->alike_used);
 	free(space);
 }

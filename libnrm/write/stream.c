@@ -1,39 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
-#include "libnrm/write/internal.h"
+#include "libnrm/write/stream.h"
 
-/*
- * Chunk sizes, as decoded. A reader holds one chunk of each thread that was busy at the same time,
- * so those threads share a budget.
- */
-#define LARGEST_CHUNK (7U << 20)
-#define SMALLEST_CHUNK (128U << 10)
-#define SHARED_BUDGET (64U << 20)
-#define MOST_ALIKE_CHUNKS 256
-/* Larger accesses, such as those of `rep`, carry their size as a value. */
-#define LARGEST_FIXED_ACCESS 64
-
-_Static_assert((LARGEST_CHUNK + NRM_BATCH_BYTES) / sizeof(uint32_t) <= NRM_MAX_CHUNK_BLOCKS,
-	       "a chunk ends only after the batch that fills it");
-
-struct nrm_stream {
-	struct nrm_writer *writer;
-	struct nrm_space *space;
-	struct nrm_stream *next, **link;
-	pthread_mutex_t lock;
-	struct nrm_chunk chunk;
-	struct nrm_bytes sections[NRM_SECTION_COUNT];
-	struct nrm_predictor *predictor; /* Set while the stream is busy. */
-	uint64_t begun; /* When the chunk was, by the collector's clock; 0 while it is empty. */
-	uint64_t program; /* A checksum of its name and its first block. */
-	bool has_run;
-	uint64_t full_chunks;
-	size_t flushed; /* Decoded bytes since the last full chunk, in chunks that were cut short.
-			 */
-	uint64_t time; /* The latest. */
-	uint64_t run_blocks, run_instructions; /* Of the run that is still growing. */
-};
+/* Up to this many last instructions wait uncoded: see recent.c. */
+#define MOST_RECENT_INSTRUCTIONS (4U << 20)
 
 struct nrm_stream *nrm_stream_open(struct nrm_writer *writer, int32_t pid, int32_t tid)
 {
@@ -52,7 +23,8 @@ struct nrm_stream *nrm_stream_open_in(struct nrm_writer *writer, int32_t pid, in
 	}
 	stream->writer = writer;
 	stream->space = nrm_space_ref(space);
-	stream->chunk = (struct nrm_chunk){ .kind = NRM_CHUNK_EVENTS, .task = task };
+	stream->context.wanted = writer->calls;
+	stream->chunker.chunk = (struct nrm_chunk){ .kind = NRM_CHUNK_EVENTS, .task = task };
 	pthread_mutex_init(&stream->lock, NULL);
 
 	NRM_LOCKED(&writer->streams_lock);
@@ -64,108 +36,19 @@ struct nrm_stream *nrm_stream_open_in(struct nrm_writer *writer, int32_t pid, in
 	return stream;
 }
 
-/* Takes the stream's time for a new event, and returns how long ago the chunk's last one was. */
-static uint64_t elapse(struct nrm_stream *stream)
+static bool holds_back(const struct nrm_stream *stream)
 {
-	if (!stream->begun)
-		stream->begun = nrm_now();
-	if (!stream->sections[NRM_SECTION_MAIN].size)
-		stream->chunk.first_time = stream->chunk.last_time = stream->time;
-	uint64_t elapsed = stream->time - stream->chunk.last_time;
-
-	stream->chunk.last_time = stream->time;
-	return elapsed;
+	return stream->writer->retention.last_instructions - 1 < MOST_RECENT_INSTRUCTIONS;
 }
 
-static void end_run(struct nrm_stream *stream)
-{
-	if (!stream->run_blocks)
-		return;
-	nrm_run_store(stream->sections, elapse(stream), stream->run_blocks,
-		      stream->run_instructions);
-	stream->chunk.instructions += stream->run_instructions;
-	stream->run_blocks = stream->run_instructions = 0;
-}
-
-/* The same for the chunks that stand at the same place in two runs of a program. */
-static uint64_t likeness_of(struct nrm_stream *stream)
-{
-	const struct nrm_bytes *misses = &stream->sections[NRM_SECTION_MISSES];
-
-	if (!misses->size || stream->full_chunks >= MOST_ALIKE_CHUNKS)
-		return 0;
-	if (!stream->has_run)
-		stream->program ^= (uint64_t)nrm_load32(misses->data) << 32;
-	stream->has_run = true;
-	return stream->program + 2 * stream->full_chunks + !!stream->flushed;
-}
-
-static size_t decoded_bytes(const struct nrm_stream *stream)
-{
-	return stream->sections[NRM_SECTION_MAIN].size * 8 +
-	       stream->sections[NRM_SECTION_FLOW].size * sizeof(uint32_t) +
-	       stream->sections[NRM_SECTION_SIZES].size * sizeof(uint64_t);
-}
-
-static void end_chunk(struct nrm_stream *stream)
-{
-	end_run(stream);
-	if (!stream->sections[NRM_SECTION_MAIN].size && !stream->sections[NRM_SECTION_MAIN].failed)
-		return;
-	/* A file that is cut anywhere then holds the definitions of all its events. */
-	nrm_definitions_flush(stream->writer);
-	nrm_sink_submit(stream->writer->sink, &stream->chunk, likeness_of(stream),
-			stream->sections);
-	stream->chunk.instructions = stream->begun = 0;
-}
-
-static struct nrm_predictor *take_predictor(struct nrm_writer *writer)
-{
-	for (unsigned int i = 0; i < NRM_SPARE_PREDICTORS; i++) {
-		struct nrm_predictor *spare = atomic_exchange(&writer->spare_predictors[i], NULL);
-
-		if (spare)
-			return memset(spare, 0, sizeof(*spare));
-	}
-	return nrm_predictor_new();
-}
-
-static void return_predictor(struct nrm_writer *writer, struct nrm_predictor *predictor)
-{
-	for (unsigned int i = 0; predictor && i < NRM_SPARE_PREDICTORS; i++)
-		predictor = atomic_exchange(&writer->spare_predictors[i], predictor);
-	nrm_predictor_free(predictor);
-}
-
-static void rest(struct nrm_stream *stream, uint64_t until)
+static void flush(struct nrm_stream *stream, uint64_t until)
 {
 	NRM_LOCKED(&stream->lock);
-	size_t decoded = decoded_bytes(stream);
 
-	if (stream->begun > until)
-		return;
-	end_chunk(stream);
-	stream->flushed += decoded;
-	nrm_sections_free(stream->sections);
-	if (stream->predictor)
-		stream->writer->busy_streams--;
-	return_predictor(stream->writer, stream->predictor);
-	stream->predictor = NULL;
-}
-
-/* A flush does not move the later ends, so that the chunks of two runs stay alike. */
-static void end_chunk_if_full(struct nrm_stream *stream)
-{
-	size_t decoded = decoded_bytes(stream);
-
-	if (decoded < SMALLEST_CHUNK || (stream->flushed + decoded < LARGEST_CHUNK &&
-					 decoded * stream->writer->busy_streams < SHARED_BUDGET))
-		return;
-	end_chunk(stream);
-	stream->full_chunks++;
-	stream->flushed = 0;
-	if (stream->predictor)
-		memset(stream->predictor, 0, sizeof(*stream->predictor));
+	if (until == UINT64_MAX)
+		nrm_recent_drain(stream);
+	if (stream->chunker.begun <= until)
+		nrm_chunks_rest(stream);
 }
 
 void nrm_streams_flush(struct nrm_writer *writer, uint64_t until)
@@ -173,7 +56,7 @@ void nrm_streams_flush(struct nrm_writer *writer, uint64_t until)
 	NRM_LOCKED(&writer->streams_lock);
 
 	for (struct nrm_stream *stream = writer->streams; stream; stream = stream->next)
-		rest(stream, until);
+		flush(stream, until);
 }
 
 void nrm_stream_close(struct nrm_stream *stream)
@@ -182,11 +65,16 @@ void nrm_stream_close(struct nrm_stream *stream)
 		return;
 	NRM_LOCKED(&stream->writer->streams_lock);
 
-	rest(stream, UINT64_MAX);
+	flush(stream, UINT64_MAX);
+	if (nrm_retains(&stream->writer->retention))
+		nrm_sink_submit(stream->writer->sink,
+				&(struct nrm_job){ stream->chunker.chunk, 0, NRM_ROLE_TASK_END },
+				stream->chunker.sections);
 	*stream->link = stream->next;
 	if (stream->next)
 		stream->next->link = stream->link;
 	pthread_mutex_destroy(&stream->lock);
+	nrm_context_free(&stream->context);
 	nrm_space_unref(stream->space);
 	free(stream);
 }
@@ -197,74 +85,37 @@ void nrm_stream_name(struct nrm_stream *stream, const char *process_name, const 
 		return;
 	NRM_LOCKED(&stream->lock);
 
-	if (!stream->has_run && process_name)
-		stream->program = nrm_checksum(process_name, strlen(process_name));
-	nrm_define_task_names(stream->writer, stream->chunk.task, process_name, thread_name);
+	if (!stream->chunker.has_run && process_name)
+		stream->chunker.program = nrm_checksum(process_name, strlen(process_name));
+	nrm_define_task_names(stream->writer, stream->chunker.chunk.task, process_name,
+			      thread_name);
 }
 
-/* Time never runs backward within a stream: the reader's merge depends on that. */
-static void advance_time(struct nrm_stream *stream, uint64_t time)
+static uint64_t advance_time(struct nrm_stream *stream, uint64_t time)
 {
-	if (time <= stream->time)
-		return;
-	end_run(stream);
-	stream->time = time;
+	if (time > stream->time)
+		stream->time = time;
+	return stream->time;
+}
+
+static void store_event(struct nrm_stream *stream, const struct nrm_event *event)
+{
+	struct nrm_event stamped = *event;
+
+	stamped.time = advance_time(stream, event->time ?: nrm_now());
+	if (holds_back(stream))
+		nrm_recent_event(stream, &stamped);
+	else
+		nrm_chunks_event(stream, &stamped);
 }
 
 void nrm_stream_event(struct nrm_stream *stream, const struct nrm_event *event)
 {
 	if (!stream)
 		return;
-	struct nrm_event stamped = *event;
 	NRM_LOCKED(&stream->lock);
 
-	end_run(stream);
-	advance_time(stream, event->time ?: nrm_now());
-	stamped.time = stream->time;
-	nrm_event_store(stream->sections, &stamped, stream->time - elapse(stream));
-	end_chunk_if_full(stream);
-}
-
-static bool prepare_batch(struct nrm_stream *stream)
-{
-	if (!stream->begun)
-		stream->begun = nrm_now();
-	if (!stream->predictor) {
-		stream->predictor = take_predictor(stream->writer);
-		if (!stream->predictor)
-			return false;
-		stream->writer->busy_streams++;
-	}
-	for (unsigned int i = NRM_SECTION_FLOW; i <= NRM_SECTION_DELTAS; i++)
-		if (!nrm_bytes_reserve(&stream->sections[i], NRM_BATCH_ROOM))
-			return false;
-	return true;
-}
-
-static struct nrm_consumed encode_batch(struct nrm_stream *stream, const uint8_t *records,
-					size_t size, uint64_t max_instructions)
-{
-	struct nrm_writer *writer = stream->writer;
-
-	if (!prepare_batch(stream)) {
-		nrm_sink_fail(writer->sink, nrm_error_no_memory());
-		return nrm_writer_count_records(writer, records, size, max_instructions);
-	}
-	size_t blocks_before = stream->sections[NRM_SECTION_FLOW].size;
-	struct nrm_consumed batch = writer->encode(&(struct nrm_batch){
-		.summaries = writer->summaries,
-		.predictor = stream->predictor,
-		.records = records,
-		.size = size < NRM_BATCH_BYTES ? size : NRM_BATCH_BYTES,
-		.max_instructions = max_instructions,
-		.has_values = writer->has_values,
-		.sections = stream->sections,
-	});
-
-	stream->run_blocks += stream->sections[NRM_SECTION_FLOW].size - blocks_before;
-	stream->run_instructions += batch.instructions;
-	end_chunk_if_full(stream);
-	return batch;
+	store_event(stream, event);
 }
 
 struct nrm_consumed nrm_stream_records(struct nrm_stream *stream, uint64_t time,
@@ -276,79 +127,66 @@ struct nrm_consumed nrm_stream_records(struct nrm_stream *stream, uint64_t time,
 		return total;
 	NRM_LOCKED(&stream->lock);
 
-	advance_time(stream, time || stream->time ? time : nrm_now());
-	while (total.bytes < size) {
+	time = advance_time(stream, time || stream->time ? time : nrm_now());
+	for (bool more = size; more;) {
+		size_t left = size - total.bytes;
 		struct nrm_consumed batch =
-			encode_batch(stream, (const uint8_t *)records + total.bytes,
-				     size - total.bytes, max_instructions - total.instructions);
+			(holds_back(stream) ? nrm_recent_records : nrm_chunks_records)(
+				stream, time, (const uint8_t *)records + total.bytes,
+				left < NRM_BATCH_BYTES ? left : NRM_BATCH_BYTES,
+				max_instructions - total.instructions);
 
-		if (!batch.bytes)
-			break;
 		total.bytes += batch.bytes;
 		total.instructions += batch.instructions;
+		more = batch.bytes && left > NRM_BATCH_BYTES;
 	}
 	return total;
 }
 
-/* Appends the access's values at *value_count, and returns the operand that describes it. */
-static struct nrm_operand describe_access(const struct nrm_access *access, uint64_t *values,
-					  uint32_t *value_count)
+struct nrm_consumed nrm_stream_pass_records(struct nrm_stream *stream, const void *records,
+					    size_t size, uint64_t max_instructions)
 {
-	struct nrm_operand operand = {
-		.size = access->size,
-		.flags = access->write ? NRM_OPERAND_WRITE : 0,
-		.segment = NRM_NO_VALUE,
-		.base = *value_count,
-		.index = NRM_NO_VALUE,
-		.extra = NRM_NO_VALUE,
-	};
+	struct nrm_consumed passed =
+		nrm_writer_count_records(stream->writer, records, size, max_instructions);
+	NRM_LOCKED(&stream->lock);
 
-	values[(*value_count)++] = access->address;
-	if (access->size > LARGEST_FIXED_ACCESS) {
-		operand.form = NRM_OPERAND_RANGE;
-		operand.size = 1;
-		operand.extra = *value_count;
-		values[(*value_count)++] = access->address + access->size;
-	}
-	return operand;
+	nrm_recent_drain(stream);
+	nrm_context_records(stream, records, passed.bytes);
+	return passed;
 }
 
-bool nrm_stream_step(struct nrm_stream *stream, uint64_t time, const struct nrm_step *step)
+void nrm_stream_pass_event(struct nrm_stream *stream, const struct nrm_event *event)
 {
-	struct nrm_operand operands[NRM_MAX_INSN_ACCESSES];
-	uint64_t record[1 + 2 * NRM_MAX_INSN_ACCESSES]; /* The token is the first word's end. */
-	struct nrm_insn insn = { .address = step->address };
-	struct nrm_block block = {
-		.mapping = step->mapping,
-		.generation = step->generation,
-		.flags = step->flags,
-		.insn_count = 1,
-		.insns = &insn,
-		.operands = operands,
-	};
-	bool is_new;
+	if (!stream)
+		return;
+	NRM_LOCKED(&stream->lock);
+
+	nrm_recent_drain(stream);
+	nrm_context_event(stream, event);
+}
+
+static void collect(void *events, const struct nrm_event *event)
+{
+	nrm_bytes_append(events, event, sizeof(*event));
+}
+
+void nrm_stream_begin_window(struct nrm_stream *stream, const struct nrm_event *gap, bool last)
+{
+	struct nrm_bytes events = { 0 };
 
 	if (!stream)
-		return false;
-	insn.length = step->length < NRM_MAX_INSN_BYTES ? step->length : NRM_MAX_INSN_BYTES;
-	memcpy(insn.bytes, step->bytes, insn.length);
-	for (uint32_t i = 0; i < step->access_count && i < NRM_MAX_INSN_ACCESSES; i++)
-		if (step->accesses[i].size)
-			operands[block.operand_count++] =
-				describe_access(&step->accesses[i], record + 1, &block.value_count);
-	if (step->hint.form && block.operand_count < NRM_MAX_INSN_ACCESSES) {
-		const struct nrm_access hinted = { step->hint.address, 1, step->hint.write };
+		return;
+	NRM_LOCKED(&stream->lock);
 
-		operands[block.operand_count] =
-			describe_access(&hinted, record + 1, &block.value_count);
-		operands[block.operand_count++].form = step->hint.form;
-	}
-	insn.operand_count = block.operand_count;
-
-	uint32_t token = nrm_define_block_in(stream->writer, stream->space, &block, &is_new);
-	uint8_t *start = (uint8_t *)(record + 1) - sizeof(token);
-
-	memcpy(start, &token, sizeof(token));
-	nrm_stream_records(stream, time, start, NRM_RECORD_BYTES(token), NRM_ALL);
-	return is_new;
+	/* Storing events changes the context, so it is read first. */
+	nrm_context_state(stream, gap->time, collect, &events);
+	if (last && !nrm_retains(&stream->writer->retention))
+		stream->context.wanted = false;
+	if (gap->gap.count)
+		store_event(stream, gap);
+	for (size_t i = 0; i < NRM_ITEM_COUNT(events, struct nrm_event); i++)
+		store_event(stream, &NRM_ITEMS(events, struct nrm_event)[i]);
+	if (events.failed)
+		nrm_sink_fail(stream->writer->sink, nrm_error_no_memory());
+	nrm_bytes_free(&events);
 }

@@ -10,6 +10,7 @@
 #include "libnrm/write/internal.h"
 
 #define SUMMARIES_BYTES ((NRM_MAX_BLOCKS + (size_t)1) * sizeof(struct nrm_block_summary))
+#define CALLS_BYTES ((NRM_MAX_BLOCKS + (size_t)1) * sizeof(void *))
 
 static uint64_t read_clock(clockid_t clock)
 {
@@ -60,9 +61,22 @@ static int level_for(const struct nrm_info *info)
 	return info->capabilities & NRM_CAP_SAMPLES ? NRM_PACK_SMALL : NRM_PACK_FAST;
 }
 
+static void *reserve(size_t size)
+{
+	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	return pages == MAP_FAILED ? NULL : pages;
+}
+
 static void writer_free(struct nrm_writer *writer)
 {
-	if (writer->summaries != MAP_FAILED)
+	for (uint32_t id = 1; writer->calls && id <= writer->definitions.last_ids[NRM_DEFINE_BLOCK];
+	     id++)
+		free(writer->calls[id]);
+	if (writer->calls)
+		munmap(writer->calls, CALLS_BYTES);
+	if (writer->summaries)
 		munmap(writer->summaries, SUMMARIES_BYTES);
 	for (unsigned int i = 0; i < NRM_SPARE_PREDICTORS; i++)
 		nrm_predictor_free(writer->spare_predictors[i]);
@@ -77,12 +91,16 @@ struct nrm_error *nrm_writer_open(int fd, const struct nrm_info *info,
 
 	if (!writer)
 		return nrm_error_no_memory();
-	writer->summaries = mmap(NULL, SUMMARIES_BYTES, PROT_READ | PROT_WRITE,
-				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	writer->arch = info->arch;
+	writer->retention = retention ? *retention : (struct nrm_retention){ 0 };
+	bool follows_calls = writer->retention.has_windows || nrm_retains(&writer->retention);
+
+	writer->summaries = reserve(SUMMARIES_BYTES);
+	writer->calls = follows_calls ? reserve(CALLS_BYTES) : NULL;
 	struct nrm_error *error =
-		writer->summaries == MAP_FAILED
+		!writer->summaries || (follows_calls && !writer->calls)
 			? nrm_error_no_memory()
-			: nrm_sink_open(fd, level_for(info), retention, &writer->sink);
+			: nrm_sink_open(fd, level_for(info), &writer->retention, &writer->sink);
 
 	if (error) {
 		writer_free(writer);

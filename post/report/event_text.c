@@ -47,10 +47,14 @@ static void print_change(struct output *out, const struct nrm_event *event)
 }
 
 /* Arguments that are 0 at the end are left out. */
-static void print_arguments(struct output *out, const struct nrm_event *event)
+static void print_call(struct output *out, const struct nrm_info *info,
+		       const struct nrm_event *event)
 {
+	const char *name = nrm_syscall_name(info->arch, event->syscall.number);
 	unsigned int count = NRM_SYSCALL_ARGUMENTS;
 
+	if (name && info->version >= 2)
+		output_printf(out, " %s", name);
 	while (count && !event->syscall.arguments[count - 1])
 		count--;
 	for (unsigned int i = 0; i < count; i++)
@@ -69,7 +73,8 @@ static void print_signal(struct output *out, const struct nrm_event *event)
 			      (uint8_t)(event->signal.bytes[i / 8] >> i % 8 * 8));
 }
 
-static void print_transition(struct output *out, const struct nrm_event *event)
+static void print_transition(struct output *out, const struct nrm_info *info,
+			     const struct nrm_event *event)
 {
 	output_text(out, nrm_transition_name(event->transition.what));
 	if (event->transition.what != NRM_TRANSITION_SIGNAL_RETURN)
@@ -77,7 +82,7 @@ static void print_transition(struct output *out, const struct nrm_event *event)
 	if (event->transition.address)
 		output_printf(out, " address=%" PRIx64, event->transition.address);
 	if (event->transition.what == NRM_TRANSITION_SYSCALL)
-		print_arguments(out, event);
+		print_call(out, info, event);
 	else if (event->transition.what == NRM_TRANSITION_SIGNAL)
 		print_signal(out, event);
 }
@@ -112,7 +117,7 @@ void event_print(struct output *out, struct replay *replay, const struct nrm_eve
 		output_printf(out, "unmap %" PRIx64 "-%" PRIx64, event->map.start, event->map.end);
 		break;
 	case NRM_EVENT_TRANSITION:
-		print_transition(out, event);
+		print_transition(out, replay->info, event);
 		break;
 	case NRM_EVENT_SAMPLE:
 		print_sample(out, replay, event);
@@ -130,6 +135,9 @@ void event_print(struct output *out, struct replay *replay, const struct nrm_eve
 		break;
 	case NRM_EVENT_RESULT:
 		output_printf(out, "result %" PRId64, event->result.value);
+		if (nrm_result_is_failure(event->result.value) &&
+		    strerrorname_np((int)-event->result.value))
+			output_printf(out, " %s", strerrorname_np((int)-event->result.value));
 		break;
 	case NRM_EVENT_WRITTEN:
 		output_printf(out, "written %" PRIx64 ":%" PRIu64, event->written.address,

@@ -71,6 +71,48 @@ static void set_rankings(json_t *root, const struct replay *replay, const struct
 	}
 }
 
+static int by_calls(const void *left, const void *right, void *calls)
+{
+	unsigned int a = *(const unsigned int *)left, b = *(const unsigned int *)right;
+	const uint64_t *counts = calls;
+
+	return counts[a] != counts[b] ? counts[a] < counts[b] ? 1 : -1 : (int)a - (int)b;
+}
+
+/* The numbers of the system calls that were made, the most frequent first. */
+static GArray *rank_calls(const struct totals *totals)
+{
+	GArray *numbers = g_array_new(false, false, sizeof(unsigned int));
+
+	for (unsigned int number = 0; number < NRM_SYSCALL_LIMIT; number++)
+		if (totals->calls[number])
+			g_array_append_val(numbers, number);
+	g_array_sort_with_data(numbers, by_calls, (void *)totals->calls);
+	return numbers;
+}
+
+static char *call_name(const struct replay *replay, unsigned int number)
+{
+	const char *name = nrm_syscall_name(replay->info->arch, number);
+
+	return name ? g_strdup(name) : g_strdup_printf("%u", number);
+}
+
+static void set_calls(json_t *root, const struct replay *replay, const struct totals *totals)
+{
+	json_t *mix = set_new(root, "syscall_mix", json_object());
+	g_autoptr(GArray) numbers = rank_calls(totals);
+
+	for (size_t i = 0; i < numbers->len; i++) {
+		unsigned int number = g_array_index(numbers, unsigned int, i);
+		g_autofree char *name = call_name(replay, number);
+		json_t *entry = set_new(mix, name, json_object());
+
+		set_count(entry, "count", totals->calls[number]);
+		set_count(entry, "failed", totals->failed_calls[number]);
+	}
+}
+
 static void set_breakdowns(json_t *root, const struct totals *totals)
 {
 	json_t *mix = set_new(root, "mix", json_object());
@@ -150,6 +192,7 @@ static void print_json(struct output *out, const struct replay *replay, const st
 	for (char **line = lines; *line; line++)
 		json_array_append_new(notices, json_string(*line));
 	set_breakdowns(root, totals);
+	set_calls(root, replay, totals);
 	set_rankings(root, replay, totals);
 	json_dumpf(root, output_stream(out), JSON_INDENT(2) | JSON_REAL_PRECISION(12));
 	output_char(out, '\n');
@@ -271,6 +314,25 @@ static void print_breakdowns(struct output *out, const struct totals *totals)
 		    totals->data_pages << FOOTPRINT_PAGE_SHIFT);
 }
 
+static void print_calls(struct output *out, const struct replay *replay,
+			const struct totals *totals)
+{
+	g_autoptr(GArray) numbers = rank_calls(totals);
+
+	if (numbers->len)
+		output_text(out, "\nSystem calls\n");
+	for (size_t i = 0; i < MIN(top, numbers->len); i++) {
+		unsigned int number = g_array_index(numbers, unsigned int, i);
+		g_autofree char *name = call_name(replay, number);
+
+		print_row(out, name, totals->calls[number]);
+		output_printf(out, " %6.2f%%", percent_of(totals->calls[number], totals->syscalls));
+		if (totals->failed_calls[number])
+			output_printf(out, "  %" PRIu64 " failed", totals->failed_calls[number]);
+		output_char(out, '\n');
+	}
+}
+
 static void print_weight(struct output *out, const struct totals *totals,
 			 const struct weighed *weight)
 {
@@ -284,6 +346,7 @@ static void print_weight(struct output *out, const struct totals *totals,
 static void print_rankings(struct output *out, const struct replay *replay,
 			   const struct totals *totals)
 {
+	print_calls(out, replay, totals);
 	if (totals->functions->len)
 		output_text(out, "\nTop functions\n");
 	for (size_t i = 0; i < MIN(top, totals->functions->len); i++) {

@@ -217,6 +217,14 @@ static void count_batch(void *shard, const struct nrm_batch *batch)
 		break;
 	case NRM_EVENT_TRANSITION:
 		count_transition(totals, event->transition.what);
+		if (event->syscall.what == NRM_TRANSITION_SYSCALL &&
+		    event->syscall.number < NRM_SYSCALL_LIMIT)
+			totals->calls[event->syscall.number]++;
+		break;
+	case NRM_EVENT_RESULT:
+		if (event->result.number < NRM_SYSCALL_LIMIT)
+			totals->failed_calls[event->result.number] +=
+				nrm_result_is_failure(event->result.value);
 		break;
 	case NRM_EVENT_SAMPLE:
 		thread->samples++;

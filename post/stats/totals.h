@@ -24,6 +24,7 @@ struct totals {
 	uint64_t static_instructions, code_bytes, code_lines, code_pages, data_lines, data_pages;
 	uint64_t processes, samples, cut_stacks, counter_values, marks;
 	uint64_t syscalls, signals, faults, interrupts, switches;
+	uint64_t calls[NRM_SYSCALL_LIMIT], failed_calls[NRM_SYSCALL_LIMIT]; /* By number. */
 	uint64_t gaps, gap_events[TOTALS_GAP_REASONS], gap_missing[TOTALS_GAP_REASONS];
 	/* Of struct weighed, the heaviest first. A thread has the id of its last task. */
 	GArray *functions, *threads;

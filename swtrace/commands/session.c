@@ -26,6 +26,7 @@ struct session {
 	struct collector_config config;
 	char *directory;
 	char *command_line;
+	char *stream; /* The name of our standard output, when the trace goes there. */
 	char **wrapped;
 	GArray *pids;
 	struct launch launch; /* Its pid is 0 when there is no command, or no longer. */
@@ -120,7 +121,9 @@ static struct nrm_error *open_output(struct session *session)
 	g_autofree char *name = NULL;
 	struct output *output;
 
-	NRM_TRY(output_expand(pattern, pid ? pid : getpid(), &name));
+	NRM_TRY(output_expand(session->stream ?: pattern, pid ? pid : getpid(), &name));
+	if (has_command(session->plan))
+		NRM_TRY(output_spares_command(name, session->plan->command));
 	NRM_TRY(output_open(name, NULL, &output));
 	session->config.output = output;
 	return NULL;
@@ -155,6 +158,7 @@ static struct nrm_error *prepare(struct session *session)
 	const struct engine_ops *engine;
 
 	NRM_TRY(find_targets(session));
+	NRM_TRY(output_claim_stdout(plan->output, &session->stream));
 	NRM_TRY(engine_choose(plan->engine, &config->options, has_command(plan), &engine));
 	config->engine = engine;
 	NRM_TRY(directory_make_private(&session->directory));

@@ -104,7 +104,9 @@ static struct nrm_error *run_teardown(char **words G_GNUC_UNUSED, int *status G_
 	struct nrm_error *absence, *error;
 	struct output *output = NULL;
 
-	NRM_TRY(output_expand(trace_output ? trace_output : DEFAULT_TRACE_NAME, getppid(), &name));
+	NRM_TRY(output_claim_stdout(trace_output, &name));
+	if (!name)
+		NRM_TRY(output_expand(trace_output ?: DEFAULT_TRACE_NAME, getppid(), &name));
 	absence = client_exchange(directory,
 				  &(struct client_request){ .operation = COLLECTOR_INFO }, &state);
 	if (!absence && (state.value & COLLECTOR_STATE_HAS_OUTPUT))

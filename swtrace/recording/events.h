@@ -26,6 +26,20 @@ static inline struct nrm_event event_result(uint64_t time, uint64_t number, int6
 				   .result = { number, value } };
 }
 
+/*
+ * A track works out what a call wrote from its arguments and result. An engine that can also read
+ * the program's memory knows more: it marks the result, and adds the events itself.
+ */
+static inline void event_mark_writes_listed(struct nrm_event *result)
+{
+	result->numbers[2] = true;
+}
+
+static inline bool event_lists_writes(const struct nrm_event *result)
+{
+	return result->numbers[2];
+}
+
 static inline struct nrm_event event_written(uint64_t time, uint64_t address, uint64_t size)
 {
 	return (struct nrm_event){ .kind = NRM_EVENT_WRITTEN,

@@ -46,6 +46,43 @@ struct nrm_error *output_expand(const char *pattern, pid_t pid, char **ret)
 	return NULL;
 }
 
+struct nrm_error *output_claim_stdout(const char *name, char **ret)
+{
+	if (!name || (strcmp(name, "-") != 0 && strcmp(name, "/dev/stdout") != 0))
+		return NULL;
+	if (isatty(STDOUT_FILENO))
+		return nrm_error_new("a trace is not for a terminal; send the standard output to a "
+				     "file or a pipe, or give -o a file's name");
+	int fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+	if (fd < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+		return nrm_error_os(errno, "cannot write the trace to the standard output");
+	*ret = g_strdup_printf("/dev/fd/%d", fd);
+	return NULL;
+}
+
+static bool is_trace(const char *path)
+{
+	struct nrm_trace *trace = NULL;
+
+	nrm_error_free(nrm_trace_open(path, &trace));
+	nrm_trace_close(trace);
+	return trace;
+}
+
+struct nrm_error *output_spares_command(const char *name, char *const *command)
+{
+	g_autofree char *program = g_find_program_in_path(command[0]);
+
+	for (size_t i = 0; command[i]; i++)
+		if (draft_would_replace(name, i || !program ? command[i] : program) &&
+		    !is_trace(name))
+			return nrm_error_new(
+				"the trace would replace %s, which the command %s; give -o another name, such as %s.nrm2",
+				name, i ? "is given" : "runs", name);
+	return NULL;
+}
+
 static struct nrm_error *cannot_write(int code, const char *name)
 {
 	struct nrm_error *error = nrm_error_os(code, "cannot write %s", name);
@@ -74,6 +111,12 @@ struct nrm_error *output_open(const char *name, const char *directory, struct ou
 	struct output *output = g_new0(struct output, 1);
 	g_autofree char *path = absolute_path(name, directory);
 
+	if (!strcmp(name, "-")) {
+		g_free(output);
+		return nrm_error_coded(
+			EINVAL,
+			"this trace cannot go to the standard output; name a file, or ./- for one called -");
+	}
 	output->name = g_strdup(name);
 	/* Another process's /dev/stdout is not ours, and its pipe could hold us up for ever. */
 	if (directory && path && draft_is_stream(path)) {

@@ -21,6 +21,13 @@ struct output {
 
 /* Replaces %p with the pid, %r with the MPI rank and %% with %. Free *ret with g_free(). */
 NRM_MUST_CHECK struct nrm_error *output_expand(const char *pattern, pid_t pid, char **ret);
+/*
+ * When `name` is "-" or /dev/stdout, keeps the standard output for the trace, and sends what others
+ * write there to the standard error. *ret is then the name to open, to be freed with g_free().
+ */
+NRM_MUST_CHECK struct nrm_error *output_claim_stdout(const char *name, char **ret);
+/* Refuses an output that would replace the command's program, or a file that it is given. */
+NRM_MUST_CHECK struct nrm_error *output_spares_command(const char *name, char *const *command);
 /* `directory` is NULL, or the working directory of another process on whose behalf we write. */
 NRM_MUST_CHECK struct nrm_error *output_open(const char *name, const char *directory,
 					     struct output **ret);

@@ -74,7 +74,7 @@ def check_basics(result):
     lines = lines_of(result)
     kernel = kernel_insns(lines)
     assert_story(lines, "get_pid", "syscall 39", "gap kernel-entry", "__task_pid_nr_ns",
-                 "write_pipe", "syscall 1$", "(anon_)?pipe_write",
+                 "write_pipe", "syscall 1 ", "(anon_)?pipe_write",
                  "sleep_a_while", "syscall 35", "schedule$", "switch-out", "switch-in",
                  "finish_task_switch", "touch_page", "fault 14", "handle_mm_fault")
     assert_only_ordinary_gaps(lines)
@@ -97,7 +97,7 @@ def check_basics(result):
 def test_fault_inside_a_kernel_copy(result):
     lines = lines_of(result)
     page = int(result.stdout, 16)
-    assert_story(lines, "syscall 0$", "(anon_)?pipe_read", f"fault 14 address={page:x}",
+    assert_story(lines, "syscall 0 ", "(anon_)?pipe_read", f"fault 14 address={page:x}",
                  "handle_mm_fault")
     assert_only_ordinary_gaps(lines)
     written = [address for insn in kernel_insns(lines) for kind, start, size in insn.accesses

@@ -83,28 +83,43 @@ START_TEST(adjacent_selections_share_no_event)
 }
 END_TEST
 
-START_TEST(the_flight_recorder_keeps_the_newest)
-{
-	struct model_shape shape = shapes[2];
+static const struct {
+	struct model_shape shape;
+	uint64_t most; /* For each thread. */
+} flights[] = {
+	{ { 5, 400, 50, 0, { .last_instructions = 7000 } }, 7000 + 40 },
+	{ { 5, 400, 50, 17, { .last_instructions = 700 } }, 3 * 700 },
+	{ { 1, 5, 200000, 0, { .last_instructions = 4200000 } }, 4200000 * 5 / 4 },
+	{ { 5, 400, 50, 17, { .last_bytes = 200000 } }, 30000 },
+};
 
-	shape.retention.last_instructions = 20000;
-	struct model model = model_write(&shape);
+START_TEST(the_flight_recorder_keeps_the_newest_of_each_thread)
+{
+	struct model model = model_write(&flights[_i].shape);
 	struct nrm_reader *reader = open_model(&model);
-	uint64_t kept = nrm_reader_info(reader)->instructions, lost = 0;
+	uint64_t lost = 0;
 	const struct nrm_event *event;
 
-	ck_assert(kept >= 20000 && kept < 40000);
-	do {
-		assert_ok(nrm_reader_next(reader, &event));
-		if (event && event->kind == NRM_EVENT_GAP &&
-		    event->gap.reason == NRM_GAP_OVERWRITTEN)
+	while (!nrm_reader_next(reader, &event) && event)
+		if (event->kind == NRM_EVENT_GAP && event->gap.reason == NRM_GAP_OVERWRITTEN)
 			lost += event->gap.count;
-	} while (event);
-	ck_assert_uint_eq(kept + lost, model.insns->len);
-	assert_ok(nrm_reader_select(reader, 0, kept - 20000, NRM_ALL));
-	model_expect(reader,
-		     &g_array_index(model.insns, struct model_insn, model.insns->len - 20000),
-		     20000);
+	ck_assert(lost && nrm_reader_info(reader)->instructions + lost == model.insns->len);
+	for (uint32_t id = 1; id <= flights[_i].shape.threads; id++) {
+		const struct nrm_task *task = nrm_reader_task(reader, id);
+		g_autoptr(GArray) own = g_array_new(false, false, sizeof(struct model_insn));
+
+		for (size_t i = 0; i < model.insns->len; i++)
+			if (g_array_index(model.insns, struct model_insn, i).tid == task->tid)
+				g_array_append_val(
+					own, g_array_index(model.insns, struct model_insn, i));
+		ck_assert_uint_ge(task->instructions,
+				  flights[_i].shape.retention.last_instructions);
+		ck_assert_uint_le(task->instructions, flights[_i].most);
+		assert_ok(nrm_reader_select(reader, task->tid, 0, NRM_ALL));
+		model_expect(reader,
+			     &g_array_index(own, struct model_insn, own->len - task->instructions),
+			     task->instructions);
+	}
 	nrm_reader_close(reader);
 	model_free(&model);
 }
@@ -334,7 +349,7 @@ void add_tests(TCase *tests)
 	add_table_test(tests, operands_give_accesses, forms);
 	tcase_add_test(tests, a_thread_is_counted_on_its_own);
 	tcase_add_test(tests, adjacent_selections_share_no_event);
-	tcase_add_test(tests, the_flight_recorder_keeps_the_newest);
+	add_table_test(tests, the_flight_recorder_keeps_the_newest_of_each_thread, flights);
 	tcase_add_test(tests, definitions_events_and_steps_survive_a_snapshot);
 	tcase_add_test(tests, records_stop_at_what_is_no_block);
 	tcase_add_test(tests, a_long_run_without_values_is_split);

@@ -189,11 +189,13 @@ struct outcomes {
 	enum lru_outcome first, last;
 };
 
-static inline struct outcomes touch(struct lru *cache, uint64_t address, uint64_t size)
+static inline __attribute__((always_inline)) struct outcomes touch(struct lru *cache,
+								   uint64_t address, uint64_t size)
 {
 	const uint64_t first = address >> cache->line_bits,
 		       last = (address + size - 1) >> cache->line_bits;
-	const enum lru_outcome outcome = lru_touch(cache, first);
+	const enum lru_outcome outcome =
+		*lru_set(cache, first) == ~first ? LRU_HIT : lru_touch(cache, first);
 
 	return (struct outcomes){ outcome,
 				  G_UNLIKELY(last != first) ? lru_touch(cache, last) : LRU_HIT };
@@ -204,8 +206,9 @@ static inline bool missed(struct outcomes outcomes)
 	return outcomes.first != LRU_HIT || outcomes.last != LRU_HIT;
 }
 
-static inline void settle(struct caches *caches, struct miss *miss, enum shape_id shape,
-			  uint64_t size, struct outcomes outcomes)
+static inline __attribute__((always_inline)) void settle(struct caches *caches, struct miss *miss,
+							 enum shape_id shape, uint64_t size,
+							 struct outcomes outcomes)
 {
 	const bool certain = outcomes.first == LRU_MISS || outcomes.last == LRU_MISS;
 
@@ -236,8 +239,8 @@ static bool continues_stream(struct core *core, uint64_t address)
 	return continues;
 }
 
-static void account(struct caches *caches, uint32_t site, uint64_t address, uint64_t size,
-		    unsigned int use, struct outcomes in_cache, struct outcomes in_tlb)
+static inline void account(struct caches *caches, uint32_t site, uint64_t address, uint64_t size,
+			   unsigned int use, struct outcomes in_cache, struct outcomes in_tlb)
 {
 	struct miss miss = { .at = caches->now, .use = use };
 
@@ -257,15 +260,15 @@ static void account(struct caches *caches, uint32_t site, uint64_t address, uint
 	settle(caches, &miss, use ? SHAPE_DTLB : SHAPE_ITLB, size, in_tlb);
 }
 
-static inline __attribute__((always_inline)) void refer(struct caches *caches, struct lru *cache,
-							struct lru *tlb, uint32_t site,
-							uint64_t address, uint64_t size,
-							unsigned int use)
+/* `use` is 0 for a fetch. */
+static __attribute__((noinline)) void refer(struct caches *caches, uint32_t site, uint64_t address,
+					    uint64_t size, unsigned int use)
 {
-	const struct outcomes in_cache = touch(cache, address, size),
-			      in_tlb = touch(tlb, address, size);
+	struct lru *own = caches->core->caches;
+	const struct outcomes in_cache = touch(&own[use ? SHAPE_D1 : SHAPE_I1], address, size);
+	const struct outcomes in_tlb = touch(&own[use ? SHAPE_DTLB : SHAPE_ITLB], address, size);
 
-	if (G_UNLIKELY(missed(in_cache) || missed(in_tlb)))
+	if (missed(in_cache) || missed(in_tlb))
 		account(caches, site, address, size, use, in_cache, in_tlb);
 }
 
@@ -273,10 +276,9 @@ static void refer_irregular(void *shard, uint32_t site, uint64_t address, uint64
 			    unsigned int use)
 {
 	struct caches *caches = shard;
-	struct lru *own = caches->core->caches;
 
 	costs_at(&caches->costs, site)[use & REFERENCE_READ ? READS : WRITES]++;
-	refer(caches, &own[SHAPE_D1], &own[SHAPE_DTLB], site, address, size, use);
+	refer(caches, site, address, size, use);
 }
 
 static struct plan *plan_new(const struct caches *caches, const struct nrm_code *code)
@@ -291,19 +293,34 @@ static struct plan *plan_new(const struct caches *caches, const struct nrm_code 
 		const uint32_t size = MAX(insn->length, 1);
 		const uint64_t last = (insn->address + size - 1) / line_size;
 
-		if (insn->address / line_size != line || last != line)
+		if (insn->address / line_size != line)
 			plan->fetches[plan->fetch_count++] =
 				(struct fetch){ insn->address, code->sites[i]->id, size };
+		else if (last != line)
+			plan->fetches[plan->fetch_count++] =
+				(struct fetch){ last * line_size, code->sites[i]->id, 1 };
 		line = last;
 	}
 	return g_realloc(plan, sizeof(*plan) + plan->fetch_count * sizeof(plan->fetches[0]));
 }
 
+static inline void fetch_block(struct caches *caches, struct lru_view i1, struct lru_view itlb,
+			       const struct plan *plan, uint64_t shift)
+{
+	for (const struct fetch *fetch = plan->fetches; fetch < plan->fetches + plan->fetch_count;
+	     fetch++) {
+		const uint64_t first = fetch->address + shift, last = first + fetch->size - 1;
+
+		if (!lru_is_newest(i1, first, last) || !lru_is_newest(itlb, first, first))
+			refer(caches, fetch->site, first, fetch->size, 0);
+	}
+}
+
 static void run_blocks(struct caches *caches, const struct nrm_batch *batch)
 {
-	/* Copies, which the compiler knows that no tag overwrites. */
-	struct lru i1 = caches->core->caches[SHAPE_I1], itlb = caches->core->caches[SHAPE_ITLB];
-	struct lru d1 = caches->core->caches[SHAPE_D1], dtlb = caches->core->caches[SHAPE_DTLB];
+	const struct lru *own = caches->core->caches;
+	const struct lru_view i1 = lru_view(&own[SHAPE_I1]), itlb = lru_view(&own[SHAPE_ITLB]);
+	const struct lru_view d1 = lru_view(&own[SHAPE_D1]), dtlb = lru_view(&own[SHAPE_DTLB]);
 
 	for (const struct nrm_executed_block *block = batch->blocks,
 					     *end = block + batch->block_count;
@@ -311,21 +328,20 @@ static void run_blocks(struct caches *caches, const struct nrm_batch *batch)
 		void **slot = code_slot(caches->plans, block->code);
 		struct plan *plan = *slot ?: (*slot = plan_new(caches, block->code));
 		const struct reference *reference = plan->references->list;
-		const uint64_t *values = references_values(block);
+		const uint64_t *values = references_values(block), shift = block->shift;
 
 		plan->executions++;
-		for (const struct fetch *fetch = plan->fetches, *last = fetch + plan->fetch_count;
-		     fetch < last; fetch++)
-			refer(caches, &i1, &itlb, fetch->site, fetch->address + block->shift,
-			      fetch->size, 0);
+		fetch_block(caches, i1, itlb, plan, shift);
 		for (uint32_t left = plan->references->count; left--; reference++) {
-			if (G_LIKELY(reference->size))
-				refer(caches, &d1, &dtlb, reference->site,
-				      reference_address(reference, values, block->shift),
-				      reference->size, reference->use);
-			else
+			const uint64_t address = reference_address(reference, values, shift);
+
+			if (G_UNLIKELY(!reference->size))
 				reference_evaluate(reference, block, caches->shortest_line,
 						   refer_irregular, caches);
+			else if (!lru_is_newest(d1, address, address + reference->size - 1) ||
+				 !lru_is_newest(dtlb, address, address))
+				refer(caches, reference->site, address, reference->size,
+				      reference->use);
 		}
 		caches->now.position += block->code->insn_count;
 	}

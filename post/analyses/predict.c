@@ -44,7 +44,8 @@ struct branch {
 	const struct nrm_site *site;
 	uint32_t simple_address;
 	bool conditional;
-	uint64_t executions, taken, simple_wrong, tage_wrong;
+	uint64_t counts[2]; /* By whether it was taken. */
+	uint64_t simple_wrong, tage_wrong;
 };
 
 struct plan {
@@ -106,7 +107,8 @@ static void forget_counts(struct plan *plan)
 	for (uint32_t i = 0; plan && i < plan->count; i++) {
 		struct branch *branch = &plan->branches[i];
 
-		branch->executions = branch->taken = branch->simple_wrong = branch->tage_wrong = 0;
+		branch->counts[0] = branch->counts[1] = branch->simple_wrong = branch->tage_wrong =
+			0;
 	}
 }
 
@@ -133,17 +135,17 @@ static void take_batch(void *state, const struct nrm_batch *batch)
 					break;
 				next = block->successor - block->shift;
 			}
-			branch->executions++;
 			if (G_LIKELY(branch->conditional)) {
 				const bool taken = next != branch->end;
 
-				branch->taken += taken;
+				branch->counts[taken]++;
 				branch->simple_wrong += simple_branch(
 					&shard->simple, branch->simple_address, history, taken);
-				branch->tage_wrong +=
-					tage_branch(&shard->tage, branch->key, history, taken);
+				if (tage_branch(&shard->tage, branch->key, history, taken))
+					branch->tage_wrong++;
 				history = history << 1 | taken;
 			} else {
+				branch->counts[false]++;
 				branch->simple_wrong +=
 					simple_jump(&shard->simple, branch->simple_address, next);
 				branch->tage_wrong +=
@@ -160,8 +162,9 @@ static void count_plan(struct costs *costs, const struct plan *plan)
 		const struct branch *branch = &plan->branches[i];
 		uint64_t *sums = costs_at(costs, branch->site->id);
 
-		sums[branch->conditional ? CONDITIONAL : INDIRECT] += branch->executions;
-		sums[TAKEN] += branch->taken;
+		sums[branch->conditional ? CONDITIONAL : INDIRECT] +=
+			branch->counts[false] + branch->counts[true];
+		sums[TAKEN] += branch->counts[true];
 		sums[branch->conditional ? SIMPLE_CONDITIONAL : SIMPLE_INDIRECT] +=
 			branch->simple_wrong;
 		sums[branch->conditional ? TAGE_CONDITIONAL : TAGE_INDIRECT] += branch->tage_wrong;

@@ -125,8 +125,8 @@ static inline void count_reuse(struct reuse *reuse, uint32_t site, uint32_t dist
 	costs[BEYOND_LL] += distance >= reuse->ll_lines;
 }
 
-static inline void refer(void *state, uint32_t site, uint64_t address, uint64_t size,
-			 G_GNUC_UNUSED unsigned int use)
+static inline __attribute__((always_inline)) void
+refer(void *state, uint32_t site, uint64_t address, uint64_t size, G_GNUC_UNUSED unsigned int use)
 {
 	struct reuse *reuse = state;
 	const uint64_t own = address_in_process(address, reuse->task);

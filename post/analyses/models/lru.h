@@ -48,10 +48,27 @@ static inline uint64_t *lru_set(const struct lru *lru, uint64_t line)
 		       lru->ways;
 }
 
-/* Whether touching the line would change nothing. */
-static inline bool lru_is_newest(const struct lru *lru, uint64_t line)
+/* What a quick test needs, to be kept in registers. */
+struct lru_view {
+	const uint64_t *tags;
+	uint64_t set_mask, ways;
+	unsigned int line_bits;
+};
+
+static inline struct lru_view lru_view(const struct lru *lru)
 {
-	return *lru_set(lru, line) == ~line;
+	return (struct lru_view){ lru->tags, lru->has_odd_sets ? 0 : lru->sets - 1, lru->ways,
+				  lru->line_bits };
+}
+
+/* True only if all from `first` to `last` lies in one line, and touching that would change nothing.
+ */
+static inline bool lru_is_newest(struct lru_view view, uint64_t first, uint64_t last)
+{
+	const uint64_t line = first >> view.line_bits;
+
+	return view.tags[(line & view.set_mask) * view.ways] == ~line &&
+	       last >> view.line_bits == line;
 }
 
 static inline enum lru_outcome lru_touch(struct lru *lru, uint64_t line)

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-3.0-or-later */
 /*
  * Two branch predictors. Each function predicts, learns the outcome, and returns whether the
- * prediction was wrong. A structure of zeros is a predictor that has seen nothing. Outcomes are
- * hard for this machine to predict too, so the code avoids branching on them.
+ * prediction was wrong. A structure of zeros is a predictor that has seen nothing.
  */
 #ifndef POST_ANALYSES_MODELS_PREDICTORS_H
 #define POST_ANALYSES_MODELS_PREDICTORS_H
@@ -17,7 +16,7 @@
 #define SIMPLE_TARGETS 512
 
 struct simple_predictor {
-	uint8_t counters[1 << (SIMPLE_ADDRESS_BITS + SIMPLE_HISTORY_BITS)];
+	uint16_t counters[1 << (SIMPLE_ADDRESS_BITS + SIMPLE_HISTORY_BITS)];
 	uint64_t targets[SIMPLE_TARGETS];
 };
 
@@ -32,7 +31,7 @@ static inline uint8_t two_bits_learn(uint8_t counter, bool taken)
 static inline bool simple_branch(struct simple_predictor *predictor, uint64_t address,
 				 uint64_t history, bool taken)
 {
-	uint8_t *counter =
+	uint16_t *counter =
 		&predictor->counters[history % (1 << SIMPLE_HISTORY_BITS) << SIMPLE_ADDRESS_BITS |
 				     address % (1 << SIMPLE_ADDRESS_BITS)];
 	const uint8_t before = *counter;
@@ -55,20 +54,23 @@ static inline bool simple_jump(struct simple_predictor *predictor, uint64_t addr
  * After Seznec's TAGE: tables are searched by ever longer histories, and the longest whose tag
  * matches predicts. A wrong prediction makes an entry in a table of a longer history.
  */
-#define TAGE_TABLES 4
+#define TAGE_TABLES 3
 #define TAGE_INDEX_BITS 12
 #define TAGE_BASE_BITS 14
 #define TAGE_TARGET_BITS 12
 
 struct tage_entry {
 	uint16_t tag;
-	uint8_t counter; /* Three bits; from 4 it says taken. */
-	uint8_t useful; /* It was right since another branch last wanted its place. */
+	/* A counter of three bits, which from 4 says taken; and TAGE_USEFUL. */
+	uint16_t state;
 };
 
+/* It was right since another branch last wanted its place. */
+#define TAGE_USEFUL 8
+
 struct tage_predictor {
-	struct tage_entry base[1 << TAGE_BASE_BITS];
-	struct tage_entry tables[TAGE_TABLES][1 << TAGE_INDEX_BITS];
+	/* The tagged tables, and then the one that needs no history. */
+	struct tage_entry entries[(TAGE_TABLES << TAGE_INDEX_BITS) + (1 << TAGE_BASE_BITS)];
 	uint64_t path; /* A few bits of each recent target. */
 	struct tage_target {
 		uint64_t key, target;
@@ -87,8 +89,7 @@ static inline uint64_t tage_key(uint64_t address)
 
 static inline uint64_t tage_hash(uint64_t key, uint64_t history, unsigned int table)
 {
-	static const uint64_t lengths[TAGE_TABLES] = { (1 << 6) - 1, (1 << 14) - 1, (1U << 30) - 1,
-						       UINT64_MAX };
+	static const uint64_t lengths[TAGE_TABLES] = { (1 << 8) - 1, (1 << 24) - 1, UINT64_MAX };
 
 	return (key ^ (history & lengths[table])) * PREDICTOR_MIXER;
 }
@@ -96,7 +97,7 @@ static inline uint64_t tage_hash(uint64_t key, uint64_t history, unsigned int ta
 static inline struct tage_entry *tage_slot(struct tage_predictor *predictor, unsigned int table,
 					   uint64_t hash)
 {
-	return &predictor->tables[table][hash >> (64 - TAGE_INDEX_BITS)];
+	return &predictor->entries[(table << TAGE_INDEX_BITS) + (hash >> (64 - TAGE_INDEX_BITS))];
 }
 
 static inline uint16_t tage_tag(uint64_t hash)
@@ -111,41 +112,43 @@ static inline void tage_allocate(struct tage_predictor *predictor, unsigned int 
 		const uint64_t hash = tage_hash(key, history, table);
 		struct tage_entry *entry = tage_slot(predictor, table, hash);
 
-		if (!entry->useful) {
-			*entry = (struct tage_entry){ tage_tag(hash), 3 + taken, 0 };
+		if (!(entry->state & TAGE_USEFUL)) {
+			*entry = (struct tage_entry){ tage_tag(hash), 3 + taken };
 			return;
 		}
-		entry->useful = 0;
+		entry->state &= ~TAGE_USEFUL;
 	}
 }
 
 static inline bool tage_branch(struct tage_predictor *predictor, uint64_t key, uint64_t history,
 			       bool taken)
 {
-	static const uint8_t next[8][2] = { { 0, 1 }, { 0, 2 }, { 1, 3 }, { 2, 4 },
-					    { 3, 5 }, { 4, 6 }, { 5, 7 }, { 6, 7 } };
-	struct tage_entry *entries[TAGE_TABLES + 1] = {
-		&predictor->base[key >> (64 - TAGE_BASE_BITS)]
-	};
-	unsigned int matches = 1;
+	/* By counter and outcome. The new state is useful when the counter was right. */
+	static const uint8_t next[8][2] = { { 8, 1 },  { 8, 2 },  { 9, 3 },  { 10, 4 },
+					    { 3, 13 }, { 4, 14 }, { 5, 15 }, { 6, 15 } };
+	struct tage_entry *provider = &predictor->entries[(TAGE_TABLES << TAGE_INDEX_BITS) +
+							  (key >> (64 - TAGE_BASE_BITS))];
 
 #pragma GCC unroll 4
 	for (unsigned int table = 0; table < TAGE_TABLES; table++) {
 		const uint64_t hash = tage_hash(key, history, table);
+		struct tage_entry *entry = tage_slot(predictor, table, hash);
 
-		entries[table + 1] = tage_slot(predictor, table, hash);
-		matches |= (unsigned int)(entries[table + 1]->tag == tage_tag(hash)) << (table + 1);
+		provider = __builtin_expect_with_probability(entry->tag == tage_tag(hash), 1, 0.5)
+				   ? entry
+				   : provider;
 	}
 
-	const unsigned int longest = 31 - __builtin_clz(matches);
-	struct tage_entry *provider = entries[longest];
-	const bool wrong = provider->counter >> 2 != taken;
+	const uint16_t state = next[provider->state % TAGE_USEFUL][taken];
 
-	provider->counter = next[provider->counter][taken];
-	provider->useful = !wrong;
-	if (G_UNLIKELY(wrong))
-		tage_allocate(predictor, longest, key, history, taken);
-	return wrong;
+	provider->state = state;
+	if (G_LIKELY(state & TAGE_USEFUL))
+		return false;
+
+	const unsigned int table = (provider - predictor->entries) >> TAGE_INDEX_BITS;
+
+	tage_allocate(predictor, table < TAGE_TABLES ? table + 1 : 0, key, history, taken);
+	return true;
 }
 
 /* The target that followed the same recent jumps and branches, or else the last one. */

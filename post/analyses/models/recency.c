@@ -48,7 +48,7 @@ static void renumber(struct recency *recency)
 	recency->lines = g_new(uint64_t, recency->capacity);
 	recency->in_use = g_new0(uint64_t, words);
 	for (int level = 0; level < RECENCY_LEVELS; level++)
-		recency->freed[level] = g_new0(uint32_t, (words >> FAN_BITS * (level + 1)) + 1);
+		recency->freed[level] = g_new0(uint32_t, (words >> FAN_BITS * level) + 1);
 	for (uint32_t stamp = 0; stamp < old.next; stamp++)
 		if (is_in_use(old.in_use, stamp))
 			stamp_line(recency, old.lines[stamp]);
@@ -58,24 +58,22 @@ static void renumber(struct recency *recency)
 /* Gives a stamp up, and returns how many later ones are in use. */
 static uint32_t release(struct recency *recency, uint32_t stamp)
 {
-	const uint32_t newest = recency->next - 1;
-	uint32_t at = stamp >> WORD_BITS, last = newest >> WORD_BITS;
+	uint32_t at = stamp >> WORD_BITS, last = (recency->next - 1) >> WORD_BITS;
 	uint32_t later = __builtin_popcountll(recency->in_use[at] >> stamp % 64) - 1;
 
 	recency->in_use[at] &= ~(1ULL << stamp % 64);
-	for (uint32_t word = at + 1; word <= MIN(at | FAN_MASK, last); word++)
-		later += __builtin_popcountll(recency->in_use[word]);
-	/* Past these words, count all stamps and take off those that were given up. */
-	if (last > (at | FAN_MASK))
-		later += recency->next - (((at | FAN_MASK) + 1) << WORD_BITS);
-	for (int level = 0; level < RECENCY_LEVELS; level++) {
+	/* Past this word, count all stamps and take off those that were given up. */
+	if (last > at)
+		later += recency->next - ((at + 1) << WORD_BITS);
+	/* No sum includes the first count of a level. */
+	for (int level = 0; level < RECENCY_LEVELS && last; level++) {
 		uint32_t *freed = recency->freed[level];
 
-		at >>= FAN_BITS;
-		last >>= FAN_BITS;
 		freed[at]++;
 		for (uint32_t i = at + 1; i <= MIN(at | FAN_MASK, last); i++)
 			later -= freed[i];
+		at >>= FAN_BITS;
+		last >>= FAN_BITS;
 	}
 	return later;
 }

@@ -12,14 +12,15 @@
 #define RECENCY_FIRST_TOUCH UINT32_MAX
 /* The newest few lines have no stamp, and are searched directly. */
 #define RECENCY_FRONT 4
-#define RECENCY_LEVELS 6
+#define RECENCY_LEVELS 7
 
 struct recency {
 	uint64_t front[RECENCY_FRONT]; /* The newest first: the complement of a line, or 0. */
 	struct line_map stamps;
 	uint64_t *lines; /* By stamp. */
 	uint64_t *in_use; /* A bit for each stamp. */
-	/* Stamps given up, in each 16 words of in_use, in each 16 of those, and so on. */
+	/* Stamps given up, in each word of in_use, in each 16 words, in each 16 of those, and so
+	 * on. */
 	uint32_t *freed[RECENCY_LEVELS];
 	uint32_t next, capacity;
 };

@@ -273,7 +273,7 @@ def untouched_stack_page(profile):
 @case("profile -- sh -c 'busy split 50; exit 3' || true")
 def exit_status(profile):
     ends = re.findall(r"\sexit\s(status=\w+)", run(POST, "-r", profile.path, "-list").stdout)
-    assert ends[-1] == "status=3" and ends[0] in ("status=0", "status=unknown")
+    assert sorted(ends) in (["status=0", "status=3"], ["status=3", "status=unknown"])
 
 
 @case('profile -- busy libraries 150 "$PROGRAMS/first.so" "$PROGRAMS/other.so"')

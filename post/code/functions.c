@@ -8,8 +8,9 @@
 
 bool function_is_named(const struct nrm_function *function, const char *name)
 {
-	return !strcmp(function->linkage_name, name) || !strcmp(function->name, name) ||
-	       !strcmp(function->bare_name, name);
+	/* The bare name also stands for the function's cold part. */
+	return !strcmp(function->linkage_name, name) || !strcmp(function->bare_name, name) ||
+	       (strstr(function->name, name) && name_matches(function->linkage_name, name));
 }
 
 /* Stripped code is named after its range in the unwind tables. */

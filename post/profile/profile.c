@@ -123,7 +123,7 @@ static void notice_cut_stacks(const struct profile *profile)
 {
 	static const char *const causes[] = {
 		[NRM_STACK_CUT_COPY] =
-			"the copy of the stack was too small; record with a larger --stack-size",
+			"they went on outside the copy of the stack; 'post -stats' has the recorder's advice",
 		[NRM_STACK_CUT_UNWIND] =
 			"a frame has no unwind information; build that code with -fasynchronous-unwind-tables",
 		[NRM_STACK_CUT_DEPTH] = "they are deeper than the format holds",

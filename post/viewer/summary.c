@@ -22,7 +22,7 @@ static const char *const gap_causes[TIMELINE_GAP_REASONS] = {
 
 static const char *const cut_causes[TIMELINE_STACK_ENDS] = {
 	[NRM_STACK_CUT_COPY] =
-		"the copy of the stack was too small; record with a larger --stack-size",
+		"they went on outside the copy of the stack; 'post -stats' has the recorder's advice",
 	[NRM_STACK_CUT_UNWIND] = "a function has no unwind information",
 	[NRM_STACK_CUT_DEPTH] = "the stack was too deep",
 	[NRM_STACK_MISSING] = "no stack was recorded",

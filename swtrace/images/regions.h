@@ -25,9 +25,11 @@ struct nrm_ranges *regions_new(void);
 void regions_free(struct nrm_ranges *regions);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Regions, regions_free)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name. */
 #define FOR_EACH_REGION(each, regions)                                \
 	for (struct region *each = nrm_ranges_next(regions, 0); each; \
 	     each = nrm_ranges_next(regions, each->at.end))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct region *regions_at(const struct nrm_ranges *regions, uint64_t address)
 {

@@ -88,13 +88,15 @@ def compare(name, command):
 def interruptions(kibibytes):
     """Unlike a program's run time, this does not move with the speed of a shared machine."""
     command = [subject("profile/interruptions.c"), kibibytes]
-    rounds = [{tool: float(run(*recorder, *command).stdout) for tool, recorder in RECORDERS.items()}
+    recorders = RECORDERS | {"ptrace": (SWTRACE, "profile", "--engine", "ptrace", "--")}
+    rounds = [{tool: float(run(*recorder, *command).stdout) for tool, recorder in recorders.items()}
               for _ in range(3 * ROUNDS)]
-    ours, theirs = (100 * median(each[tool] - each["alone"] for each in rounds)
-                    for tool in ("swtrace", "perf"))
+    ours, theirs, by_ptrace = (100 * median(each[tool] - each["alone"] for each in rounds)
+                               for tool in ("swtrace", "perf", "ptrace"))
     name = f"a loop under {kibibytes} KiB of stack"
     report(f"{name}: time taken by perf record", theirs, "%")
     report(f"{name}: time taken by swtrace", ours, "%", at_most=min(3, theirs))
+    report(f"{name}: time taken by swtrace through ptrace", by_ptrace, "%")
 
 
 def main():

@@ -222,3 +222,11 @@ def test_kernel_map_saved_elsewhere_reads_the_same(start, line_end):
     Path("wide").write_text("\n".join(lines), encoding="utf-16")
     assert "UTF-16" in post(trace, "-list", "-kmap", "wide", status=2).stderr
     assert "larger than" in post(trace, "-list", "-kmap", "/dev/zero", status=2).stderr
+
+
+@pytest.mark.parametrize("typed", [
+    "max", "max<int>", "int max<int>(int, int)", "_Z3maxIiET_S0_S0_"])
+def test_focus_takes_the_names_that_function_does(typed):
+    script = Script().module("/bin/demo", 0x1000, {0x1000: "_Z3maxIiET_S0_S0_", 0x1100: "maximum"})
+    trace = script.insn(0x1000, "90").gap(0, 0, "").insn(0x1100, "90").write()
+    assert list(traces.folded(trace, "-focus", typed).values()) == [1]

@@ -283,6 +283,7 @@ static void begin_program(struct polled *polled, struct polled_process *process,
 	if (!g_hash_table_size(process->threads))
 		add_thread(polled, process, process->pid, NULL);
 	first = g_hash_table_lookup(polled->threads, GINT_TO_POINTER(process->pid));
+	first->ran_before_program = first->seen.ran;
 	first->asleep = process->before_exec = false;
 	process->program[0] = stat->arguments_start;
 	process->program[1] = stat->arguments_end;

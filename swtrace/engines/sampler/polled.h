@@ -17,6 +17,7 @@ struct polled_thread {
 	bool asleep;
 	struct schedule seen;
 	struct schedule sampled; /* What its samples account for. */
+	uint64_t ran_before_program; /* Its CPU time when its exec was noticed, or 0. */
 	uint64_t preemptions; /* At its last sample */
 };
 

@@ -30,6 +30,12 @@
 /* A low rate must not make us late for new threads, programs and ends. */
 #define LONGEST_ROUND_INTERVAL 10000000
 
+/*
+ * A program that starts while its thread is seized gains no privileges. Nearly all are started by a
+ * child or a wrapper that has used less CPU time than this; its first sample stands for that too.
+ */
+#define YOUNGEST_SEIZED 2000000
+
 /* A thread that has been seized and has not stopped yet. */
 struct seizure {
 	struct restart_sighting sighting;
@@ -52,7 +58,8 @@ static void seize(struct ptrace_source *source, const struct polled_thread *thre
 {
 	struct seizure *seizure;
 
-	if (g_hash_table_contains(source->seized, GINT_TO_POINTER(thread->tid)) ||
+	if (thread->seen.ran < thread->ran_before_program + YOUNGEST_SEIZED ||
+	    g_hash_table_contains(source->seized, GINT_TO_POINTER(thread->tid)) ||
 	    ptrace(PTRACE_SEIZE, thread->tid, NULL, NULL))
 		return;
 	seizure = g_new(struct seizure, 1);

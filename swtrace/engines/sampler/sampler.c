@@ -178,6 +178,9 @@ static struct stack stack_of(struct sampler *sampler, struct sampled_process *pr
 	sampler->summary.foreign |= record->snapshot->foreign;
 	if (found.stack.end == NRM_STACK_CUT_UNWIND)
 		note_cut(sampler, process->pid, found.last_address);
+	if (found.stack.end == NRM_STACK_CUT_COPY)
+		++*(record->snapshot->stack_filled ? &sampler->summary.cut_without_room
+						   : &sampler->summary.cut_with_room);
 	if (found.left_copy && found.stack.end != NRM_STACK_CUT_UNWIND)
 		reader_hurry(sampler->reader);
 	if (found.left_copy && found.stack.end == NRM_STACK_WHOLE && record->kind == RECORD_SAMPLE)

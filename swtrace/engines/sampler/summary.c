@@ -53,7 +53,13 @@ static void tell_stacks(const struct sampling_summary *summary, const struct sou
 
 	for (int end = 0; end < STACK_ENDS; end++)
 		total += weight[end];
-	if (weight[NRM_STACK_CUT_COPY])
+	if (summary->cut_with_room > summary->cut_without_room)
+		recording_notice(
+			recording,
+			"%.3g%% of the stacks are cut because they went on past an untouched page "
+			"or on another stack, which could not be read in time; leave a CPU free",
+			percent(weight[NRM_STACK_CUT_COPY], total));
+	else if (weight[NRM_STACK_CUT_COPY])
 		tell_cut_copies(percent(weight[NRM_STACK_CUT_COPY], total), source, recording);
 	if (weight[NRM_STACK_CUT_UNWIND])
 		recording_notice(recording,

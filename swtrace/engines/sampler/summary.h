@@ -14,6 +14,8 @@ struct sampling_summary {
 	uint64_t lost_events;
 	uint64_t throttled;
 	uint64_t completed_live;
+	/* Stacks that went on outside a copy which had room to spare, and outside a full one. */
+	uint64_t cut_with_room, cut_without_room;
 	uint64_t cpu_time; /* Of the targets, or 0. */
 	uint64_t paused_weight; /* Sampled while its process was not recorded. */
 	bool waits_refused;

@@ -56,8 +56,8 @@ static void refuse(struct http_request *request, unsigned int status, const char
 	send_reply(request, status, NULL, PLAIN_TEXT, line, strlen(line));
 }
 
-void http_reply(struct http_request *request, const char *content_type, const void *bytes,
-		size_t size)
+static void http_reply(struct http_request *request, const char *content_type, const void *bytes,
+		       size_t size)
 {
 	send_reply(request, MHD_HTTP_OK, NULL, content_type, bytes, size);
 }

@@ -45,8 +45,6 @@ void http_server_dispatch(struct http_server *server);
 const char *http_query(const struct http_request *request, const char *name);
 
 /* Each copies what it is given. */
-void http_reply(struct http_request *request, const char *content_type, const void *bytes,
-		size_t size);
 void http_reply_json(struct http_request *request, const char *json);
 /* A page that carries its own content security policy, as those of page_render() do. */
 void http_reply_document(struct http_request *request, const char *html, size_t size);

@@ -154,7 +154,7 @@ static const char *first_bad_field(const json_t *object, const struct field *fie
 	return NULL;
 }
 
-struct nrm_error *wire_message_check(const json_t *message, enum wire_type *ret)
+static struct nrm_error *check_message(const json_t *message, enum wire_type *ret)
 {
 	const char *name = wire_text(message, "type"), *bad;
 
@@ -182,7 +182,7 @@ struct nrm_error *wire_message_parse(const char *text, size_t size, enum wire_ty
 	if (!message)
 		return nrm_error_coded(EPROTO, "a message is not JSON at byte %d",
 				       problem.position);
-	NRM_TRY(wire_message_check(message, ret_type));
+	NRM_TRY(check_message(message, ret_type));
 	*ret = g_steal_pointer(&message);
 	return NULL;
 }

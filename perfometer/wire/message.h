@@ -54,7 +54,6 @@ enum wire_type {
  */
 NRM_MUST_CHECK struct nrm_error *wire_message_parse(const char *text, size_t size,
 						    enum wire_type *ret_type, json_t **ret);
-NRM_MUST_CHECK struct nrm_error *wire_message_check(const json_t *message, enum wire_type *ret);
 NRM_MUST_CHECK struct nrm_error *wire_message_unexpected(enum wire_type type);
 
 /* `format` and what follows are those of json_pack() for an object; NULL for no fields. */

@@ -121,7 +121,8 @@ static struct nrm_error *find_collector(char **directory)
 	return NULL;
 }
 
-struct nrm_error *client_ask(const struct client_request *request, struct client_reply *ret)
+/* A refusal is an error. */
+static struct nrm_error *client_ask(const struct client_request *request, struct client_reply *ret)
 {
 	g_autofree char *directory = directory_path();
 

@@ -30,12 +30,9 @@ NRM_MUST_CHECK struct nrm_error *client_exchange(const char *directory,
 						 const struct client_request *request,
 						 struct client_reply *ret);
 /*
- * Asks the user's collector or, failing that, the one of the user's only `swtrace run`.
- * A refusal is an error.
+ * Asks the user's collector or, failing that, the one of the user's only `swtrace run`, and prints
+ * the reply's remarks on standard error. A refusal is an error.
  */
-NRM_MUST_CHECK struct nrm_error *client_ask(const struct client_request *request,
-					    struct client_reply *ret);
-/* As client_ask(), and prints the reply's remarks on standard error. */
 NRM_MUST_CHECK struct nrm_error *client_command(const struct client_request *request);
 /* Asks a question, and prints the answer on standard output. */
 NRM_MUST_CHECK struct nrm_error *client_print(enum collector_operation operation);

@@ -161,7 +161,7 @@ def test_a_failure_leaves_the_program_running(lab, setting, words):
 def test_rates_add_up_to_the_work_done(lab, events_denied):
     script = lab.script(*[subject("perfometer_deny_events.c")] * events_denied)
     script.send("start")
-    server = lab.server(script.port)
+    server = lab.server("-metric", "disk-write", "-metric", "major-faults", script.port)
     script.do("burn 0.3", "touch 40", "write 7000000", *["sleep 0.001"] * 50,
               *["count 10 items", "update"] * 100, "gauge -2.5 level", "stop")
     server.wait_state("ended")
@@ -170,6 +170,9 @@ def test_rates_add_up_to_the_work_done(lab, events_denied):
     assert 0.29 < total(cpu) / 100 < cpu[-1][1] - cpu[0][0] + 0.05
     assert total(server.values("faults")) == pytest.approx(40e6 / os.sysconf("SC_PAGESIZE"), 0.02)
     assert total(server.values("write")) == pytest.approx(7e6, rel=0.001)
+    # It wrote to /dev/null, and touched memory that no storage is behind.
+    for part, whole in ("disk-write", "write"), ("major-faults", "faults"):
+        assert server.values(part) and total(server.values(part)) < total(server.values(whole)) / 10
     assert total(server.values("switches")) >= 40
     assert 40e6 < server.values("memory")[-1][2] < 45e6
     assert total(server.values("app.items")) == pytest.approx(1000, rel=0.001)
@@ -420,6 +423,15 @@ def test_alarm_pauses_once_for_each_crossing(lab):
     assert server.errors().count(": pausing") == 2
     with pytest.raises(urllib.error.HTTPError):
         server.post("select", metric="app.depth", on=0)
+
+
+def test_alarm_below_a_threshold_makes_a_note(lab):
+    script, server = lab.watched("-alarm", "app.level<5:note")
+    script.do("gauge 9 level")
+    wait_for(lambda: len(server.values("app.level")) > 2, "samples")
+    assert "below" not in server.errors()
+    script.do("gauge 2 level")
+    server.said("app.level was 2, below 5")
 
 
 def test_alarm_takes_a_trace_without_a_page(lab):

@@ -191,7 +191,8 @@ def test_interrupt_detaches_and_keeps_the_trace(engine):
 
 def test_duration_ends_the_recording():
     with endless() as target:
-        run("swtrace", "run", "--duration", "50ms", "--pid", target.pid)
+        done = run("swtrace", "run", "--duration", "500ms", "--pid", target.pid)
+    assert float(re.search(r" in ([\d.]+) s", done.stderr)[1]) >= 0.5
     assert stats("swtrace.nrm2")["complete"]
 
 

@@ -143,7 +143,7 @@ static bool kernel_can_restart(const struct cpu *cpu, const struct cut_call *cal
 	struct system_call known;
 
 	cpu_system_call(cpu, &known);
-	return call->if_handled < 0 && known.number == call->made.number;
+	return call->if_handled < 0 && known.number >= 0;
 }
 
 enum restart_outcome restart_arrange(pid_t tid, struct cpu *cpu, struct cut_call *call)

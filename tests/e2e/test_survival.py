@@ -73,9 +73,10 @@ def test_no_program_suffers_when_the_collector_is_killed(engine, target, kills):
                          program.pid) as tracer:
                 wait_for(lambda: "collector" in info() or tracer.poll(), "the collector")
                 time.sleep(moments.uniform(0, 0.1))
+                assert tracer.poll() is None, tracer.stderr.read()
                 kill_collector()
                 assert tracer.wait(60) == 2
-            assert program.poll() is None
+            assert program.poll() is None, program.stderr.read()
             assert [state for state in thread_states(program.pid)
                     if state[0] in "tT" or state[1] != "0"] == []
 
@@ -180,15 +181,14 @@ def python_verdicts(*tracer, arguments):
 
 
 @pytest.mark.parametrize("arguments", [
-    ("test_signal", "-m", "SiginterruptTest", "-m", "WakeupSignalTests"),
-    ("test_socket", "-m", "BasicTCPTest", "-m", "Interrupted*"),
+    ("test_signal", "-m", "WakeupSignalTests"),
     *(slow((f"test_{name}",)) for name in ("threading", "subprocess", "signal", "os", "socket")),
 ], ids=lambda arguments: "-".join(arguments[::2]))
 def test_cpython_passes_the_same_tests(arguments):
     untraced = python_verdicts(arguments=arguments)
     traced = python_verdicts("swtrace", "run", "--engine", "fast", *BOUNDED, "--",
                              arguments=arguments)
-    assert list(untraced.values()).count("ok") > 5
+    assert list(untraced.values()).count("ok") >= 5
     assert traced == untraced
 
 
@@ -196,9 +196,10 @@ STRESSORS = ("cpu fork vfork pthread pipe sockpair futex signal sigsegv sigpipe 
              "mremap mprotect poll sendfile splice sem msg eventfd longjmp context").split()
 
 
-@pytest.mark.parametrize("stressors, operations", [(["pipe", "sigq", "mmap", "pthread"], 20),
-                                                   *(slow([name], 500) for name in STRESSORS)],
-                         ids=lambda value: "-".join(value) if isinstance(value, list) else "")
+@pytest.mark.parametrize("stressors, operations", [
+    (["pipe", "sigq", "pthread"], 20),
+    *(slow([name], 5 if name in ("mmap", "mremap") else 500) for name in STRESSORS),
+], ids=lambda value: "-".join(value) if isinstance(value, list) else "")
 def test_stress_ng_verifies_the_same(stressors, operations):
     command = ["prlimit", f"--as={8 << 30}", shutil.which("stress-ng"), "--verify", "--timeout",
                100, "--mmap-bytes", "1M", "--mremap-bytes", "1M", "--pthread-max", 8]

@@ -22,7 +22,9 @@ unsigned int ZydisDecoderDecodeFull(void *decoder, const void *bytes, size_t siz
 
 static int is_modelled(const char *name)
 {
-	return getenv("MODEL") && strcmp(getenv("MODEL"), name) == 0;
+	const char *model = getenv("MODEL");
+
+	return model && strcmp(model, name) == 0;
 }
 
 /*

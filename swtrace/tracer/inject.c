@@ -157,7 +157,8 @@ static int64_t call_at(struct thread *thread, const struct system_call *call, ui
 		result = cpu.pc == address ? -EFAULT : cpu_call_result(&cpu);
 	ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), &mask);
 	cpu_write(thread->tid, &thread->cpu);
-	if (stop_missed)
+	/* The kernel acts on a restart code only on its way through signal handling. */
+	if (stop_missed || call_will_restart(thread))
 		thread_interrupt(thread);
 	return result;
 }

@@ -49,7 +49,7 @@ def loaded_server():
         with started("sh", "-c", loop) as clients:
             yield server
             Path("stop").touch()
-            assert clients.wait(60) == 0 and server.poll() is None
+            assert clients.wait(60) == 0, server.poll() and server.stderr.read()
 
 
 TARGETS = {

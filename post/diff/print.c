@@ -198,7 +198,7 @@ static GPtrArray *collect_notes(const struct divergence *divergence)
 		g_ptr_array_add(
 			notes,
 			g_strdup(
-				"the stacks lie at different offsets in their pages, which alone can change a path; start both programs with 'swtrace run --engine fast'"));
+				"the stacks lie at different offsets in their pages, which alone can change a path; start both programs with 'swtrace run'"));
 	else if (divergence->differences->len && divergence->argument_pages_differ)
 		g_ptr_array_add(
 			notes,

@@ -14,9 +14,11 @@
 #include "swtrace/commands/command.h"
 #include "swtrace/commands/function_check.h"
 #include "swtrace/collector/engine_choice.h"
+#include "swtrace/system/first_frame.h"
 #include "swtrace/system/launch.h"
 #include "swtrace/system/process.h"
 #include "swtrace/system/program.h"
+#include "swtrace/tracer/arch.h"
 
 /* How long a command may take to die of a signal that was perhaps sent to it as well as to us. */
 #define GRACE_MS 500
@@ -96,6 +98,17 @@ static struct nrm_error *find_targets(struct session *session)
 	return NULL;
 }
 
+/* For an engine that does not stop a program at its exec, and so cannot do this itself. */
+static void align_stack(pid_t pid)
+{
+	struct cpu cpu;
+
+	if (cpu_read(pid, &cpu) && cpu_is_native(&cpu)) {
+		cpu.sp = first_frame_align(pid, cpu.sp);
+		cpu_write(pid, &cpu);
+	}
+}
+
 static struct nrm_error *prepare_command(struct session *session)
 {
 	struct collector_config *config = &session->config;
@@ -110,6 +123,8 @@ static struct nrm_error *prepare_command(struct session *session)
 	}
 	NRM_TRY(launch_prepare(argv, setting, &session->launch));
 	config->launched = session->launch.pid;
+	if (!config->options.sampling && !config->engine->wrap_command)
+		session->launch.at_exec = align_stack;
 	return NULL;
 }
 

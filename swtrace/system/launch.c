@@ -6,8 +6,11 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 /* The parent sends a tracer's pid, which the child acknowledges, or this. */
@@ -52,6 +55,14 @@ static G_NORETURN void run_child(int link, const char *path, char *const *argv, 
 	_exit(EXIT_FAILURE);
 }
 
+static bool gains_privileges(const char *path)
+{
+	struct stat file;
+
+	return stat(path, &file) || (file.st_mode & (S_ISUID | S_ISGID)) ||
+	       getxattr(path, "security.capability", NULL, 0) > 0;
+}
+
 struct nrm_error *launch_prepare(char *const *argv, const char *setting, struct launch *ret)
 {
 	g_auto(GStrv) environment = g_get_environ();
@@ -80,7 +91,10 @@ struct nrm_error *launch_prepare(char *const *argv, const char *setting, struct 
 	}
 	/* Were it ignored, the child's status would be lost. */
 	signal(SIGCHLD, SIG_DFL);
-	*ret = (struct launch){ .pid = pid, .link = link[0], .name = argv[0] };
+	*ret = (struct launch){ .pid = pid,
+				.link = link[0],
+				.name = argv[0],
+				.gains_privileges = gains_privileges(path) };
 	return NULL;
 }
 
@@ -90,14 +104,32 @@ void launch_allow_tracer(struct launch *launch, pid_t tracer)
 		TEMP_FAILURE_RETRY(recv(launch->link, &tracer, sizeof(tracer), 0));
 }
 
+/* If a signal comes first, it gets that and goes on. If it ends, it is left for the caller to reap.
+ */
+static void await_exec(const struct launch *launch)
+{
+	siginfo_t info;
+
+	if (TEMP_FAILURE_RETRY(waitid(P_PID, launch->pid, &info, WEXITED | WSTOPPED | WNOWAIT)) ||
+	    info.si_code != CLD_TRAPPED)
+		return;
+	if (info.si_status >> 8 == PTRACE_EVENT_EXEC)
+		launch->at_exec(launch->pid);
+	ptrace(PTRACE_DETACH, launch->pid, NULL, info.si_status >> 8 ? 0 : info.si_status);
+}
+
 struct nrm_error *launch_release(struct launch *launch)
 {
 	pid_t order = RELEASE;
 	int code = 0;
+	const bool watched = launch->at_exec && !launch->gains_privileges &&
+			     !ptrace(PTRACE_SEIZE, launch->pid, NULL, PTRACE_O_TRACEEXEC);
 
 	if (send(launch->link, &order, sizeof(order), MSG_NOSIGNAL) < 0)
 		code = errno;
-	else
+	if (!code && watched)
+		await_exec(launch);
+	if (!code)
 		TEMP_FAILURE_RETRY(recv(launch->link, &code, sizeof(code), 0));
 	close(launch->link);
 	launch->link = -1;

@@ -15,6 +15,12 @@ struct launch {
 	pid_t pid;
 	int link;
 	const char *name;
+	bool gains_privileges; /* Its file is setuid, setgid or has capabilities. */
+	/*
+	 * May be set. Unless the child has a tracer, or would lose privileges by one, it is stopped
+	 * under ptrace at the end of its exec for this call, and then let go.
+	 */
+	void (*at_exec)(pid_t pid);
 };
 
 /* Finds a program as the shell would. Free *ret with g_free(). */

@@ -48,6 +48,7 @@ def prepare(guest):
         guest.program(path, f"/bin/exact_{name}")
     for name in ("shadows", "repeats"):
         guest.program(subject(f"driver/{name}.c", "-static"))
+    guest.program(subject("diff/first_frame.c", "-static"))
 
 
 suite = Suite("programs", prepare, default=("6.1",))
@@ -159,3 +160,14 @@ def test_gdb_on_a_traced_task(result):
     trace = Trace(result.folder / "swtrace.nrm2")
     assert [insn.text.split()[0] for insn in trace.within("get_pid")][-1] == "ret"
     assert trace.events("syscall", "39") and trace.events("exit", "status=0")
+
+
+@suite.runs("""
+swtrace run --engine driver --user-only -o a -- first_frame | sed -n 1p
+swtrace run --engine driver --user-only -o b -- first_frame | sed -n 1p
+swtrace run --engine driver --user-only --function main -- first_frame | sed -n 1p
+""", user=True)
+def test_the_stack_starts_at_one_offset(result):
+    result.check()
+    assert [int(line, 16) % 4096 for line in result.stdout.split()] == [
+        int(result.stdout.split()[0], 16) % 4096] * 3

@@ -74,11 +74,13 @@ static void add_sample(double end)
 		alarms_observe(values, span);
 }
 
-/* Samples end at marks. Unless `up_to_now`, a moment after the last mark is left for the next. */
+/*
+ * Samples end at marks. Unless `up_to_now`, the moment since the last of them is left for the next
+ * sample: alone, it would cut the new phase, and its counts, into uneven parts.
+ */
 static void read_metrics(bool up_to_now)
 {
-	double now;
-	bool settled;
+	double before = agent.last_sample, now;
 
 	if (!agent.begun || agent.ended)
 		return;
@@ -88,8 +90,8 @@ static void read_metrics(bool up_to_now)
 	now = library_read();
 	metrics_measure(now - agent.last_reading);
 	agent.last_reading = now;
-	settled = library_take_marks(add_sample);
-	if (up_to_now || (settled && now - agent.last_sample >= MIN_SAMPLE_SECONDS)) {
+	library_take_marks(add_sample);
+	if (up_to_now || agent.last_sample == before) {
 		library_report_counters();
 		add_sample(now);
 	}

@@ -31,7 +31,6 @@ static void (*on_wake)(bool wants_sample);
 static struct {
 	double time;
 	uint64_t mark_count;
-	bool raced;
 	struct perfometer_snapshot counters;
 } reading;
 
@@ -153,13 +152,10 @@ static bool awaits_mark(uint64_t number, double now)
 
 double library_read(void)
 {
-	uint64_t marks_before = shared ? shared->mark_count : 0;
-
 	if (shared)
 		perfometer_take_snapshot(shared, &reading.counters);
 	reading.time = journal_now();
 	reading.mark_count = shared ? shared->mark_count : 0;
-	reading.raced = reading.mark_count != marks_before;
 	return reading.time;
 }
 
@@ -177,7 +173,7 @@ static void report(const struct perfometer_snapshot *snapshot)
 	}
 }
 
-bool library_take_marks(void (*end_phase)(double time))
+void library_take_marks(void (*end_phase)(double time))
 {
 	static uint64_t next, skipped;
 	static double allowance = PERFOMETER_MARKS, last_read;
@@ -216,7 +212,6 @@ bool library_take_marks(void (*end_phase)(double time))
 			skipped++;
 		}
 	}
-	return !reading.raced;
 }
 
 void library_report_counters(void)

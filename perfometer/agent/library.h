@@ -29,9 +29,8 @@ double library_read(void);
 /*
  * Moves the marks up to that time to the journal. Before each it hands the counters as they stood
  * at the mark to the metrics, and calls `end_phase`; a program with no counters needs neither.
- * Returns false when a mark came during library_read(), whose counters may then be older than it.
  */
-bool library_take_marks(void (*end_phase)(double time));
+void library_take_marks(void (*end_phase)(double time));
 /* Hands the counters of library_read() to the metrics. */
 void library_report_counters(void);
 bool library_asks_to_stop(void);

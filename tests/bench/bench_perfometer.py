@@ -54,7 +54,7 @@ def overhead(load):
             best = [min(times[column] for times in rounds) for rounds in (with_samples, without)]
             report(f"{clock} time added at 10 samples a second (best of {ROUNDS})",
                    100 * (best[0] / best[1] - 1), "%", at_most=1)
-        report("CPU of the swtrace beside it",
+        report("CPU of the agent beside it",
                100 * (cpu_seconds(agent) - used) / (time.monotonic() - start), "% of a core",
                at_most=1)
     mark, count = run(load, "calls", env=os.environ | {"PERFOMETER_WAIT": "0"}).stdout.split()

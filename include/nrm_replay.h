@@ -220,7 +220,10 @@ static inline bool nrm_event_is_transition(const struct nrm_event *event,
  * interrupted. Callers from before the recording come from its outer frames, and from the returns.
  */
 
-/* Past either limit, calls count as part of their caller, and a notice says so. */
+/*
+ * Past either limit a node still has the function that runs, but lacks callers: the inner ones of
+ * a deep stack, and all once there are too many nodes. A notice says so.
+ */
 #define NRM_MAX_CALL_DEPTH 1024
 #define NRM_MAX_CALL_NODES 2000000
 

@@ -76,6 +76,12 @@ class Script:
     def gap(self, reason, count=0, text=""):
         return self.add("event", 9, reason, count, 0, text)
 
+    def numbers(self, kind, *numbers):
+        return self.add("numbers", kind, *numbers, *[0] * (9 - len(numbers)))
+
+    def outer_frame(self, depth, return_address, mapping=1):
+        return self.numbers(13, depth, return_address, 0, mapping, 2)
+
     def register(self, name, size, low, high=0):
         return self.add("event", 10, size, low, high, name)
 

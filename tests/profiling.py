@@ -29,7 +29,7 @@ class Profile:
         self.path, self.stdout, self.stderr = path, stdout, stderr
         self.stats = stats(path)
         self.samples = []
-        for line in run(POST, "-r", path, "-samples").stdout.splitlines()[1:]:
+        for line in run(POST, "-r", path, "-samples", "-fold-inlined").stdout.splitlines()[1:]:
             seconds, pid, tid, cpu, state, weight, address, stack, *frames = line.split("\t")
             self.samples.append(Sample(float(seconds), int(pid), int(tid), int(cpu), state,
                                        int(weight) / 1000, address, stack, tuple(frames)))

@@ -89,6 +89,12 @@ static bool sets_stack(uint32_t arch, const struct nrm_facts *facts)
 	       !lists(facts->reads, nrm_arch_find(arch)->frame_pointer);
 }
 
+/* Arithmetic with an operand in memory, such as glibc's on its saved pointers, is no load. */
+static bool loads_register(const struct nrm_facts *facts)
+{
+	return facts->flags & NRM_FACT_LOAD && facts->category != NRM_CATEGORY_INTEGER;
+}
+
 static void take_slot(struct segment *segment, const struct nrm_block *raw, uint32_t index,
 		      bool write)
 {
@@ -115,7 +121,7 @@ static void trace_target(struct segment *segment, const struct nrm_code *code)
 
 		if (code->sites[i] != segment->last && !lists(facts->writes, wanted))
 			continue;
-		if (facts->flags & NRM_FACT_LOAD && facts->category != NRM_CATEGORY_INTEGER) {
+		if (loads_register(facts)) {
 			segment->traits |= SEGMENT_LOADS_CONTEXT;
 			take_slot(segment, code->raw, i, false);
 			return;
@@ -168,9 +174,21 @@ static struct segment cut_segment(struct nrm_replay *replay, const struct nrm_co
 
 	if (segment.exit == TRANSFER_CALL || segment.exit == TRANSFER_RETURN)
 		take_slot(&segment, code->raw, last, segment.exit == TRANSFER_CALL);
+	if (code->insn_count == 1 && segment.exit == TRANSFER_NEAR && loads_register(&site->facts))
+		take_slot(&segment, code->raw, last, false);
 	if (!kernel)
 		describe_switch(replay->info->arch, &segment, code);
 	return segment;
+}
+
+static struct code *store_code(struct nrm_replay *replay, const struct nrm_code *shown,
+			       const struct segment *segments, uint32_t count)
+{
+	struct code *code = replay_store(replay, NULL, sizeof(*code) + count * sizeof(*segments));
+
+	*code = (struct code){ *shown, shown->raw->insns[0].address, shown->raw->mapping, count };
+	memcpy(code->segments, segments, count * sizeof(*segments));
+	return code;
 }
 
 static struct code *describe(struct nrm_replay *replay, const struct nrm_block *raw)
@@ -185,12 +203,43 @@ static struct code *describe(struct nrm_replay *replay, const struct nrm_block *
 		sites[i] = intern_site(replay, raw->mapping, &raw->insns[i]);
 	for (uint32_t first = 0; first < raw->insn_count; first += segments[count++].count)
 		segments[count] = cut_segment(replay, &shown, first);
+	return store_code(replay, &shown, segments, count);
+}
 
-	struct code *code = replay_store(replay, NULL, sizeof(*code) + count * sizeof(*segments));
+/* Its segments are those of the whole, trimmed, so that a cut changes no stack. */
+static struct code *describe_part(struct nrm_replay *replay, const struct code *whole,
+				  uint32_t first, uint32_t end)
+{
+	struct nrm_block *raw = replay_store(replay, whole->shown.raw, sizeof(*raw));
+	const struct nrm_site *const *sites = whole->shown.sites;
+	struct segment segments[NRM_MAX_BLOCK_INSNS];
+	uint32_t count = 0;
 
-	*code = (struct code){ shown, raw->insns[0].address, raw->mapping, count };
-	memcpy(code->segments, segments, count * sizeof(*segments));
-	return code;
+	raw->id = replay->info->blocks + nrm_catalog_count(&replay->parts) + 1;
+	raw->insns += first;
+	raw->insn_count = end - first;
+	for (uint32_t i = 0; i < whole->segment_count; i++) {
+		struct segment segment = whole->segments[i];
+		const uint32_t from = MAX(segment.first, first),
+			       to = MIN((uint32_t)segment.first + segment.count, end);
+
+		if (from >= to)
+			continue;
+		if (to - segment.first < segment.count) {
+			segment.exit = TRANSFER_NEAR;
+			segment.slot_value = NRM_NO_VALUE;
+		}
+		segment.id = ++replay->span_count;
+		segment.at_entry = is_entry(replay->info->arch, sites[from]);
+		segment.first = from - first;
+		segment.count = to - from;
+		segment.address = sites[from]->address;
+		segment.last = sites[to - 1];
+		segments[count++] = segment;
+	}
+	return store_code(
+		replay, &(struct nrm_code){ raw, raw->insn_count, raw->value_count, sites + first },
+		segments, count);
 }
 
 const struct code *nrm_code_load(struct nrm_replay *replay, uint32_t block)
@@ -206,17 +255,13 @@ const struct code *nrm_code_load(struct nrm_replay *replay, uint32_t block)
 const struct code *nrm_code_part(struct nrm_replay *replay, uint32_t block, uint32_t first,
 				 uint32_t count)
 {
-	struct nrm_block part = *nrm_trace_block(replay->trace, block);
+	const struct code *whole = code_of(replay, block);
 	const uint32_t key[] = { block, first, count };
 	NRM_LOCKED(&replay->lock);
 	uint32_t *id = INTERN(&replay->parts.ids, key);
 
-	if (!*id) {
-		part.id = replay->info->blocks + nrm_catalog_count(&replay->parts) + 1;
-		part.insns += first;
-		part.insn_count = count;
+	if (!*id)
 		*id = nrm_catalog_add(&replay->parts,
-				      describe(replay, replay_store(replay, &part, sizeof(part))));
-	}
+				      describe_part(replay, whole, first, first + count));
 	return nrm_catalog_item(&replay->parts, *id);
 }

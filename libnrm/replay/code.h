@@ -33,8 +33,9 @@ struct segment {
 	uint8_t traits; /* enum segment_trait */
 	bool at_entry;
 	/*
-	 * Its slot is where a call stores the return address, or where a return or a switch finds
-	 * its target: this value plus the displacement. NRM_NO_VALUE when that is not known.
+	 * Its slot is where a call stores the return address, where a return or a switch finds its
+	 * target, or what a block of one instruction loads: this value plus the displacement.
+	 * NRM_NO_VALUE when that is not known.
 	 */
 	uint8_t slot_value;
 	int64_t slot_displacement;

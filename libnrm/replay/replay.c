@@ -95,33 +95,35 @@ const struct nrm_call_node *nrm_replay_node(struct nrm_replay *replay, uint32_t 
 	return id ? nrm_catalog_item(&replay->nodes, id) : &root;
 }
 
-static uint32_t refuse_node(const struct nrm_replay *replay, bool *noticed, const char *why)
+static void notice_once(const struct nrm_replay *replay, bool *noticed, const char *text)
 {
 	if (!*noticed && replay->hooks.notice)
-		replay->hooks.notice(replay->hooks.context, why);
+		replay->hooks.notice(replay->hooks.context, text);
 	*noticed = true;
-	return 0;
 }
 
 uint32_t nrm_replay_child(struct nrm_replay *replay, uint32_t parent,
 			  const struct nrm_function *function)
 {
 	NRM_LOCKED(&replay->lock);
-	const struct nrm_call_node node = { parent, nrm_replay_node(replay, parent)->depth + 1,
-					    function };
+	const struct nrm_call_node *caller = nrm_replay_node(replay, parent);
 	const uint32_t key[] = { parent, function->id };
 
-	if (node.depth > NRM_MAX_CALL_DEPTH)
-		return refuse_node(replay, &replay->too_deep,
-				   "calls deeper than " TEXT(
-					   NRM_MAX_CALL_DEPTH) " count as part of their caller");
-	if (parent && nrm_catalog_count(&replay->nodes) >= NRM_MAX_CALL_NODES)
-		return nrm_intern_find(&replay->nodes.ids, key, sizeof(key))
-			       ?: refuse_node(
-					  replay, &replay->too_many_nodes,
-					  "calls past " TEXT(
-						  NRM_MAX_CALL_NODES) " distinct stacks count as part of their caller; select less");
+	if (caller->depth == NRM_MAX_CALL_DEPTH) {
+		notice_once(
+			replay, &replay->too_deep,
+			"stacks deeper than " TEXT(NRM_MAX_CALL_DEPTH) " lack their inner callers");
+		return nrm_replay_child(replay, caller->parent, function);
+	}
+	if (parent && nrm_catalog_count(&replay->nodes) >= NRM_MAX_CALL_NODES &&
+	    !nrm_intern_find(&replay->nodes.ids, key, sizeof(key))) {
+		notice_once(replay, &replay->too_many_nodes,
+			    "stacks past the first " TEXT(
+				    NRM_MAX_CALL_NODES) " lack their callers; select less");
+		return nrm_replay_child(replay, 0, function);
+	}
 
+	const struct nrm_call_node node = { parent, caller->depth + 1, function };
 	uint32_t *id = INTERN(&replay->nodes.ids, key);
 
 	if (!*id)

@@ -33,7 +33,7 @@ static inline void *replay_store(struct nrm_replay *replay, const void *data, si
 
 /* Equal texts give one pointer. Control characters are replaced. */
 const char *nrm_replay_keep(struct nrm_replay *replay, const char *text);
-/* The node for a call from `parent`, or 0 past a limit. */
+/* The node for a call from `parent`. Past a limit it has another parent. */
 uint32_t nrm_replay_child(struct nrm_replay *replay, uint32_t parent,
 			  const struct nrm_function *function);
 /* Accepts NULL. */

@@ -8,6 +8,8 @@
 #define LONGEST_PIECE (1ULL << 25)
 /* A return may pass over a few calls that never return, such as a call to the next instruction. */
 #define OPEN_CALLS_SEARCHED 4
+/* A switch of stacks ends within this many instructions, all of which matter. */
+#define LONGEST_SWITCH 64
 
 /* A segment that ran, or an event. */
 struct note {
@@ -30,6 +32,7 @@ struct log {
 	const struct nrm_task *task;
 	struct nrm_bytes notes, open_calls;
 	uint32_t instructions;
+	uint32_t careful_until; /* Its instructions up to here may be part of a switch. */
 	struct thread *thread;
 	uint64_t instructions_before;
 };
@@ -62,6 +65,7 @@ static struct log *log_of(struct scout *scout, const struct nrm_task *task)
 		struct log *log = NEW(struct log, 1);
 
 		log->task = task;
+		log->careful_until = LONGEST_SWITCH;
 		*id = nrm_catalog_add(&scout->logs, log);
 	}
 	return nrm_catalog_item(&scout->logs, *id);
@@ -101,7 +105,8 @@ static inline struct note *note_segment(struct scout *scout, struct log *log, st
 
 	const bool quiet = last && last->exit.transfer < TRANSFER_CALL &&
 			   last->exit.segment->family == segment->family &&
-			   !(last->exit.segment->traits | segment->traits);
+			   !(last->exit.segment->traits | segment->traits) &&
+			   log->instructions + done >= log->careful_until;
 
 	if (quiet && last->quiet) {
 		last->exit = next;
@@ -115,12 +120,14 @@ static inline struct note *note_segment(struct scout *scout, struct log *log, st
 				       0,
 				       quiet };
 	}
-	if (UNLIKELY(segment->traits & SEGMENT_SETS_STACK))
+	if (UNLIKELY(segment->traits & SEGMENT_SETS_STACK)) {
 		log->open_calls.size = 0;
-	else if (next.transfer == TRANSFER_CALL && !(segment->traits & SEGMENT_THUNK))
+		log->careful_until = log->instructions + done + segment->count + LONGEST_SWITCH;
+	} else if (next.transfer == TRANSFER_CALL && !(segment->traits & SEGMENT_THUNK)) {
 		*APPEND(&log->open_calls, struct open_call) =
 			(struct open_call){ nrm_site_end(segment->last) + next.shift, next.slot,
 					    log->notes.size };
+	}
 	return last;
 }
 

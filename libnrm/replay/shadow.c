@@ -8,18 +8,15 @@
 
 #define MAX_FRAMES (1 << 18)
 
-/* Past a limit, a function has no node and an inlined call has that of what holds it. */
 uint32_t nrm_shadow_learn_node(struct stacks *stacks, uint32_t parent,
 			       const struct nrm_function *function,
 			       const struct nrm_inlined *inlined)
 {
 	const uint32_t holder = inlined_node(stacks, parent, inlined ? inlined->outer : NULL);
 	const void *callee = inlined ? (const void *)inlined : function;
-	uint32_t node =
+	const uint32_t node =
 		nrm_replay_child(stacks->replay, holder, inlined ? inlined->function : function);
 
-	if (inlined && !node)
-		node = holder;
 	*known_node(stacks, parent, callee) = (struct known_node){ callee, parent, node };
 	return node;
 }
@@ -107,6 +104,7 @@ static inline void push_call(struct stacks *stacks, struct thread *thread,
 	next->entered_at = thread->instructions;
 	next->family = segment->family;
 	next->kind = kind;
+	next->switching = thread->switching;
 	next->headless = false;
 	enter_next_frame(stacks, thread, 0);
 }
@@ -419,6 +417,7 @@ static void leave_handler(struct stacks *stacks, struct thread *thread, uint32_t
 {
 	thread->pending = thread->frames[index].origin;
 	thread->interrupted_address = thread->frames[index].return_address;
+	thread->switching = thread->frames[index].switching;
 	thread->in_kernel = false;
 	nrm_shadow_pop_to(stacks, thread, index, 0);
 }
@@ -443,10 +442,10 @@ static void arrive_in_same_mode(struct stacks *stacks, struct thread *thread,
 	if (frame->kind == FRAME_SIGNAL && frame->return_address == address && thread->depth > 1 &&
 	    thread->pending.transfer == TRANSFER_RETURN)
 		leave_handler(stacks, thread, thread->depth - 1);
-	else if (thread->switching && !thread->in_kernel &&
-		 (thread->pending.transfer == TRANSFER_RETURN ||
-		  thread->pending.transfer == TRANSFER_FAR) &&
-		 arrive_by_switch(stacks, thread, segment, address))
+	if (thread->switching && !thread->in_kernel &&
+	    (thread->pending.transfer == TRANSFER_RETURN ||
+	     thread->pending.transfer == TRANSFER_FAR) &&
+	    arrive_by_switch(stacks, thread, segment, address))
 		return;
 	switch (thread->pending.transfer) {
 	case TRANSFER_CALL:

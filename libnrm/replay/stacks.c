@@ -74,6 +74,7 @@ static void free_frames(struct thread *thread)
 {
 	free(thread->frames);
 	free(thread->filters);
+	free(thread->loaded_from);
 	nrm_bytes_free(&thread->outer);
 }
 
@@ -187,8 +188,10 @@ void nrm_stacks_feed(struct stacks *stacks, const struct nrm_event *event)
 	} else if (event->kind == NRM_EVENT_GAP && !is_detour(event)) {
 		end_stack(stacks, thread, false);
 	} else if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL)) {
+		/* Before the thread has run again, the address may be that of another handler. */
+		if (!thread->signalled && !thread->back_from_signal)
+			thread->interrupted_address = event->transition.address;
 		thread->signalled = true;
-		thread->interrupted_address = event->transition.address;
 	} else if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL_RETURN)) {
 		nrm_shadow_return_from_signal(stacks, thread);
 	} else {
@@ -252,6 +255,8 @@ void nrm_stacks_copy(const struct stacks *stacks, struct stacks *ret)
 		copy->capacity = thread->depth;
 		copy->frames = duplicate(thread->frames, thread->depth * sizeof(struct frame));
 		copy->filters = duplicate(thread->filters, sizeof(struct filters));
+		copy->loaded_from =
+			duplicate(thread->loaded_from, NRM_REG_LIMIT * sizeof(uint64_t));
 		copy->outer = nrm_bytes_copy(&thread->outer);
 	}
 }

@@ -36,6 +36,7 @@ struct frame {
 	uint64_t entered_at;
 	uint32_t node, family;
 	uint8_t kind; /* enum frame_kind */
+	uint8_t switching; /* Of a signal handler: as its thread had it. */
 	bool has_node; /* Else `node` is its caller's. */
 	bool headless;
 };
@@ -82,6 +83,7 @@ struct thread {
 	uint32_t node;
 	uint32_t family; /* Of the last segment; 0 forces the next arrival to be examined. */
 	struct pending pending, user_pending;
+	uint64_t *loaded_from; /* During a switch: by register, the slot that it was loaded from. */
 	uint8_t switching; /* The traits of the segments since the last call, return or far jump. */
 	bool in_kernel;
 	bool after_unwinding; /* With recursion, more frames may be gone than were popped. */
@@ -164,6 +166,8 @@ uint32_t nrm_shadow_learn_node(struct stacks *stacks, uint32_t parent,
 
 /* switches.c */
 
+/* Takes in the pending segment, which may be part of a switch. */
+void nrm_stack_follow_switch(struct thread *thread);
 /* A copy of the thread's outermost frames. The caller frees it. */
 struct saved_stack *nrm_stack_save(const struct thread *thread, uint32_t depth);
 /* Consumes the stack, and puts it in place of the thread's, which is empty. */
@@ -233,12 +237,9 @@ static inline void stacks_step(struct stacks *stacks, struct thread *thread,
 		return;
 	if (segment->family != thread->family || thread->pending.transfer >= TRANSFER_CALL)
 		nrm_shadow_arrive(stacks, thread, segment, segment->address + next.shift);
-	if (UNLIKELY(segment->traits | thread->switching)) {
-		thread->switching |= segment->traits & ~SEGMENT_THUNK;
-		if (next.transfer != TRANSFER_NEAR)
-			thread->family = 0;
-	}
 	thread->pending = next;
+	if (UNLIKELY(segment->traits | thread->switching))
+		nrm_stack_follow_switch(thread);
 }
 
 #endif

@@ -20,6 +20,35 @@ struct key {
 	uint64_t value;
 };
 
+/* An engine that steps makes a block of each instruction, so the load and the jump lie in two. */
+void nrm_stack_follow_switch(struct thread *thread)
+{
+	struct pending *pending = &thread->pending;
+	const struct nrm_facts *facts = &pending->segment->last->facts;
+
+	if (!thread->loaded_from)
+		thread->loaded_from = NEW(uint64_t, NRM_REG_LIMIT);
+	else if (!thread->switching)
+		memset(thread->loaded_from, 0, NRM_REG_LIMIT * sizeof(uint64_t));
+	thread->switching |= pending->segment->traits & ~SEGMENT_THUNK;
+	if (pending->transfer == TRANSFER_NEAR) {
+		const uint64_t moved = facts->category == NRM_CATEGORY_MOVE
+					       ? thread->loaded_from[facts->reads[0]]
+					       : 0;
+
+		for (const uint8_t *id = facts->writes;
+		     id < facts->writes + NRM_MAX_FACT_REGS && *id; id++)
+			thread->loaded_from[*id] = pending->slot ?: moved;
+		return;
+	}
+	thread->family = 0;
+	if (pending->transfer == TRANSFER_CALL || !thread->switching)
+		return;
+	pending->slot = pending->slot ?: thread->loaded_from[facts->reads[0]];
+	if (pending->slot || pending->transfer == TRANSFER_RETURN)
+		thread->switching |= SEGMENT_LOADS_CONTEXT;
+}
+
 struct saved_stack *nrm_stack_save(const struct thread *thread, uint32_t depth)
 {
 	struct saved_stack *saved = nrm_must(malloc(sizeof(*saved) + depth * sizeof(struct frame)));
@@ -126,6 +155,9 @@ void nrm_stack_park(struct stacks *stacks, struct thread *thread)
 	const bool full =
 		!stacks->holes.size && NRM_ITEM_COUNT(stacks->parked, void *) >= MOST_PARKED;
 
+	/* A forced call that came just as the scheduler resumed a stack belongs to that stack. */
+	for (uint32_t i = 0; thread->lineage.disposable && i < thread->depth; i++)
+		thread->lineage.disposable = thread->frames[i].kind != FRAME_SIGNAL;
 	if (!thread->lineage.disposable && !full)
 		keep(stacks, nrm_stack_save(thread, thread->depth));
 	nrm_shadow_pop_to(stacks, thread, 0, thread->lineage.disposable ? 0 : NRM_EDGE_UNDER_WAY);

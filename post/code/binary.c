@@ -71,15 +71,13 @@ static bool fits(const struct binary *binary, const struct replay_settings *sett
 				       has_traced_code(binary, trace, image)));
 }
 
-static struct elf_image *find_binary(const struct binary *binary,
-				     const struct replay_settings *settings,
+static struct elf_image *find_binary(struct binary *binary, const struct replay_settings *settings,
 				     const struct nrm_trace *trace)
 {
 	const struct nrm_module *traced = binary->traced;
 	const struct elf_search search = { binary->folders, settings->no_validation };
 	g_autoptr(GPtrArray) paths =
 		elf_search_paths(&search, traced->path, traced->build_id, NULL);
-	bool replaced = false;
 
 	if (traced->kind == NRM_MODULE_KERNEL && settings->kernel_image)
 		g_ptr_array_insert(paths, 0, g_strdup(settings->kernel_image));
@@ -92,18 +90,27 @@ static struct elf_image *find_binary(const struct binary *binary,
 			image->search = search;
 			return image;
 		}
-		replaced |= image && !strcmp(image->path, traced->path);
+		binary->replaced |= image && !strcmp(image->path, traced->path);
 		elf_image_free(image);
 	}
+	return NULL;
+}
+
+void binary_notice_missing(const struct binary *binary)
+{
+	const struct nrm_module *traced = binary->traced;
+
+	if (binary->image)
+		return;
 	if (traced->kind == NRM_MODULE_FILE)
 		notice_of_many(
 			"further binaries are missing or changed too",
 			"%s %s, so it has no source lines; name a folder with the traced build%s%s in -sympath",
-			traced->path, replaced ? "has changed since it was traced" : "is missing",
+			traced->path,
+			binary->replaced ? "has changed since it was traced" : "is missing",
 			*traced->build_id ? " " : "", traced->build_id);
 	else if (traced->kind == NRM_MODULE_KERNEL)
 		notice("the kernel has no source lines; name its vmlinux with -k");
-	return NULL;
 }
 
 static int find_debug_file(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr base,

@@ -38,6 +38,16 @@ static bool outside_symbol(void *context, const struct nrm_mapping *mapping, uin
 	       source_symbol(replay_sources(replay), module, address - mapping->bias, ret);
 }
 
+static unsigned int inlined_calls(void *context, const struct nrm_module *module, uint64_t address,
+				  const char *ret[NRM_MAX_INLINE_DEPTH])
+{
+	struct replay *replay = context;
+
+	if (!replay->shows_inlined || replay->settings.folds_inlined)
+		return 0;
+	return source_inlined(replay_sources(replay), module, address, ret);
+}
+
 static char *demangle(G_GNUC_UNUSED void *context, const char *name, bool with_parameters)
 {
 	return name_demangle(name, with_parameters);
@@ -56,5 +66,6 @@ struct nrm_replay_hooks functions_hooks(struct replay *replay)
 		.notice = pass_notice,
 		.demangle = replay->settings.no_demangling ? NULL : demangle,
 		.symbol = outside_symbol,
+		.inlined = inlined_calls,
 	};
 }

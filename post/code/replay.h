@@ -25,6 +25,7 @@ struct replay_settings {
 	GPtrArray *source_maps; /* -srcmap OLD=NEW; may be NULL */
 	bool no_validation; /* -nv */
 	bool no_demangling;
+	bool folds_inlined; /* -fold-inlined */
 	bool debuginfod;
 };
 

@@ -18,13 +18,22 @@ struct die_range {
 	Dwarf_Die die;
 };
 
+/* One range of an inlined call. */
+struct inlined_range {
+	uint64_t start, end;
+	const char *name;
+};
+
 struct debug_info {
 	struct binary *binary;
-	bool indexed;
+	bool indexed, has_dwarf;
+	bool asked, asked_for_lines; /* What is missing has had its notice. */
 	uint64_t bias; /* The module's own addresses less DWARF's. */
 	/* Of struct die_range. Not every compiler writes .debug_aranges, which libdw would need. */
 	GArray *units;
 	GHashTable *functions_of_unit;
+	GHashTable
+		*inlined_of_function; /* To a GArray of struct inlined_range, outer ones first. */
 };
 
 struct sources {
@@ -42,6 +51,7 @@ static void debug_info_free(void *item)
 	struct debug_info *info = item;
 
 	g_hash_table_unref(info->functions_of_unit);
+	g_hash_table_unref(info->inlined_of_function);
 	g_array_unref(info->units);
 	binary_close(info->binary);
 	g_free(info);
@@ -75,12 +85,8 @@ void sources_free(struct sources *sources)
 	g_free(sources);
 }
 
-/* NULL when the module has no binary here. */
-static struct debug_info *info_of(struct sources *sources, const struct nrm_module *module)
+static struct debug_info *open_module(struct sources *sources, const struct nrm_module *module)
 {
-	if (!module)
-		return NULL;
-
 	struct debug_info *info = g_hash_table_lookup(sources->modules, module);
 
 	if (!info) {
@@ -89,8 +95,23 @@ static struct debug_info *info_of(struct sources *sources, const struct nrm_modu
 		info->units = TABLE_NEW(struct die_range);
 		info->functions_of_unit =
 			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+		info->inlined_of_function =
+			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
 		g_hash_table_insert(sources->modules, (void *)module, info);
 	}
+	return info;
+}
+
+/* NULL when the module has no binary here. */
+static struct debug_info *info_of(struct sources *sources, const struct nrm_module *module)
+{
+	struct debug_info *info = module ? open_module(sources, module) : NULL;
+
+	if (!info)
+		return NULL;
+	if (!info->asked)
+		binary_notice_missing(info->binary);
+	info->asked = true;
 	return info->binary->module ? info : NULL;
 }
 
@@ -134,26 +155,33 @@ static struct die_range *find_range(const GArray *ranges, uint64_t address)
 	return low && address < all[low - 1].end ? &all[low - 1] : NULL;
 }
 
-static void index_units(struct debug_info *info)
+static struct die_range *find_unit(struct debug_info *info, uint64_t address)
 {
-	const struct binary *binary = info->binary;
-	const char *id = binary->traced->build_id;
-	Dwarf_Addr bias = 0;
-	Dwarf *dwarf = dwfl_module_getdwarf(binary->module, &bias);
-	Dwarf_Die die;
+	if (!info->indexed) {
+		Dwarf_Addr bias = 0;
+		Dwarf *dwarf = dwfl_module_getdwarf(info->binary->module, &bias);
+		Dwarf_Die die;
 
-	info->indexed = true;
-	info->bias = bias - binary->bias;
-	if (!dwarf)
-		notice_of_many(
-			"further modules have no source lines either",
-			"%s has no source lines; build it with -g, or install its debug file%s%.2s%s%s%s",
-			binary->traced->path, *id ? " /usr/lib/debug/.build-id/" : "", id,
-			*id ? "/" : "", id + MIN(strlen(id), 2), *id ? ".debug" : "");
-	for (Dwarf_CU *unit = NULL;
-	     dwarf && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL);)
-		add_ranges(info->units, &die);
-	g_array_sort(info->units, compare_ranges);
+		info->indexed = true;
+		info->has_dwarf = dwarf;
+		info->bias = bias - info->binary->bias;
+		for (Dwarf_CU *unit = NULL;
+		     dwarf && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL);)
+			add_ranges(info->units, &die);
+		g_array_sort(info->units, compare_ranges);
+	}
+	return find_range(info->units, address - info->bias);
+}
+
+static void notice_no_lines(const struct nrm_module *module)
+{
+	const char *id = module->build_id;
+
+	notice_of_many(
+		"further modules have no source lines either",
+		"%s has no source lines; build it with -g, or install its debug file%s%.2s%s%s%s",
+		module->path, *id ? " /usr/lib/debug/.build-id/" : "", id, *id ? "/" : "",
+		id + MIN(strlen(id), 2), *id ? ".debug" : "");
 }
 
 static char *map_path(const struct sources *sources, const char *path)
@@ -203,10 +231,13 @@ static struct die_range *find_line(struct sources *sources, struct debug_info *i
 	*ret = (struct source_frame){ 0 };
 	if (!info)
 		return NULL;
-	if (!info->indexed)
-		index_units(info);
 
-	struct die_range *unit = find_range(info->units, address - info->bias);
+	struct die_range *unit = find_unit(info, address);
+
+	if (!info->has_dwarf && !info->asked_for_lines)
+		notice_no_lines(info->binary->traced);
+	info->asked_for_lines = true;
+
 	Dwarf_Line *line = unit ? dwarf_getsrc_die(&unit->die, address - info->bias) : NULL;
 
 	if (!line)
@@ -263,7 +294,7 @@ static const GArray *functions_of(struct debug_info *info, Dwarf_Die *unit)
 	return ranges;
 }
 
-static const char *function_name(struct sources *sources, Dwarf_Die *die)
+static const char *linkage_name(Dwarf_Die *die)
 {
 	static const int kinds[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
 	const char *raw = NULL;
@@ -271,8 +302,12 @@ static const char *function_name(struct sources *sources, Dwarf_Die *die)
 
 	for (size_t i = 0; !raw && i < G_N_ELEMENTS(kinds); i++)
 		raw = dwarf_formstring(dwarf_attr_integrate(die, kinds[i], &attribute));
+	return raw;
+}
 
-	const char *name = g_hash_table_lookup(sources->names, raw);
+static const char *function_name(struct sources *sources, Dwarf_Die *die)
+{
+	const char *raw = linkage_name(die), *name = g_hash_table_lookup(sources->names, raw);
 
 	if (raw && !name) {
 		name = text_keep(sources->strings, sources->settings.no_demangling
@@ -341,6 +376,57 @@ unsigned int source_frames(struct sources *sources, const struct nrm_module *mod
 		if (i)
 			ret[i] = call_place(sources, &unit->die, &chain[count - i]);
 		ret[i].function = function_name(sources, &chain[count - i - 1]);
+	}
+	return count;
+}
+
+static void list_inlined(GArray *ranges, Dwarf_Die *scope, unsigned int depth)
+{
+	Dwarf_Die die;
+
+	if (depth > MAX_SCOPE_DEPTH || dwarf_child(scope, &die))
+		return;
+	do {
+		const int tag = dwarf_tag(&die);
+		struct inlined_range range = { 0 };
+		Dwarf_Addr base;
+
+		if (tag == DW_TAG_inlined_subroutine && (range.name = linkage_name(&die)))
+			for (ptrdiff_t at = 0;
+			     (at = dwarf_ranges(&die, at, &base, &range.start, &range.end)) > 0;)
+				g_array_append_val(ranges, range);
+		if (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block)
+			list_inlined(ranges, &die, depth + 1);
+	} while (!dwarf_siblingof(&die, &die));
+}
+
+unsigned int source_inlined(struct sources *sources, const struct nrm_module *module,
+			    uint64_t address, const char *ret[NRM_MAX_INLINE_DEPTH])
+{
+	struct debug_info *info = open_module(sources, module);
+	struct die_range *unit = info->binary->module ? find_unit(info, address) : NULL;
+	unsigned int count = 0;
+
+	address -= info->bias;
+
+	struct die_range *function =
+		unit ? find_range(functions_of(info, &unit->die), address) : NULL;
+
+	if (!function)
+		return 0;
+
+	GArray *ranges = g_hash_table_lookup(info->inlined_of_function, function->die.addr);
+
+	if (!ranges) {
+		ranges = TABLE_NEW(struct inlined_range);
+		list_inlined(ranges, &function->die, 0);
+		g_hash_table_insert(info->inlined_of_function, function->die.addr, ranges);
+	}
+	for (guint i = 0; i < ranges->len && count < NRM_MAX_INLINE_DEPTH; i++) {
+		const struct inlined_range *range = &g_array_index(ranges, struct inlined_range, i);
+
+		if (address >= range->start && address < range->end)
+			ret[count++] = range->name;
 	}
 	return count;
 }

@@ -33,6 +33,10 @@ bool source_line(struct sources *sources, const struct nrm_module *module, uint6
 /* Innermost first: each inlined function, then the real one. Returns how many; 0 when unknown. */
 unsigned int source_frames(struct sources *sources, const struct nrm_module *module,
 			   uint64_t address, struct source_frame ret[SOURCE_MAX_FRAMES]);
+/* Only the linkage names of the inlined ones, outermost first. It gives no notice of missing lines.
+ */
+unsigned int source_inlined(struct sources *sources, const struct nrm_module *module,
+			    uint64_t address, const char *ret[NRM_MAX_INLINE_DEPTH]);
 /* The code from an address to the end of its section, or NULL. */
 const uint8_t *source_code(struct sources *sources, const struct nrm_module *module,
 			   uint64_t address, size_t *size);

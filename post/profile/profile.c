@@ -99,6 +99,7 @@ struct nrm_error *profile_prepare(struct replay *replay, const struct profile_fi
 		.placements = TABLE_NEW(struct placement),
 	};
 	tree_init(&profile->tree);
+	replay->shows_inlined |= details & PROFILE_INLINED;
 	if (profile->unit == PROFILE_INSTRUCTIONS)
 		weigh_instructions(profile);
 	else

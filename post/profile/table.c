@@ -38,10 +38,11 @@ void table_function(struct output *out, const struct profile *profile, unsigned 
 		    uint32_t function)
 {
 	const struct nrm_function *named = replay_function(profile->replay, function);
-	bool bracketed = named->module_name[0] == '[';
+	const char *module = named->flags & NRM_FUNCTION_INLINED ? "[inlined]" : named->module_name;
+	bool bracketed = module[0] == '[';
 
 	output_printf(out, "  %*s%s  %s%s%s\n", (int)indent, "", named->bare_name,
-		      bracketed ? "" : "[", named->module_name, bracketed ? "" : "]");
+		      bracketed ? "" : "[", module, bracketed ? "" : "]");
 }
 
 void table_row(struct output *out, const struct profile *profile, struct table_row row,

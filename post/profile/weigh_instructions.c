@@ -46,7 +46,8 @@ struct open_call {
 };
 
 struct thread_state {
-	GArray *open_calls;
+	GArray *open_calls; /* It never shrinks. */
+	uint32_t depth;
 	uint64_t kept;
 };
 
@@ -145,9 +146,9 @@ static inline void count_code(struct shard *shard, const struct nrm_executed_blo
 
 static struct open_call *innermost_call(const struct thread_state *thread)
 {
-	const GArray *open = thread->open_calls;
-
-	return open->len ? &g_array_index(open, struct open_call, open->len - 1) : NULL;
+	return thread->depth
+		       ? &g_array_index(thread->open_calls, struct open_call, thread->depth - 1)
+		       : NULL;
 }
 
 static void charge_caller(struct shard *shard, const struct thread_state *thread, uint64_t weight)
@@ -179,7 +180,6 @@ static inline void count_span(struct shard *shard, struct thread_state *thread,
 static inline void enter_call(struct thread_state *thread, const struct nrm_call_edge *edge,
 			      const struct node_state *node, bool counted)
 {
-	GArray *open = thread->open_calls;
 	const struct open_call *outer = innermost_call(thread);
 	const bool through = outer && outer->role == ROLE_CHARGED;
 	const struct open_call call = {
@@ -193,8 +193,7 @@ static inline void enter_call(struct thread_state *thread, const struct nrm_call
 		.counted = counted,
 	};
 
-	/* There is room for the deepest stack. */
-	g_array_index(open, struct open_call, open->len++) = call;
+	*TABLE_AT(thread->open_calls, struct open_call, thread->depth++) = call;
 }
 
 static inline void leave_call(struct shard *shard, struct thread_state *thread, uint32_t node)
@@ -203,16 +202,18 @@ static inline void leave_call(struct shard *shard, struct thread_state *thread, 
 	const uint64_t weight = thread->kept - open->kept_before;
 	uint32_t *known = &g_array_index(shard->nodes, struct node_state, node).call;
 
-	thread->open_calls->len--;
+	thread->depth--;
 	if (open->role != ROLE_OWN || !open->caller || !(weight || open->counted))
 		return;
-	if (!*known ||
-	    TALLY_ITEMS(shard->calls, struct profile_call)[*known - 1].address != open->from)
-		*known = 1 + TALLY_INDEX(&shard->calls, struct profile_call, .caller = open->caller,
-					 .callee = open->function, .address = open->from);
 
-	struct profile_call *call = &TALLY_ITEMS(shard->calls, struct profile_call)[*known - 1];
+	struct profile_call *call =
+		*known ? &TALLY_ITEMS(shard->calls, struct profile_call)[*known - 1] : NULL;
 
+	if (!call || call->address != open->from || call->caller != open->caller) {
+		call = TALLY_AT(&shard->calls, struct profile_call, .caller = open->caller,
+				.callee = open->function, .address = open->from);
+		*known = 1 + (call - TALLY_ITEMS(shard->calls, struct profile_call));
+	}
 	call->weight += weight;
 	call->calls += open->counted;
 }
@@ -225,8 +226,7 @@ static struct thread_state *thread_of(struct shard *shard, const struct nrm_task
 	struct thread_state *thread = TABLE_AT(shard->threads, struct thread_state, task->id);
 
 	if (G_UNLIKELY(!thread->open_calls))
-		thread->open_calls = g_array_sized_new(false, false, sizeof(struct open_call),
-						       NRM_MAX_CALL_DEPTH);
+		thread->open_calls = TABLE_NEW(struct open_call);
 	return thread;
 }
 
@@ -318,7 +318,7 @@ static void count_batch(void *argument, const struct nrm_batch *batch)
 		struct thread_state *thread = thread_of(shard, batch->edges[i].task);
 
 		count_edge(shard, thread, &batch->edges[i], false);
-		if (thread && !thread->open_calls->len)
+		if (thread && !thread->depth)
 			g_clear_pointer(&thread->open_calls, g_array_unref);
 	}
 }

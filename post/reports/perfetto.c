@@ -213,18 +213,35 @@ static void close_call(struct export *export, const struct nrm_task *task, uint6
 			   !filter_charges(export->profile->filter, function);
 	const bool too_short = end - innermost(thread)->start < export->least;
 
-	export->short_calls += shown && too_short;
+	export->short_calls += shown && too_short && !(function->flags & NRM_FUNCTION_INLINED);
 	close_slice(export, task, shown && !too_short ? function->id : 0, end);
+}
+
+/* Makes a node the innermost open slice. Inlined calls have no edges, so they open and close here.
+ */
+static void move_to(struct export *export, const struct nrm_task *task, uint32_t id)
+{
+	struct thread *thread = thread_of(export, task);
+
+	if (id == (innermost(thread) ? innermost(thread)->node : 0))
+		return;
+
+	const struct nrm_call_node *node = nrm_replay_node(export->profile->replay->core, id);
+
+	if (node->depth > thread->open->len ||
+	    (id && g_array_index(thread->open, struct open_slice, node->depth - 1).node != id)) {
+		move_to(export, task, node->parent);
+		open_slice(thread, id, thread->instructions);
+	}
+	while (thread->open->len > node->depth)
+		close_call(export, task, thread->instructions);
 }
 
 static void add_edge(struct export *export, const struct nrm_call_edge *edge)
 {
-	struct thread *thread = thread_of(export, edge->task);
-
+	move_to(export, edge->task, edge->node);
 	if (edge->flags & NRM_EDGE_LEAVE)
-		close_call(export, edge->task, thread->instructions);
-	else
-		open_slice(thread, edge->node, thread->instructions);
+		close_call(export, edge->task, thread_of(export, edge->task)->instructions);
 }
 
 static void feed_calls(void *context, const struct nrm_batch *batch)
@@ -248,8 +265,10 @@ static void feed_calls(void *context, const struct nrm_batch *batch)
 	for (size_t span = 0; span <= batch->span_count; span++) {
 		for (; edge < batch->edge_count && batch->edges[edge].span == span; edge++)
 			add_edge(export, &batch->edges[edge]);
-		if (thread && span < batch->span_count)
+		if (thread && span < batch->span_count) {
+			move_to(export, event->task, batch->spans[span].node);
 			thread_of(export, event->task)->instructions += batch->spans[span].count;
+		}
 	}
 }
 

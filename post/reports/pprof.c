@@ -142,7 +142,7 @@ static void put_sample(struct export *export, const struct profile_stack *stack)
 	put_message(export, SAMPLE);
 }
 
-/* The line in the function itself, also for code that was inlined into it. */
+/* The line in the function itself, also for code that was inlined into it and is folded. */
 static struct source_frame place_of(struct export *export, const struct nrm_function *function,
 				    uint64_t address)
 {
@@ -150,7 +150,9 @@ static struct source_frame place_of(struct export *export, const struct nrm_func
 	unsigned int count = source_frames(replay_sources(export->profile->replay),
 					   function->module, address, frames);
 
-	return count ? frames[count - 1] : (struct source_frame){ .file = "" };
+	if (!count || !address)
+		return (struct source_frame){ .file = "" };
+	return frames[function->flags & NRM_FUNCTION_INLINED ? 0 : count - 1];
 }
 
 static void put_location(struct export *export, const struct location *location)

@@ -181,7 +181,7 @@ bool collector_is_empty(const struct collector *collector)
 		return true;
 	totals = recording_totals(collector->recording);
 	/* A program may well end before its first sample. */
-	if (collector->settings.samples && !collector->failure && totals.tracks)
+	if (collector->settings.samples && !collector->failure && totals.threads)
 		return false;
 	return !totals.instructions && !totals.samples && !totals.gaps;
 }

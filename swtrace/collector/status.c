@@ -31,7 +31,7 @@ static void append_totals(const struct collector *collector, struct recording_to
 	else
 		append_count(out, totals.instructions, "instruction");
 	g_string_append(out, " of ");
-	append_count(out, totals.tracks, "thread");
+	append_count(out, totals.threads, "thread");
 	g_string_append_printf(out, " in %.2f s, ", (nrm_now() - collector->began) / 1e9);
 	append_size(out, totals.bytes);
 }

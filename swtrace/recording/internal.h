@@ -20,12 +20,13 @@ struct recording {
 	GMutex window_lock; /* Held while instructions are numbered. */
 	_Atomic uint64_t position;
 
-	_Atomic uint64_t instructions, skipped, samples, gaps, track_count;
+	_Atomic uint64_t instructions, skipped, samples, gaps, thread_count;
 
 	GMutex lock; /* For what follows. */
 	GHashTable *tracks; /* The latest of each thread, open or resting. */
 	GHashTable *annotations; /* Streams of threads that have no track. */
 	GHashTable *spaces; /* By pid. */
+	GHashTable *seen_tids; /* An exec gives a thread a further track. */
 	GHashTable *open_tracks; /* How many, by pid. */
 	GPtrArray *notices;
 	GThread *flusher;

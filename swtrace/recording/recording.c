@@ -64,6 +64,7 @@ struct nrm_error *recording_open(int fd, const struct nrm_info *info,
 	recording->annotations = g_hash_table_new(NULL, NULL);
 	recording->spaces =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)nrm_space_unref);
+	recording->seen_tids = g_hash_table_new(NULL, NULL);
 	recording->open_tracks = g_hash_table_new(NULL, NULL);
 	recording->notices = g_ptr_array_new_with_free_func(g_free);
 	g_mutex_init(&recording->window_lock);
@@ -102,6 +103,7 @@ struct nrm_error *recording_finish(struct recording *recording)
 	g_hash_table_destroy(recording->tracks);
 	g_hash_table_destroy(recording->annotations);
 	g_hash_table_destroy(recording->spaces);
+	g_hash_table_destroy(recording->seen_tids);
 	g_hash_table_destroy(recording->open_tracks);
 	g_ptr_array_unref(recording->notices);
 	g_mutex_clear(&recording->window_lock);
@@ -148,7 +150,7 @@ struct recording_totals recording_totals(struct recording *recording)
 		.samples = recording->samples,
 		.gaps = recording->gaps,
 		.bytes = nrm_writer_bytes(recording->writer),
-		.tracks = recording->track_count,
+		.threads = recording->thread_count,
 	};
 }
 

@@ -38,7 +38,7 @@ struct recording_totals {
 	uint64_t samples;
 	uint64_t gaps; /* Without those that the user asked for. */
 	uint64_t bytes;
-	uint64_t tracks;
+	uint64_t threads;
 };
 
 struct recording_totals recording_totals(struct recording *recording);

@@ -94,7 +94,7 @@ struct track *track_open(struct recording *recording, pid_t pid, pid_t tid)
 	if (pid == tid && !recording->guest)
 		store_arguments(recording, pid);
 	g_hash_table_insert(recording->tracks, GINT_TO_POINTER(tid), track);
-	recording->track_count++;
+	recording->thread_count += g_hash_table_add(recording->seen_tids, GINT_TO_POINTER(tid));
 	return track;
 }
 

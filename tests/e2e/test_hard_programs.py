@@ -12,9 +12,8 @@ from hard_programs import CASES
 from tracing import ENGINES, bare_environment, cpu_flags
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("name", CASES)
-def test_hard_program(name, engine, tmp_path):
+def run_case(name, engine, tmp_path):
+    """Returns what it printed."""
     case = CASES[name]
     if missing := case.cpu - cpu_flags():
         pytest.skip(f"this CPU lacks {', '.join(missing)}")
@@ -32,4 +31,11 @@ def test_hard_program(name, engine, tmp_path):
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
-    case.check(tmp_path)
+    return Path("log").read_text(errors="replace")
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", CASES)
+def test_hard_program(name, engine, tmp_path):
+    run_case(name, engine, tmp_path)
+    CASES[name].check(tmp_path)

@@ -249,7 +249,7 @@ def test_perfetto_goes_on_after_an_exec(program):
 def test_instruction_counts_are_exact(traced):
     listed = Counter(insn.symbol.split("+")[0] for insn in instructions(traced))
     weights = Counter()
-    for stack, weight in folded(traced).items():
+    for stack, weight in folded(traced, "-fold-inlined").items():
         weights[stack.split(";")[-1]] += weight
     assert weights == listed
     callers = rows(post(traced, "-callers", "leaf"))

@@ -88,7 +88,7 @@ def test_pickled_shards_give_the_stacks_of_the_folded_report(pitrace, recorded, 
         for batch in shard.batches(stacks=True):
             for node, count in zip(*np.unique(batch.stack, return_counts=True)):
                 weights[";".join(f.linkage_name for f in shard.trace.stack(node))] += count
-    assert weights == folded(recorded, "-mangled")
+    assert weights == folded(recorded, "-mangled", "-fold-inlined")
 
 
 def test_shards_hold_each_instruction_and_event_once(pitrace, path):
@@ -109,7 +109,7 @@ def test_a_profile_has_its_stacks(pitrace):
         if event.kind == "sample":
             frame, weight = event.numbers[:2]
             weights[";".join(f.name for f in trace.sampled_stack(frame))] += weight / 1000
-    assert weights == pytest.approx(folded(RELEASED / "profile.nrm2"), abs=1)
+    assert weights == pytest.approx(folded(RELEASED / "profile.nrm2", "-fold-inlined"), abs=1)
 
 
 def test_a_batch_outlives_its_trace(pitrace, recorded):
@@ -161,7 +161,7 @@ def test_the_dask_example_on_a_local_cluster(recorded):
     rows = [line.split("\t") for line in run(sys.executable, ROOT / "examples/dask_functions.py",
                                              recorded, env=ENVIRONMENT).stdout.splitlines()]
     assert sum(int(row[0]) for row in rows) == stats(recorded)["instructions"]
-    in_area = sum(count for stack, count in folded(recorded, "-mangled").items()
+    in_area = sum(count for stack, count in folded(recorded, "-mangled", "-fold-inlined").items()
                   if stack.endswith("_ZN6shapes4areaEi"))
     assert [str(in_area), "shapes::area(int)"] in [row[:2] for row in rows]
 

@@ -8,6 +8,7 @@
  *   insn ADDRESS BYTES [WRITE ADDRESS SIZE]...
  *   frame CALLER ADDRESS                 in the last module; ids count from 1
  *   event KIND NUMBER NUMBER NUMBER [TEXT]
+ *   numbers KIND NUMBER...               an event with all of its numbers
  */
 #include <glib.h>
 #include <stdio.h>
@@ -105,11 +106,11 @@ static void add_insn(void)
 	nrm_stream_step(stream, now, &step);
 }
 
-static void add_event(void)
+static void add_event(int count)
 {
 	struct nrm_event event = { .kind = number(), .time = now };
 
-	for (int i = 0; i < 3; i++)
+	for (int i = 0; i < count; i++)
 		event.numbers[i] = number();
 
 	g_autofree char *words = text();
@@ -145,7 +146,9 @@ int main(void)
 		else if (g_str_has_prefix(line, "insn"))
 			add_insn();
 		else if (g_str_has_prefix(line, "event"))
-			add_event();
+			add_event(3);
+		else if (g_str_has_prefix(line, "numbers"))
+			add_event(NRM_EVENT_NUMBERS);
 	}
 	return nrm_writer_finish(writer) != NULL;
 }

@@ -3,7 +3,6 @@
 #ifndef SWTRACE_TRACER_ACCELERATOR_H
 #define SWTRACE_TRACER_ACCELERATOR_H
 
-#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -32,8 +31,6 @@ struct accelerator {
 	void (*leave)(struct thread *thread, bool lost);
 	/* Serves threads that have not stopped. Returns the nanoseconds until it must run again. */
 	uint64_t (*poll)(struct tracer *tracer);
-	/* At the stop for a signal: true if it has put the signal off, and resumed the thread. */
-	bool (*hold_signal)(struct thread *thread, const siginfo_t *info);
 	/* For a stopped thread that is let go as it is; see rescue.h. */
 	void (*rescue)(struct thread *thread);
 	void (*forget_thread)(struct thread *thread);

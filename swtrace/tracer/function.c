@@ -146,8 +146,8 @@ void function_note_handler(struct thread *thread)
 }
 
 /*
- * Coroutines' stacks may be parts of one mapping. Above all the frames that the call was seen to be
- * in, a thread has come back to its first stack only if that can be unwound to its start.
+ * Coroutines' stacks may be parts of one mapping. Above all the frames that the call is in, the
+ * thread is on another. If those are not all known, it may have come back to one of the rest.
  */
 static bool on_neighbouring_stack(struct thread *thread)
 {
@@ -160,7 +160,7 @@ static bool on_neighbouring_stack(struct thread *thread)
 			outermost,
 			g_array_index(call->outer_frames, struct nrm_event, 0).outer.stack_pointer);
 	if (call->goroutine || thread->cpu.sp < outermost + LEAST_STACK_BYTES ||
-	    thread_unwind(thread, frames))
+	    (!call->frames_whole && thread_unwind(thread, frames)))
 		return false;
 	call->stack_end = outermost + LEAST_STACK_BYTES;
 	return true;

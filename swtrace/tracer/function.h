@@ -16,6 +16,7 @@ struct function_state {
 	uint64_t frame_return;
 	uint64_t stack_end; /* Of the stack that holds its frame. */
 	uint64_t goroutine; /* That it belongs to, or 0. */
+	bool frames_whole; /* Those below lead to the start of its stack. */
 	GArray *outer_frames; /* The events with which the thread's latest window began. */
 	uint64_t signal_stack_start; /* The alternate stack that a handler last ran on. */
 	uint64_t signal_stack_end;

@@ -2,8 +2,10 @@
 #include "swtrace/tracer/mappings.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,8 +13,7 @@
 #include "swtrace/tracer/stops.h"
 
 #define STACK_ROOM (8 << 20)
-/* With more regions than this, rereading them all after each call would take too long. */
-#define MANY_REGIONS 400
+#define LARGEST_ORDINARY_BLOCK (1 << 20) /* Files of huge pages have larger ones. */
 #define LARGEST_LIKELY_SEGMENT (64ULL << 30)
 #define ACCESS (PROT_READ | PROT_WRITE | PROT_EXEC)
 
@@ -44,6 +45,7 @@ struct claim mappings_claim(const struct system_call *call)
 
 void mappings_before_call(struct thread *thread)
 {
+	thread->mapping_calls_before = thread->space->mapping_calls;
 	if (thread->space->accelerated && !thread->call.foreign)
 		thread->tracer->accelerator->before_call(thread);
 }
@@ -70,6 +72,11 @@ static void code_changed(struct thread *thread, uint64_t start, uint64_t size, b
 		space->tracer->accelerator->code_changed(space, start, start + size, unseen);
 }
 
+static char *descriptor_link(const struct thread *thread, uint64_t fd)
+{
+	return g_strdup_printf("/proc/%d/fd/%d", thread->tid, (int)fd);
+}
+
 /* The call's file may be /proc/self/mem, whose offsets are addresses. */
 static void written_at(struct thread *thread, uint64_t offset, uint64_t size)
 {
@@ -78,7 +85,7 @@ static void written_at(struct thread *thread, uint64_t offset, uint64_t size)
 
 	if (!space_region(thread->space, offset, &region) || !(region.protection & PROT_EXEC))
 		return;
-	link = g_strdup_printf("/proc/%d/fd/%d", thread->tid, (int)thread->call.made.args[0]);
+	link = descriptor_link(thread, thread->call.made.args[0]);
 	path = g_file_read_link(link, NULL);
 	if (path && g_str_has_suffix(path, "/mem"))
 		code_changed(thread, offset, size, true);
@@ -108,7 +115,38 @@ static bool change_heap(struct thread *thread, uint64_t end)
 	return true;
 }
 
-/* Applies a successful call on anonymous memory. False when only the kernel knows its effect. */
+/*
+ * Some file systems show another device or path among the mappings than for an open file. So the
+ * first file of each device is looked up there too.
+ */
+static bool apply_file_mapping(struct thread *thread, struct image_region region)
+{
+	g_autofree char *link = descriptor_link(thread, thread->call.made.args[4]);
+	g_autofree char *path = g_file_read_link(link, NULL);
+	GHashTable *devices = thread->tracer->plain_devices;
+	struct image_region listed;
+	struct stat file;
+
+	if (!path || stat(link, &file) < 0 || !S_ISREG(file.st_mode) ||
+	    file.st_blksize > LARGEST_ORDINARY_BLOCK)
+		return false;
+	region.path = path;
+	region.device = file.st_dev;
+	region.inode = file.st_ino;
+	region.file_offset = thread->call.made.args[5];
+	if (g_hash_table_contains(devices, GSIZE_TO_POINTER(file.st_dev))) {
+		space_map(thread, &region);
+		return true;
+	}
+	space_refresh(thread);
+	if (space_region(thread->space, region.start, &listed) && listed.device == region.device &&
+	    listed.inode == region.inode && strcmp(listed.path, path) == 0)
+		g_hash_table_add(devices, GSIZE_TO_POINTER(file.st_dev));
+	return true;
+}
+
+/* Applies a successful call, which is far cheaper than rereading all mappings. False if it cannot.
+ */
 static bool apply_call(struct thread *thread, uint64_t result)
 {
 	const uint64_t *args = thread->call.made.args;
@@ -117,15 +155,18 @@ static bool apply_call(struct thread *thread, uint64_t result)
 
 	switch (thread->call.made.number) {
 	case SYS_mmap:
-		if ((args[3] & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN)) !=
-		    (MAP_PRIVATE | MAP_ANONYMOUS))
+		if ((args[3] & (MAP_TYPE | MAP_HUGETLB | MAP_GROWSDOWN)) != MAP_PRIVATE)
 			return false;
 		region.start = result;
+		region.end = result + size;
+		if (!(args[3] & MAP_ANONYMOUS))
+			return apply_file_mapping(thread, region);
 		break;
 	case SYS_mprotect:
 		if (args[2] & ~ACCESS || !space_region(thread->space, args[0], &region) ||
-		    region.inode || args[0] + size > region.end)
+		    args[0] + size > region.end || (region.protection | args[2]) & PROT_EXEC)
 			return false;
+		region.file_offset += region.inode ? args[0] - region.start : 0;
 		region.start = args[0];
 		region.protection = args[2];
 		break;
@@ -190,8 +231,11 @@ void mappings_after_call(struct thread *thread, uint64_t result, bool failed)
 	default:
 		return;
 	}
-	if (failed || thread->space->regions <= MANY_REGIONS || !apply_call(thread, result))
+	/* The kernel may have run two threads' calls in the other order. */
+	if (failed || thread->space->mapping_calls != thread->mapping_calls_before ||
+	    !apply_call(thread, result))
 		space_refresh(thread);
+	thread->space->mapping_calls++;
 	if (new_code)
 		function_search(thread);
 }
@@ -207,8 +251,6 @@ static bool is_cramped(const struct thread *thread, int64_t result)
 	struct proc_status status;
 	struct rlimit limit;
 
-	if (number == SYS_mlockall)
-		return result == -ENOMEM;
 	if ((!sets_limit && !refused) || prlimit(thread->tid, RLIMIT_AS, NULL, &limit) < 0 ||
 	    limit.rlim_cur == RLIM_INFINITY)
 		return false;

@@ -212,6 +212,7 @@ static void service_free(struct service *service)
 	g_hash_table_unref(tracer->processes);
 	g_hash_table_unref(tracer->unclaimed);
 	g_hash_table_unref(tracer->filters);
+	g_hash_table_unref(tracer->plain_devices);
 	g_queue_clear(&tracer->deferred);
 	if (tracer->accelerator)
 		tracer->accelerator->finish(tracer);
@@ -249,6 +250,7 @@ struct nrm_error *tracer_create(struct recording *recording, const struct accele
 		.threads = g_hash_table_new(NULL, NULL),
 		.processes = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.filters = filters_new(),
+		.plain_devices = g_hash_table_new(NULL, NULL),
 		.unclaimed = g_hash_table_new(NULL, NULL),
 	};
 	if (accelerator)

@@ -13,7 +13,9 @@
 	(SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | \
 	 SIGNAL_BIT(SIGFPE))
 #define PEEK_BATCH 16
-#define LONGEST_HOLD_NS 50000000
+#define RUN_FOR_EACH_TICK 3
+#define LONGEST_STEPPED_HOLD_NS 50000000
+#define LONGEST_HOLD_NS 2000000
 
 static uint64_t get_mask(const struct thread *thread)
 {
@@ -31,6 +33,18 @@ static void set_mask(const struct thread *thread, uint64_t mask)
 bool signal_holds_timer(const struct thread *thread)
 {
 	return thread->signal.held_timer && nrm_now() < thread->signal.hold_until;
+}
+
+uint64_t signal_timer_to_block(const struct thread *thread)
+{
+	return signal_holds_timer(thread) ? thread->signal.held_timer & ~get_mask(thread) : 0;
+}
+
+void signal_block(const struct thread *thread, uint64_t signals, bool blocked)
+{
+	if (signals)
+		set_mask(thread,
+			 blocked ? get_mask(thread) | signals : get_mask(thread) & ~signals);
 }
 
 void signal_open_mask(struct thread *thread)
@@ -58,7 +72,7 @@ void signal_restore_mask(struct thread *thread)
 	state->mask_state = MASK_UNKNOWN;
 }
 
-bool signal_is_from_timer(const siginfo_t *info)
+static bool is_from_timer(const siginfo_t *info)
 {
 	int signal = info->si_signo;
 
@@ -68,19 +82,20 @@ bool signal_is_from_timer(const siginfo_t *info)
 }
 
 /*
- * A timer that ticks faster than its handler can be stepped would leave the program no time. Ticks
- * merge anyway, so the next waits until the thread has run for as long as the last one took.
+ * A timer that ticks faster than its signals can be delivered would leave the program no time.
+ * Ticks merge anyway, so the next waits until the thread has run for a few times what the last
+ * took.
  */
 void signal_returned(struct thread *thread)
 {
 	struct signal_state *state = &thread->signal;
+	uint64_t longest = thread->tracer->accelerator ? LONGEST_HOLD_NS : LONGEST_STEPPED_HOLD_NS;
 	uint64_t now = nrm_now();
 
-	if (!signal_is_from_timer(&state->info) || state->info.si_signo == SIGTRAP ||
-	    thread->tracer->accelerator)
+	if (!is_from_timer(&state->info) || state->info.si_signo == SIGTRAP)
 		return;
 	state->held_timer = SIGNAL_BIT(state->info.si_signo);
-	state->hold_until = now + MIN(now - state->time, LONGEST_HOLD_NS);
+	state->hold_until = now + MIN(RUN_FOR_EACH_TICK * (now - state->time), longest);
 }
 
 int signal_close_mask(struct thread *thread)

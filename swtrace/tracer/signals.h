@@ -28,7 +28,10 @@ struct signal_state {
 	siginfo_t held_trap; /* A SIGTRAP that the program has blocked, if si_signo is set. */
 };
 
-bool signal_is_from_timer(const siginfo_t *info);
+/* Changes the mask of a stopped thread, which is the program's own. */
+void signal_block(const struct thread *thread, uint64_t signals, bool blocked);
+/* The signals of `held_timer` that the program has not blocked itself, while they are held. */
+uint64_t signal_timer_to_block(const struct thread *thread);
 void signal_deliver(struct thread *thread, const siginfo_t *info);
 void signal_delivered(struct thread *thread);
 /* Writes the event of the signal that was last passed on. */

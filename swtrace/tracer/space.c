@@ -180,7 +180,7 @@ void space_map(struct thread *thread, const struct image_region *region)
 	struct nrm_event event = {
 		.kind = NRM_EVENT_MAP,
 		.text = region->path,
-		.map = { region->start, region->end, 0, region->protection },
+		.map = { region->start, region->end, region->file_offset, region->protection },
 	};
 
 	images_map(thread->tracer->images, thread->space->images_key, region);
@@ -194,11 +194,10 @@ void space_unmap(struct thread *thread, uint64_t start, uint64_t end)
 			&(struct nrm_event){ .kind = NRM_EVENT_UNMAP, .map = { start, end } });
 }
 
-static void count_region(void *context, const struct nrm_event *event)
+static void find_heap(void *context, const struct nrm_event *event)
 {
 	struct space *space = context;
 
-	space->regions++;
 	if (strcmp(event->text, "[heap]") == 0)
 		space->heap_end = event->map.end;
 }
@@ -217,6 +216,5 @@ void space_refresh(struct thread *thread)
 		space->images_key = thread->tid;
 	}
 	images_refresh(images, space->images_key, mapping_changed, thread);
-	space->regions = 0;
-	images_list(images, space->images_key, count_region, space);
+	images_list(images, space->images_key, find_heap, space);
 }

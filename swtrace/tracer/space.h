@@ -17,7 +17,7 @@ struct space {
 	pid_t images_key;
 	int memory; /* /proc/PID/mem */
 	uint32_t generation;
-	unsigned int regions; /* At the last refresh. */
+	uint64_t mapping_calls; /* How many have ended. */
 	uint64_t heap_end;
 	uint64_t syscall_address; /* Of some system call instruction, once one is known. */
 	uint64_t spare_code; /* See inject.c; 0 until it is sought, and UINT64_MAX if there is none.

@@ -98,7 +98,7 @@ void thread_begin_window(struct thread *thread)
 
 	thread->recording = true;
 	outlet_change(thread->outlet, NRM_TASK_STACK, thread->cpu.sp, "");
-	thread_unwind(thread, frames);
+	thread->function.frames_whole = thread_unwind(thread, frames);
 	for (unsigned int i = 0; i < frames->len; i++)
 		outlet_event(thread->outlet, &g_array_index(frames, struct nrm_event, i));
 	g_clear_pointer(&thread->function.outer_frames, g_array_unref);
@@ -207,8 +207,6 @@ static void signal_stop(struct thread *thread)
 	siginfo_t info;
 
 	if (ptrace(PTRACE_GETSIGINFO, thread->tid, NULL, &info) < 0)
-		return;
-	if (thread->tracer->accelerator && thread->tracer->accelerator->hold_signal(thread, &info))
 		return;
 	if (info.si_signo == SIGTRAP)
 		trap = arch_trap_kind(&info);

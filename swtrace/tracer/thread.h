@@ -61,6 +61,7 @@ struct thread {
 	bool foreign; /* It runs code that cannot be decoded or read. */
 	bool ending; /* Its exit is among the deferred stops, so it must not be resumed. */
 	bool must_settle; /* See execution_hide_step(). */
+	uint64_t mapping_calls_before; /* Its space's count when its own call began. */
 
 	struct step_state step;
 	struct sequence_state sequence;

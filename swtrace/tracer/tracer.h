@@ -25,6 +25,7 @@ struct tracer {
 	GHashTable *processes; /* By pid. */
 	GHashTable *unclaimed; /* Wait statuses of new tasks that no parent has reported, by tid. */
 	GHashTable *filters; /* See filter.h. */
+	GHashTable *plain_devices; /* A set; see apply_file_mapping(). */
 	GQueue deferred; /* Pairs of a tid and a wait status that are still to be handled. */
 	struct thread *focus; /* When set, the only one to wait for. */
 	bool function_sought;

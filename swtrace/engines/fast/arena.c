@@ -56,7 +56,7 @@ struct arena_sizes arena_sizes_for(pid_t tid)
 	while (sizes.cache_bytes > room && sizes.cache_bytes)
 		sizes.cache_bytes =
 			sizes.cache_bytes > LEAST_CACHE_BYTES ? sizes.cache_bytes / 2 : 0;
-	sizes.buffer_bytes = CLAMP(sizes.cache_bytes / 128, LEAST_BUFFER_BYTES, MOST_BUFFER_BYTES);
+	sizes.buffer_bytes = CLAMP(sizes.cache_bytes / 16, LEAST_BUFFER_BYTES, MOST_BUFFER_BYTES);
 	return sizes;
 }
 

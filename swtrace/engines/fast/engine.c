@@ -16,7 +16,6 @@
 #include "swtrace/engines/fast/leftovers.h"
 #include "swtrace/engines/fast/requests.h"
 #include "swtrace/engines/fast/residence.h"
-#include "swtrace/engines/fast/timers.h"
 #include "swtrace/engines/fast/visit.h"
 #include "swtrace/tracer/mappings.h"
 #include "swtrace/tracer/service.h"
@@ -51,7 +50,7 @@ static bool calls_outside(struct residence *residence, struct thread *thread)
 	translator_next_call(&thread->cpu, &call);
 	claim = mappings_claim(&call);
 	if (call.number != SYS_mlockall && !residence_overlaps(residence, claim.start, claim.end))
-		return call_needs_stop(&call, residence->conditions);
+		return call_needs_stop(&call, residence->conditions) || signal_holds_timer(thread);
 	residence_abandon(residence, thread);
 	residence->kept_for = thread;
 	return true;
@@ -72,6 +71,9 @@ static enum admission admit(struct thread *thread)
 		return ADMISSION_REFUSED;
 	if (!grants_choose_flavour(fast))
 		return ADMISSION_WAIT;
+	if (grant_ends_counting(visit_of(thread), fast) && thread_in_scope(thread))
+		thread_begin_window(thread);
+	visit_of(thread)->flavour = fast->flavour;
 	if (fast->tracer->options->registers &&
 	    visit_flavour(thread, fast->flavour) == FLAVOUR_RECORD)
 		return ADMISSION_STEP;
@@ -243,7 +245,6 @@ static const struct accelerator code_cache = {
 	.enter = enter,
 	.leave = visit_end,
 	.poll = poll_threads,
-	.hold_signal = timers_hold,
 	.before_call = before_call,
 	.code_changed = changes_apply,
 	.withdraw = withdraw,

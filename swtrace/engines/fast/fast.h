@@ -60,7 +60,6 @@ struct visit {
 	struct portion *seat;
 	struct slots *slots;
 	uint64_t segment; /* The program's; see layout.h. */
-	uint64_t began;
 	bool evicted;
 
 	/* Its grant. */
@@ -78,8 +77,6 @@ struct visit {
 	bool in_leftover; /* See leftovers.h. */
 	uint64_t stepped; /* The instruction that was left to be stepped last. */
 	uint64_t looked_up; /* Where a lookup has just failed. */
-	uint64_t last_timer; /* When a timer's signal was last delivered. */
-	uint64_t time_inside; /* Since then. */
 };
 
 static inline struct fast *fast_of(const struct tracer *tracer)

@@ -12,6 +12,12 @@
 
 /* Makes fast->flavour the right one for a further grant. False while others have the wrong one. */
 bool grants_choose_flavour(struct fast *fast);
+
+static inline bool grant_ends_counting(const struct visit *visit, const struct fast *fast)
+{
+	return visit->flavour == FLAVOUR_COUNT && fast->flavour == FLAVOUR_RECORD;
+}
+
 /* Gives a visit with no grant one of that flavour. False when no buffer is free. */
 bool grant_begin(struct visit *visit);
 /* Passes on what the thread has done up to this progress. */

@@ -48,11 +48,14 @@ void leftovers_rescue(struct thread *thread)
 {
 	const struct visit *visit = thread->accelerated;
 
-	if (visit && visit->residence)
-		move_call(thread, visit->residence->view->copy->origin, visit->slots);
+	if (!visit || !visit->residence)
+		return;
+	signal_block(thread, visit->slots->held, false);
+	visit->slots->held = 0;
+	move_call(thread, visit->residence->view->copy->origin, visit->slots);
 }
 
-void leftovers_take_call(struct thread *thread)
+static void take_call(struct thread *thread)
 {
 	uint64_t address = translator_slots_of(&thread->cpu);
 	struct image_region code;
@@ -67,6 +70,24 @@ void leftovers_take_call(struct thread *thread)
 	slots.limit = slots.status & STATUS(OUTSIDE) ? 0 : -slots.base;
 	space_write(thread->space, address + offsetof(struct slots, limit), &slots.limit,
 		    sizeof(slots.limit));
+}
+
+/* Returns whether it is in the code. */
+static bool note_need(struct thread *thread)
+{
+	struct image_region region;
+	bool in_code = find_leftover(thread->space, thread->cpu.pc, &region);
+
+	/* With its slots still set, it is in a signal's handler that will return to that code. */
+	visit_of(thread)->in_leftover =
+		in_code || find_leftover(thread->space, translator_slots_of(&thread->cpu), &region);
+	return in_code;
+}
+
+void leftovers_take_call(struct thread *thread)
+{
+	take_call(thread);
+	note_need(thread);
 }
 
 static void note_leftover(void *ranges, const struct nrm_event *event)
@@ -103,15 +124,11 @@ static void unmap_all(struct thread *thread)
 bool leftovers_hold(struct thread *thread)
 {
 	struct residence *residence = residence_of(thread->space);
-	struct image_region region;
 	bool in_code;
 
 	if (residence->cleared)
 		return false;
-	in_code = find_leftover(thread->space, thread->cpu.pc, &region);
-	/* With its slots still set, it is in a signal's handler that will return to that code. */
-	visit_of(thread)->in_leftover =
-		in_code || find_leftover(thread->space, translator_slots_of(&thread->cpu), &region);
+	in_code = note_need(thread);
 	residence->cleared = !is_needed(thread->space);
 	if (residence->cleared)
 		unmap_all(thread);

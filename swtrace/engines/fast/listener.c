@@ -7,7 +7,7 @@
 #define MOST_REST 64
 /* Rounds of a thread's waiting loop, each some tens of nanoseconds. */
 #define PATIENCE_UNHEARD 400
-#define PATIENCE_HEARD 20000
+#define PATIENCE_HEARD 5000
 #define TRANSLATED_AHEAD 6
 
 static void set_patience(const struct visit *visit, uint64_t rounds)

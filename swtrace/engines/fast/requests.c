@@ -19,7 +19,8 @@ static bool renew_grant(struct visit *visit, uint64_t status)
 
 	visit->residence->filled_buffers += visit->buffer && STATUS_PROGRESS(status) >= visit->room;
 	grant_end(visit, STATUS_PROGRESS(status));
-	if (!grants_choose_flavour(fast))
+	/* A window is about to open, and its outer frames take a stop. */
+	if (!grants_choose_flavour(fast) || grant_ends_counting(visit, fast))
 		return false;
 	if (fast->tracer->options->registers &&
 	    visit_flavour(visit->thread, fast->flavour) == FLAVOUR_RECORD)
@@ -56,6 +57,9 @@ static bool follow_call(struct visit *visit, uint64_t status)
 
 	read_call(visit, &thread->call.made);
 	thread->call.foreign = false;
+	/* No other call can concern addresses that the kernel has only just chosen. */
+	if (!mappings_claim(&thread->call.made).end)
+		thread->mapping_calls_before = thread->space->mapping_calls;
 	grant_collect(visit, STATUS_PROGRESS(status));
 	event = event_result(0, thread->call.made.number, result);
 	if (visit->slots->call_token)
@@ -143,7 +147,8 @@ static void serve(struct visit *visit)
 
 	if (!request || visit->evicted)
 		return;
-	listener_acknowledge(visit);
+	if (request != REQUEST_ROOM)
+		listener_acknowledge(visit);
 	if (!grant_request(visit, request) || !show_way(visit, request)) {
 		residence_evict(visit);
 		return;

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "swtrace/tracer/tracer.h"
@@ -109,6 +110,9 @@ static void push(struct view *view, const struct fragment *fragment, uint64_t ba
 	if (view->entered[number / 8] >> number % 8 & 1)
 		return;
 	view->entered[number / 8] |= 1 << number % 8;
+	/* One call is cheaper than a fault for each page. */
+	if (!(view->flavours >> flavour & 1))
+		madvise(word_at(view, TABLE_OFFSET(flavour)), TABLE_BYTES, MADV_POPULATE_WRITE);
 	view->flavours |= 1 << flavour;
 	*word_at(view, CHAIN_OFFSET((int32_t)fragment->start)) = *slot;
 	__atomic_store_n(slot, fragment->start + fragment->entries.indirect, __ATOMIC_RELEASE);

@@ -2,12 +2,13 @@
 #include "swtrace/engines/fast/visit.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "swtrace/engines/fast/call_classes.h"
 #include "swtrace/engines/fast/grants.h"
 #include "swtrace/engines/fast/residence.h"
-#include "swtrace/engines/fast/timers.h"
 #include "swtrace/engines/fast/translate.h"
+#include "swtrace/tracer/filter.h"
 #include "swtrace/tracer/stops.h"
 
 #define NO_FRAME (1ULL << 63)
@@ -137,12 +138,30 @@ static uint32_t resume_unfinished(struct visit *visit, const struct fragment *fr
 	return fragment->entries.repeating;
 }
 
+/* See signal_returned(). The runtime unblocks the signal when the time is over, or we have died. */
+static void hold_timer(struct visit *visit)
+{
+	struct thread *thread = visit->thread;
+	uint64_t held = signal_timer_to_block(thread), until = thread->signal.hold_until;
+
+	if (!held || thread->process->forbids_clock ||
+	    !filter_allows_always(thread->process, SYS_rt_sigprocmask))
+		return;
+	visit->slots->held = held;
+	visit->slots->held_until =
+		translator_clock() +
+		clock_ticks_in(visit->residence->fast->clock, until - MIN(until, nrm_now()));
+	thread_store_cpu(thread);
+	signal_block(thread, held, true);
+}
+
 enum admission visit_begin(struct residence *residence, struct thread *thread)
 {
 	struct fragment *fragment = find_fragment(residence, thread);
 	uint64_t origin = residence->view->copy->origin;
 	struct visit *visit = visit_of(thread);
 	uint32_t entry;
+	int signal;
 
 	if (!fragment)
 		return residence->view->copy->cache->full ? ADMISSION_WAIT : ADMISSION_STEP;
@@ -154,10 +173,11 @@ enum admission visit_begin(struct residence *residence, struct thread *thread)
 	visit->slots->table = origin + TABLE_OFFSET((int64_t)fragment->node->flavour);
 	translator_enter(&thread->cpu, visit->slots, origin + entry);
 	visit->segment = visit->slots->segment;
-	visit->began = visit->since;
 	thread->cpu_changed = true;
 	listener_add(&residence->fast->listener, visit);
-	thread_resume(thread, RUN_ACCELERATED, PTRACE_CONT, signal_close_mask(thread));
+	signal = signal_close_mask(thread);
+	hold_timer(visit);
+	thread_resume(thread, RUN_ACCELERATED, PTRACE_CONT, signal);
 	return ADMITTED;
 }
 
@@ -235,7 +255,7 @@ static void recover(struct visit *visit)
 	struct recovery recovery = { 0 };
 	struct fragment *fragment;
 
-	timers_release(thread, slots.held);
+	signal_block(thread, slots.held, false);
 	if (!translate_back(visit->residence->view, &slots, &thread->cpu, &recovery, &fragment))
 		progress = UINT64_MAX;
 	else if (recovery.call_due)
@@ -259,7 +279,6 @@ void visit_end(struct thread *thread, bool lost)
 	struct visit *visit = visit_of(thread);
 	uint64_t status = visit->slots->status;
 
-	visit->time_inside += nrm_now() - visit->began;
 	if (!lost) {
 		recover(visit);
 		return;

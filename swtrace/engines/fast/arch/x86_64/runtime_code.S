@@ -279,8 +279,9 @@
 	lea HEADER(classes), %rcx
 	movzbl (%rcx,%rax), %ecx
 	mov %rcx, SLOT(call_class)
+	/* The signal is let in only once the call has begun, or it would always come first. */
 	cmpq $0, SLOT(held)
-	jne .Lrelease_held
+	jne .Lstop
 	cmp $CALL_FIRST_TO_ASK_BEFORE, %ecx
 	jae .Lbefore_call
 .Lmake_call:

@@ -14,6 +14,7 @@ if ! command -v dpkg-query >/dev/null; then
 fi
 
 # A line is PACKAGE, or PACKAGE COMMAND when any copy of that command will do.
+# A * in a name stands for a version that differs between releases.
 missing=$(for group; do cat "$lists/$group"*.txt; done | sed 's/#.*//' | sort -u |
 	while read -r package command; do
 		[ -n "$package" ] || continue

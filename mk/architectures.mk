@@ -21,13 +21,15 @@ $(OWN_FILES)/%-plugin.so: $(call plugin_objects,$(EMULATOR_FOLDER) libnrm/isa)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-z,nodelete -o $@ $^ -lZydis $(call package_libs,glib-2.0)
 
-# Cross-builds swtrace and libperfutil into $(BUILD)/cross/ppc64le.
-.PHONY: ppc64le
-ppc64le:
+# Cross-builds into $(BUILD)/cross/NAME.
+.PHONY: ppc64le aarch64
+ppc64le aarch64:
 	scripts/install-deps.sh build test
-	$(GUEST_PYTHON) -m guest.power
+	$(GUEST_PYTHON) -m guest.cross $@
 
-# clang-tidy reads ppc64le code with the cross compiler's headers, and the host's for libraries.
-$(foreach file,$(wildcard swtrace/*/arch/powerpc64le/*.c swtrace/engines/*/arch/powerpc64le/*.c),$(BUILD)/tidy/$(file).ok): \
-	TIDY_FLAGS += --target=powerpc64le-linux-gnu
+# clang-tidy reads foreign code with the cross compiler's headers, and the host's for libraries.
+tidied_for = $(patsubst %,$(BUILD)/tidy/%.ok,\
+	$(wildcard swtrace/*/arch/$(1)/*.c swtrace/engines/*/arch/$(1)/*.c))
+$(call tidied_for,powerpc64le): TIDY_FLAGS += --target=powerpc64le-linux-gnu
+$(call tidied_for,aarch64): TIDY_FLAGS += --target=aarch64-linux-gnu
 NO_TIDY += tests/subjects/foreign/%

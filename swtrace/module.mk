@@ -3,10 +3,10 @@
 # in a folder named standalone/.
 SWTRACE_SOURCES := $(foreach file,$(call sources,swtrace),\
 	$(if $(findstring /standalone/,$(file)),,$(file)))
-# The fast engine needs a translator for the host.
-ifeq ($(wildcard swtrace/engines/fast/arch/$(HOST_ARCH)),)
-SWTRACE_SOURCES := $(filter-out swtrace/engines/fast/%,$(SWTRACE_SOURCES))
-endif
+# These engines exist only on the hosts for which they have a folder.
+ABSENT_ENGINES := $(foreach engine,$(addprefix swtrace/engines/,fast driver),\
+	$(if $(wildcard $(engine)/arch/$(HOST_ARCH)),,$(engine)/%))
+SWTRACE_SOURCES := $(filter-out $(ABSENT_ENGINES),$(SWTRACE_SOURCES))
 SWTRACE_OBJECTS := $(call objects,$(SWTRACE_SOURCES))
 SWTRACE_LIBS := $(SYMBOLS_LIBS) $(AGENT_LIBS)
 ALL += $(BUILD)/bin/swtrace
@@ -21,6 +21,7 @@ ALL += $(COLLECTOR_SCRIPTS)
 $(COLLECTOR_SCRIPTS): $(BUILD)/bin/%: scripts/%
 	install -D $< $@
 
+$(BUILD)/tests/unit/test_bpf: $(BUILD)/obj/swtrace/tracer/bpf.o
 $(BUILD)/tests/unit/test_message: $(BUILD)/obj/swtrace/collector/message.o
 $(BUILD)/tests/unit/test_sampling: $(SYMBOLS_ARCHIVE) $(call objects, \
 	swtrace/images/regions.c swtrace/system/perf_events.c swtrace/system/proc.c \

@@ -63,4 +63,24 @@ bool a64_load_store(uint32_t word, struct nrm_facts *facts);
 bool a64_float_and_simd(uint32_t word, struct nrm_facts *facts);
 bool a64_scalable(uint32_t word, struct nrm_facts *facts);
 
+/* What an SVE access depends on and may itself overwrite. */
+struct a64_scalable_state {
+	unsigned int vector_bytes;
+	uint8_t predicate[32]; /* The one in bits 10 to 12. */
+	uint8_t vector[256]; /* That of a64_scalable_address_vector(). */
+};
+
+/* These take a word from SVE's groups of loads and stores. */
+bool a64_scalable_only_prefetches(uint32_t word);
+unsigned int a64_scalable_address_vector(uint32_t word);
+/* Whether it loads only as far as it can without a fault, and notes that in the FFR. */
+bool a64_scalable_may_stop(uint32_t word);
+/*
+ * `base` and `index` are the general registers in the fields Rn and Rm. `loaded` is the FFR after
+ * the instruction, or NULL. Returns the count, or -1 when the accesses are unknown or too many.
+ */
+int a64_scalable_accesses(uint32_t word, uint64_t base, uint64_t index,
+			  const struct a64_scalable_state *before, const uint8_t *loaded,
+			  struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
+
 #endif

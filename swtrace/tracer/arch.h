@@ -20,6 +20,7 @@ struct arch_description {
 	uint8_t breakpoint_advance; /* How far past a breakpoint its trap leaves the pc. */
 	uint8_t syscall[4];
 	uint8_t syscall_length;
+	bool call_stops_hide_register; /* The kernel uses one to tell an entry from an exit. */
 	uint32_t context_pc; /* Where a ucontext_t has the pc. */
 	uint32_t red_zone; /* Bytes below the stack pointer that a program may be using. */
 };

@@ -243,6 +243,7 @@ static bool continue_if_cut(struct thread *thread, bool woken)
 void call_returned(struct thread *thread)
 {
 	thread->run = RUN_IDLE;
+	thread->must_settle |= host_arch.call_stops_hide_register;
 	if (!continue_if_cut(thread, thread->process->leaving)) {
 		int64_t result = cpu_call_result(&thread->cpu);
 

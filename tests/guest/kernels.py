@@ -28,6 +28,10 @@ X86_64 = Machine("x86_64", "amd64", "cloud-amd64", "x86_64-linux-gnu",
 PPC64LE = Machine("ppc64le", "ppc64el", "powerpc64le", "powerpc64le-linux-gnu",
                   ("qemu-system-ppc64", "-M", "pseries,x-vof=on", "-cpu", "power10"), "hvc0",
                   ("ARCH=powerpc", "CROSS_COMPILE=powerpc64le-linux-gnu-"))
+AARCH64 = Machine("aarch64", "arm64", "cloud-arm64", "aarch64-linux-gnu",
+                  ("qemu-system-aarch64", "-M", "virt,mte=on",
+                   "-cpu", "max,sme=off,pauth-impdef=on"), "ttyAMA0",
+                  ("ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"))
 
 # `root` holds the unpacked packages. A kernel with the driver built in has no `headers`.
 Kernel = namedtuple("Kernel", "machine release image root headers")

@@ -3,8 +3,9 @@
 import pytest
 
 from foreign import entries, placed_alike, program
-from guest.power import build, power_guest
-from harness import POST, SWTRACE, Insn, instructions, listing, run, stats
+from guest.cross import INTERRUPTIONS, build, endings, foreign_guest, interrupting
+from guest.kernels import PPC64LE
+from harness import POST, SWTRACE, Insn, instructions, listing, run, stats, subject
 from tracing import function_of
 
 pytestmark = [pytest.mark.guest, pytest.mark.slow, pytest.mark.timeout(2400)]
@@ -27,7 +28,7 @@ CASES = {
 
 def subjects():
     return {"bare": program("ppc64le", "bare.c", "-static", "-nostdlib"),
-            "switched": program("ppc64le", "switched.c", build("lib/libperfutil.a")),
+            "switched": program("ppc64le", "switched.c", build(PPC64LE, "lib/libperfutil.a")),
             **{name: program("ppc64le", f"{name}.c", "-static")
                for name in ("accesses", "atomics", "events")}}
 
@@ -47,6 +48,12 @@ def add_user_scripts(guest, engine):
         it_teardown --trace-output=swtrace.nrm2 >&2; cat output""")
 
 
+def add_call_scripts(guest):
+    guest.program(subject("hard/interrupted.c", "-static", compiler=f"{PPC64LE.triplet}-gcc"))
+    for name, steps in INTERRUPTIONS.items():
+        guest.script(f"calls-{name}", interrupting("ptrace", "--function on_signal", steps))
+
+
 def add_kernel_scripts(guest):
     guest.script("kernel-bare", "swtrace run --engine driver -- bare")
     guest.script("kernel-atomics", "swtrace run --engine driver --function sequences -- atomics")
@@ -60,11 +67,14 @@ def results(tmp_path_factory):
     class Results(dict):
         def __missing__(self, name):
             group = name.split("-")[0]
-            guest = power_guest()
+            guest = foreign_guest(PPC64LE, with_driver=group != "calls")
             for path in subjects().values():
                 guest.program(path)
-            guest.script("load", "pi_load.sh --group user")
-            if group == "kernel":
+            if group != "calls":
+                guest.script("load", "pi_load.sh --group user")
+            if group == "calls":
+                add_call_scripts(guest)
+            elif group == "kernel":
                 add_kernel_scripts(guest)
             else:
                 add_user_scripts(guest, group)
@@ -125,6 +135,12 @@ def test_a_running_program_is_left_unharmed(results, engine):
     assert entries(instructions(trace_of(results, f"{engine}-attach")), "tick") > 100
     assert results[f"{engine}-restart"].check().stdout == "first\nkept\n"
     assert stats(trace_of(results, f"{engine}-restart"))["instructions"] > 100
+
+
+@pytest.mark.parametrize("name", list(INTERRUPTIONS)[1:])
+def test_interrupted_calls_end_as_untraced(results, name):
+    assert "write to a pipe: whole" in endings(results["calls-untraced"])
+    assert endings(results[f"calls-{name}"]) == endings(results["calls-untraced"])
 
 
 @both_engines

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* POWER's larx and stcx. sequences, which no step may break. Exits with the number that failed. */
+/* Sequences of larx or ldxr, which no step may break. Exits with the number that failed. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -34,10 +34,17 @@ NAMED int pop(void)
 {
 	static void *second, *first = &second, *head = &first;
 
+#ifdef __aarch64__
+	__asm__ volatile("1: ldxr x9, [%0]; ldr x10, [x9]; stxr w9, x10, [%0]; cbnz w9, 1b"
+			 :
+			 : "r"(&head)
+			 : "x9", "x10", "memory");
+#else
 	__asm__ volatile("1: ldarx 9,0,%0; ld 10,0(9); stdcx. 10,0,%0; bne- 1b"
 			 :
 			 : "r"(&head)
 			 : "r9", "r10", "cr0", "memory");
+#endif
 	return head == &second;
 }
 

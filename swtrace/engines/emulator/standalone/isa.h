@@ -3,6 +3,7 @@
 #ifndef SWTRACE_ENGINES_EMULATOR_STANDALONE_ISA_H
 #define SWTRACE_ENGINES_EMULATOR_STANDALONE_ISA_H
 
+#include "libnrm/isa/aarch64.h"
 #include "swtrace/engines/emulator/records.h"
 
 /* Registers 0 to 31 are the general ones, by their encoding. */
@@ -16,13 +17,6 @@ enum isa_register {
 	REGISTER_CAUSE,
 	REGISTER_PAGE_TABLE,
 	REGISTER_COUNT,
-};
-
-/* What an SVE access depends on and may itself overwrite. */
-struct scalable_state {
-	unsigned int vector_bytes;
-	uint8_t predicate[32];
-	uint8_t vector[256];
 };
 
 struct isa {
@@ -45,8 +39,8 @@ struct isa {
 	/* The access of a QEMU_ACCESS_COMPUTED or _RANGE instruction that has just run. */
 	struct nrm_access (*compute)(const struct qemu_insn *insn);
 	/* For QEMU_ACCESS_SCALABLE: before it runs, and after. The count is -1 when unknown. */
-	void (*save_scalable)(const struct qemu_insn *insn, struct scalable_state *ret);
-	int (*list_scalable)(const struct qemu_insn *insn, const struct scalable_state *before,
+	void (*save_scalable)(const struct qemu_insn *insn, struct a64_scalable_state *ret);
+	int (*list_scalable)(const struct qemu_insn *insn, const struct a64_scalable_state *before,
 			     struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
 };
 

@@ -28,7 +28,8 @@ static bool describe(struct qemu_insn *insn)
 	if (!isa_describe_plainly(insn))
 		return false;
 	if (a64_matches(word, 0x9e000000, 0x84000000))
-		insn->access = sve_only_prefetches(word) ? QEMU_ACCESS_NONE : QEMU_ACCESS_SCALABLE;
+		insn->access = a64_scalable_only_prefetches(word) ? QEMU_ACCESS_NONE
+								  : QEMU_ACCESS_SCALABLE;
 	if (a64_matches(word, 0x3fe00000, 0x08000000) || a64_matches(word, 0xbfe00000, 0x88200000))
 		insn->access = QEMU_ACCESS_COMPUTED; /* stxr, stxp */
 	if (!zeroes_block(word))

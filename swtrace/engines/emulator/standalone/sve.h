@@ -5,10 +5,9 @@
 
 #include "swtrace/engines/emulator/standalone/isa.h"
 
-bool sve_only_prefetches(uint32_t word);
 /* As save_scalable() and list_scalable() of struct isa. */
-void sve_save(const struct qemu_insn *insn, struct scalable_state *ret);
-int sve_list(const struct qemu_insn *insn, const struct scalable_state *before,
+void sve_save(const struct qemu_insn *insn, struct a64_scalable_state *ret);
+int sve_list(const struct qemu_insn *insn, const struct a64_scalable_state *before,
 	     struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
 
 #endif

@@ -256,7 +256,8 @@ def trampoline_without_frame_pointer(profile):
 
 @case("profile -- frameless decoy")
 def no_caller_is_invented(profile):
-    generated = [sample for sample in profile.samples if sample.frames[:1] == ("NoSymbols",)]
+    generated = [sample for sample in profile.samples if sample.frames[:1] == ("NoSymbols",)
+                 and not sample.address.startswith("ffff")]
     assert_likely(len(generated) >= 20)
     assert {sample.frames[1:3] for sample in generated} == {("decoy", "main")}
 

@@ -72,9 +72,12 @@ def test_a_reused_address_has_the_name_of_its_time(engine, file):
     assert marks == {("first", "b001"): 5, ("second", "b002"): 5, ("third", "b003"): 5}
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_repeated_function_traces_them_all(engine):
-    record(engine, subject("names/named.c"), options=("--function", "one", "--function", " two\r"))
+@pytest.mark.parametrize("engine, compiler", [
+    *((engine, "gcc") for engine in ENGINES),
+    pytest.param("qemu", "aarch64-linux-gnu-gcc", marks=needs("qemu-aarch64"))])
+def test_a_repeated_function_traces_them_all(engine, compiler):
+    program = subject("names/named.c", "-static", compiler=compiler)
+    record(engine, program, options=("--function", "one", "--function", " two\r"))
     trace = Trace()
     assert {function_of(insn) for insn in trace.user} == {"one", "two"}
     assert (len(trace.calls("one")), len(trace.calls("two"))) == (2, 1)

@@ -15,6 +15,8 @@
 #define LEAST_CALL_PERCENT 1
 /* Less is a tenth of a millisecond or so: the start of any program has such stalls. */
 #define LEAST_CYCLES 300000
+/* A call that does more of everything had a larger task, and no one function to blame. */
+#define LEAST_CAUSE_PERCENT 33
 #define TEXT_COLUMNS 92
 
 struct finding {
@@ -170,11 +172,13 @@ static void consider_calls(struct search *search, const json_t *function)
 {
 	const json_t *place =
 		json_array_get(json_object_get(json_object_get(function, "outlier"), "lines"), 0);
+	const json_t *cause = json_array_get(
+		json_object_get(json_object_get(function, "outlier"), "functions"), 0);
 	const json_t *call = json_array_get(json_object_get(function, "slowest"), 0);
 	const uint64_t excess = result_count(function, "most") - result_count(function, "median");
 
-	if (place && percent_of(excess, search->cycles) >= LEAST_CALL_PERCENT &&
-	    !is_reported(search, place))
+	if (place && percent_of(result_count(cause, "further"), excess) >= LEAST_CAUSE_PERCENT &&
+	    percent_of(excess, search->cycles) >= LEAST_CALL_PERCENT && !is_reported(search, place))
 		add(search,
 		    (struct finding){ "slow_call", "A call that is far slower than the others",
 				      "Spread that work over many calls, or do it ahead of time.",

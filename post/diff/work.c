@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /*
  * A round of a loop runs from one execution of some code to its next. A round waits when it stores
- * nothing and either tells the processor or the kernel that it waits, or changes no register that
- * the next round reads: only another thread can end such a loop.
+ * nothing and either tells the processor or the kernel that it waits, or computes no register from
+ * its own earlier value: only another thread can end such a loop.
  */
 #include "post/diff/work.h"
 
@@ -11,6 +11,9 @@
 
 /* The most spans in a round that waits. */
 #define LONGEST_ROUND 32
+/* A value that is merely passed on is gone after this many rounds. */
+#define SETTLING_ROUNDS 3
+#define VERDICT_BITS 10
 
 enum trait {
 	TRAIT_KNOWN = 1 << 0,
@@ -25,8 +28,8 @@ typedef unsigned __int128 register_set;
 G_STATIC_ASSERT(NRM_REG_LIMIT <= 128);
 
 struct traits {
-	register_set inputs; /* Read before they are written. */
-	register_set outputs;
+	const struct nrm_site *const *sites;
+	unsigned int count;
 	unsigned int flags;
 };
 
@@ -51,6 +54,10 @@ struct shard {
 	struct event_filter filter;
 	GArray *traits, *corrections; /* By span, and by node. */
 	GHashTable *threads;
+	struct verdict {
+		uint64_t round; /* A digest of its spans. */
+		bool progresses;
+	} verdicts[1 << VERDICT_BITS];
 };
 
 static bool says_it_waits(uint32_t arch, const struct nrm_site *site)
@@ -99,13 +106,6 @@ static register_set set_of(const uint8_t ids[NRM_MAX_FACT_REGS])
 	return set;
 }
 
-static void append_traits(struct traits *traits, const struct traits *next)
-{
-	traits->inputs |= next->inputs & ~traits->outputs;
-	traits->outputs |= next->outputs;
-	traits->flags |= next->flags;
-}
-
 static unsigned int flags_of(uint32_t arch, const struct nrm_site *site)
 {
 	const struct nrm_facts *facts = &site->facts;
@@ -131,14 +131,9 @@ static const struct traits *traits_of(struct shard *shard, const struct nrm_code
 
 	if (G_LIKELY(traits->flags))
 		return traits;
-	traits->flags = TRAIT_KNOWN;
-	for (uint32_t i = span->first; i < span->first + span->count; i++) {
-		const struct nrm_site *site = code->sites[i];
-
-		append_traits(traits, &(struct traits){ set_of(site->facts.reads),
-							set_of(site->facts.writes),
-							flags_of(shard->arch, site) });
-	}
+	*traits = (struct traits){ code->sites + span->first, span->count, TRAIT_KNOWN };
+	for (unsigned int i = 0; i < traits->count; i++)
+		traits->flags |= flags_of(shard->arch, traits->sites[i]);
 	return traits;
 }
 
@@ -159,18 +154,51 @@ static struct step *step_at(struct idle_steps *steps, uint64_t index)
 	return &steps->ring[index % LONGEST_ROUND];
 }
 
-static bool round_waits(const struct shard *shard, struct idle_steps *steps, uint64_t first)
+static const struct traits *traits_at(const struct shard *shard, struct idle_steps *steps,
+				      uint64_t index)
 {
-	struct traits round = { 0 };
+	return &g_array_index(shard->traits, struct traits, step_at(steps, index)->span);
+}
+
+/* Whether a register that the round writes depends for ever on what such a one held at first. */
+static bool round_progresses(const struct shard *shard, struct idle_steps *steps, uint64_t first)
+{
+	register_set old = 0;
+
+	for (int round = 0; round <= SETTLING_ROUNDS; round++) {
+		for (uint64_t i = first; i < steps->count; i++) {
+			const struct traits *traits = traits_at(shard, steps, i);
+
+			for (unsigned int k = 0; k < traits->count; k++) {
+				const struct nrm_facts *facts = &traits->sites[k]->facts;
+
+				if (!round || (old & set_of(facts->reads)))
+					old |= set_of(facts->writes);
+				else
+					old &= ~set_of(facts->writes);
+			}
+		}
+	}
+	return old != 0;
+}
+
+static bool round_waits(struct shard *shard, struct idle_steps *steps, uint64_t first)
+{
+	struct verdict *verdict;
+	unsigned int flags = 0;
+	uint64_t digest = 1;
 
 	for (uint64_t i = first; i < steps->count; i++) {
-		append_traits(&round, &g_array_index(shard->traits, struct traits,
-						     step_at(steps, i)->span));
-		round.flags |= step_at(steps, i)->yields ? TRAIT_YIELDS : 0;
+		flags |= traits_at(shard, steps, i)->flags |
+			 (step_at(steps, i)->yields ? TRAIT_YIELDS : 0);
+		digest = (digest + step_at(steps, i)->span) * 0x9e3779b97f4a7c15;
 	}
-	return (round.flags & TRAIT_YIELDS) ||
-	       ((round.flags & (TRAIT_LOADS | TRAIT_SPILLS)) == TRAIT_LOADS &&
-		!(round.inputs & round.outputs));
+	if ((flags & (TRAIT_YIELDS | TRAIT_LOADS | TRAIT_SPILLS)) != TRAIT_LOADS)
+		return flags & TRAIT_YIELDS;
+	verdict = &shard->verdicts[digest >> (64 - VERDICT_BITS)];
+	if (verdict->round != digest)
+		*verdict = (struct verdict){ digest, round_progresses(shard, steps, first) };
+	return !verdict->progresses;
 }
 
 static void take_idle_span(struct shard *shard, struct idle_steps *steps,

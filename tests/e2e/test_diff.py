@@ -286,7 +286,8 @@ def test_by_function_gives_exact_counts_and_fail_above_judges_the_total():
     result = verdict("-by-function", status=1)
     rows = {row["name"]: row for row in result["functions"]}
     assert result["change_percent"] == pytest.approx(growth)
-    assert {name: row["self"] for name, row in rows.items() if name != "work"} == {
+    assert {name: row["self"] for name, row in rows.items()
+            if name != "work" and any(row["self"])} == {
         name: [before[name], after[name]] for name in before if before[name] != after[name]}
     assert rows["store_cell"]["calls"] == [11 * 256, 12 * 256]
     assert "Failed" in diff("-fail-above", f"{growth - 0.01}%", status=1).stdout

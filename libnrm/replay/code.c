@@ -1,24 +1,49 @@
 // SPDX-License-Identifier: MIT
 #include "libnrm/replay/code.h"
 
+#include "libnrm/format.h"
 #include "libnrm/isa/arch.h"
 
 /* Callers in the same module skip the two instructions that set up the TOC pointer. */
 #define POWER_LOCAL_ENTRY 8
+#define FIRST_SITE_SLOTS (1 << 15)
+
+/* Where an instruction's site is filed, or belongs. Keeping no keys halves the memory for sites. */
+static uint32_t *site_slot(const struct nrm_replay *replay, uint32_t mapping, uint64_t address,
+			   const uint8_t *bytes, size_t length)
+{
+	for (uint64_t at =
+		     nrm_checksum(bytes, length) + ((address + mapping) * 0x9e3779b97f4a7c15 >> 32);
+	     ; at++) {
+		uint32_t *slot = &replay->site_slots[at & (replay->site_slot_count - 1)];
+		const struct nrm_site *site = nrm_catalog_item(&replay->sites, *slot);
+
+		if (!site || (site->address == address && site->mapping == mapping &&
+			      site->facts.length == length && !memcmp(site->bytes, bytes, length)))
+			return slot;
+	}
+}
+
+static void make_room_for_site(struct nrm_replay *replay)
+{
+	const struct nrm_site *site;
+
+	if (nrm_catalog_count(&replay->sites) < replay->site_slot_count / 2)
+		return;
+	free(replay->site_slots);
+	replay->site_slot_count = MAX(4 * replay->site_slot_count, FIRST_SITE_SLOTS);
+	replay->site_slots = NEW(uint32_t, replay->site_slot_count);
+	for (uint32_t id = 1; (site = nrm_catalog_item(&replay->sites, id)); id++)
+		*site_slot(replay, site->mapping, site->address, site->bytes, site->facts.length) =
+			id;
+}
 
 static const struct nrm_site *intern_site(struct nrm_replay *replay, uint32_t mapping,
 					  const struct nrm_insn *insn)
 {
-	struct site_key {
-		uint64_t address;
-		uint32_t mapping;
-		uint8_t bytes[NRM_MAX_INSN_BYTES];
-	} key = { insn->address, mapping, { 0 } };
-	const size_t size = offsetof(struct site_key, bytes) + insn->length;
+	make_room_for_site(replay);
 
-	memcpy(key.bytes, insn->bytes, insn->length);
-
-	uint32_t *id = nrm_must(nrm_intern(&replay->sites.ids, &key, size));
+	uint32_t *id = site_slot(replay, mapping, insn->address, insn->bytes, insn->length);
 
 	if (*id)
 		return nrm_catalog_item(&replay->sites, *id);
@@ -122,7 +147,8 @@ static void trace_target(struct segment *segment, const struct nrm_code *code)
 		if (code->sites[i] != segment->last && !lists(facts->writes, wanted))
 			continue;
 		if (loads_register(facts)) {
-			segment->traits |= SEGMENT_LOADS_CONTEXT;
+			if (segment->traits & SEGMENT_SETS_STACK)
+				segment->traits |= SEGMENT_LOADS_CONTEXT;
 			take_slot(segment, code->raw, i, false);
 			return;
 		}
@@ -141,8 +167,9 @@ static void describe_switch(uint32_t arch, struct segment *segment, const struct
 				SEGMENT_SETS_STACK |
 				(facts->flags & NRM_FACT_LOAD ? SEGMENT_LOADS_CONTEXT : 0);
 	}
-	if (segment->traits & SEGMENT_SETS_STACK &&
-	    (segment->exit == TRANSFER_FAR || segment->exit == TRANSFER_RETURN))
+	/* The stack pointer may have been set in the block before. */
+	if (segment->exit == TRANSFER_FAR ||
+	    (segment->exit == TRANSFER_RETURN && segment->traits & SEGMENT_SETS_STACK))
 		trace_target(segment, code);
 }
 

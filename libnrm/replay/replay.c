@@ -51,6 +51,7 @@ void nrm_replay_free(struct nrm_replay *replay)
 	nrm_intern_free(&replay->families);
 	nrm_arena_free(&replay->arena);
 	free((void *)replay->codes);
+	free(replay->site_slots);
 	free(replay->task_before);
 	free(replay);
 }

@@ -20,6 +20,8 @@ struct nrm_replay {
 	struct nrm_arena arena;
 	struct nrm_catalog strings, functions, inlined, sites, parts, nodes;
 	struct nrm_intern function_of_symbol, families;
+	uint32_t *site_slots; /* A hash table of their ids. */
+	size_t site_slot_count;
 	uint32_t span_count;
 	bool too_deep, too_many_nodes; /* Each has had its notice. */
 	const char *damage;

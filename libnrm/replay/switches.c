@@ -140,7 +140,9 @@ static void keep(struct stacks *stacks, struct saved_stack *saved)
 	const uint64_t slot = innermost(saved)->origin.slot, context = saved->lineage.context;
 	const uint32_t index = put(stacks, saved);
 
-	file_by_slot(stacks, index, (struct key){ saved->owner, BY_SLOT, slot });
+	/* Go moves parked stacks, and gives their memory to others. */
+	if (!function_of(innermost(saved)->function)->enters_scheduler)
+		file_by_slot(stacks, index, (struct key){ saved->owner, BY_SLOT, slot });
 	file_by_slot(stacks, index, (struct key){ saved->owner, BY_SLOT, context });
 	if (!slot || !context) {
 		uint32_t *first = INTERN(&stacks->parked_by_key, waiting);

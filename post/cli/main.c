@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/analyses/analysis.h"
+#include <malloc.h>
+
 #include "post/cli/command_line.h"
 #include "post/code/selection.h"
 #include "post/io/text.h"
+
+#define LARGE_ALLOCATION (256 << 10)
 
 static struct nrm_error *prepare_job(const struct report *report, struct report_job *job)
 {
@@ -93,6 +97,9 @@ static struct nrm_error *run(char **words, struct command_line *line, struct rep
 
 int main(G_GNUC_UNUSED int argc, char **argv)
 {
+	/* Else the buffers that the threads of a pass free stay with the process. */
+	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
+
 	struct command_line line = { 0 };
 	struct replay *replay = NULL;
 	int status = 0;

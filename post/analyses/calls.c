@@ -200,7 +200,7 @@ static void take_batch(void *shard, const struct nrm_batch *batch)
 
 		if (!facts_of(calls, edge->node).function)
 			continue;
-		if (edge->task != task) {
+		if (!starts || edge->task != task) {
 			task = edge->task;
 			if (!g_hash_table_contains(calls->starts, task))
 				g_hash_table_insert(calls->starts, (void *)task,
@@ -208,9 +208,10 @@ static void take_batch(void *shard, const struct nrm_batch *batch)
 			starts = g_hash_table_lookup(calls->starts, task);
 		}
 		if (!(edge->flags & NRM_EDGE_LEAVE)) {
-			const uint64_t start = edge->flags & NRM_EDGE_UNDER_WAY
-						       ? start_of_open_call(calls, task, edge->node)
-						       : edge->position;
+			const uint64_t start =
+				edge->flags & NRM_EDGE_UNDER_WAY
+					? start_of_open_call(calls, edge->task, edge->node)
+					: edge->position;
 
 			g_array_append_val(starts, start);
 		} else {

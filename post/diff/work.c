@@ -42,7 +42,7 @@ struct step {
 /* What a thread has run since it last worked. */
 struct idle_steps {
 	uint64_t count;
-	struct step ring[LONGEST_ROUND];
+	struct step ring[2 * LONGEST_ROUND];
 };
 
 struct correction {
@@ -151,7 +151,7 @@ static uint64_t string_work(const struct nrm_executed_block *block, const struct
 
 static struct step *step_at(struct idle_steps *steps, uint64_t index)
 {
-	return &steps->ring[index % LONGEST_ROUND];
+	return &steps->ring[index % G_N_ELEMENTS(steps->ring)];
 }
 
 static const struct traits *traits_at(const struct shard *shard, struct idle_steps *steps,
@@ -182,6 +182,17 @@ static bool round_progresses(const struct shard *shard, struct idle_steps *steps
 	return old != 0;
 }
 
+/* Code also runs twice when two places call it. */
+static bool round_repeats(struct idle_steps *steps, uint64_t first)
+{
+	const uint64_t length = steps->count - first;
+	bool same = first >= length;
+
+	for (uint64_t i = first; same && i < steps->count; i++)
+		same = step_at(steps, i)->span == step_at(steps, i - length)->span;
+	return same;
+}
+
 static bool round_waits(struct shard *shard, struct idle_steps *steps, uint64_t first)
 {
 	struct verdict *verdict;
@@ -198,7 +209,7 @@ static bool round_waits(struct shard *shard, struct idle_steps *steps, uint64_t 
 	verdict = &shard->verdicts[digest >> (64 - VERDICT_BITS)];
 	if (verdict->round != digest)
 		*verdict = (struct verdict){ digest, round_progresses(shard, steps, first) };
-	return !verdict->progresses;
+	return !verdict->progresses && round_repeats(steps, first);
 }
 
 static void take_idle_span(struct shard *shard, struct idle_steps *steps,

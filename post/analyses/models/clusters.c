@@ -156,7 +156,7 @@ void clusters_find(const struct point *points, size_t count, unsigned int most,
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	g_autofree struct point *sample = g_new(struct point, sampled);
 	g_autofree size_t *closest = g_new0(size_t, most);
-	g_autofree double *least = g_new(double, most);
+	g_autofree double *least = g_new0(double, most);
 	struct grouping grouping;
 
 	for (size_t i = 0; i < sampled; i++)

@@ -44,8 +44,9 @@ class Blocked:
 
 
 @contextlib.contextmanager
-def blocked():
-    with started(build("interrupted"), stdin=subprocess.PIPE) as process:
+def blocked(handled=False):
+    """When a handled signal is to end the waits, they last long enough for any machine."""
+    with started(build("interrupted"), 25 if handled else 2, stdin=subprocess.PIPE) as process:
         yield Blocked(process)
 
 
@@ -57,7 +58,7 @@ def assert_undisturbed(program, handled=False):
 
 @cache
 def untraced_outcomes(handled=False):
-    with blocked() as program:
+    with blocked(handled) as program:
         program.begin()
         program.ignored_signal()
         if handled:

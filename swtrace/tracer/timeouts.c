@@ -13,6 +13,7 @@
 #define NS_PER_SECOND 1000000000
 #define NS_PER_MS 1000000
 #define NS_PER_US 1000
+#define IPC_SEMTIMEDOP 4
 /* Flags of io_uring_enter() whose timeout is not a relative one in the caller's memory. */
 #define URING_ABSOLUTE_TIMER (1U << 5)
 #define URING_REGISTERED_ARGUMENT (1U << 6)
@@ -21,6 +22,7 @@ enum form {
 	MILLISECONDS,
 	TIMESPEC,
 	URING_ARGUMENT,
+	IPC_TIMESPEC, /* Only if the first argument asks for semtimedop(). */
 	/* The kernel writes back what is left, but does not count the time of a stop. */
 	TIMESPEC_UPDATED,
 	TIMEVAL_UPDATED,
@@ -34,15 +36,22 @@ static const struct timed_call {
 #ifdef SYS_epoll_wait
 	{ SYS_epoll_wait, 3, MILLISECONDS },
 #endif
+#ifdef SYS_ipc
+	{ SYS_ipc, 5, IPC_TIMESPEC },
+#endif
 #ifdef SYS__newselect
 	{ SYS__newselect, 4, TIMEVAL_UPDATED },
 #elif defined(SYS_select)
 	{ SYS_select, 4, TIMEVAL_UPDATED },
 #endif
-	{ SYS_epoll_pwait, 3, MILLISECONDS },	   { SYS_epoll_pwait2, 3, TIMESPEC },
-	{ SYS_rt_sigtimedwait, 2, TIMESPEC },	   { SYS_semtimedop, 3, TIMESPEC },
-	{ SYS_io_getevents, 4, TIMESPEC },	   { SYS_io_pgetevents, 4, TIMESPEC },
-	{ SYS_io_uring_enter, 4, URING_ARGUMENT }, { SYS_ppoll, 2, TIMESPEC_UPDATED },
+	{ SYS_epoll_pwait, 3, MILLISECONDS },
+	{ SYS_epoll_pwait2, 3, TIMESPEC },
+	{ SYS_rt_sigtimedwait, 2, TIMESPEC },
+	{ SYS_semtimedop, 3, TIMESPEC },
+	{ SYS_io_getevents, 4, TIMESPEC },
+	{ SYS_io_pgetevents, 4, TIMESPEC },
+	{ SYS_io_uring_enter, 4, URING_ARGUMENT },
+	{ SYS_ppoll, 2, TIMESPEC_UPDATED },
 	{ SYS_pselect6, 4, TIMESPEC_UPDATED },
 };
 
@@ -146,6 +155,9 @@ static bool shorten(struct stub_plan *plan, struct cut_call *call, enum form for
 		return true;
 	case TIMESPEC:
 		return shorten_timespec(plan, call, argument);
+	case IPC_TIMESPEC:
+		return (uint16_t)call->made.args[0] == IPC_SEMTIMEDOP &&
+		       shorten_timespec(plan, call, argument);
 	case URING_ARGUMENT:
 		return shorten_uring(plan, call, argument);
 	default:

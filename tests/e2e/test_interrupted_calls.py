@@ -69,7 +69,7 @@ def test_calls_finish_after_the_collector_is_killed(engine):
 @both_engines
 @pytest.mark.parametrize("detached", [False, True])
 def test_a_handler_still_cuts_calls_short(engine, detached):
-    with collector("--engine", engine), blocked() as program:
+    with collector("--engine", engine), blocked(handled=True) as program:
         attach(program)
         program.begin()
         program.ignored_signal()
@@ -87,5 +87,5 @@ def test_a_resumed_call_is_recorded_once_with_its_whole_result(engine):
     calls = [event for event in trace.lines if getattr(event, "kind", "") in ("syscall", "result")]
     assert [event.kind for event in calls] == ["syscall", "result"] * 2
     assert [event.words[-1] for event in calls[1::2]] == ["1000000"] * 2
-    assert all(",f4240," in event.words[-1] for event in calls[::2])
+    assert all(event.words[-1].endswith(",f4240") for event in calls[::2])
     assert not any(insn.module == "[vdso]" for insn in trace.user)

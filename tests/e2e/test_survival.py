@@ -181,7 +181,7 @@ def python_verdicts(*tracer, arguments):
 
 
 @pytest.mark.parametrize("arguments", [
-    ("test_signal", "-m", "WakeupSignalTests"),
+    ("test_threading", "-m", "EventTests"),
     *(slow((f"test_{name}",)) for name in ("threading", "subprocess", "signal", "os", "socket")),
 ], ids=lambda arguments: "-".join(arguments[::2]))
 def test_cpython_passes_the_same_tests(arguments):

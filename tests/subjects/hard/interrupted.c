@@ -8,6 +8,8 @@
  *   i  send each thread a signal that it ignores
  *   h  send each thread a signal that it handles
  *   f  let the transfers finish, and print how each call ended
+ *
+ * Its argument, if any, gives the seconds that the timed waits last.
  */
 #include "hard.h"
 
@@ -30,7 +32,6 @@
 #define FIRST_PART 10
 #define FEW 100
 #define MESSAGES 4
-#define TIMEOUT 2
 #define LATE 0.9
 #define SMALL_BUFFER 8192
 
@@ -54,8 +55,9 @@ struct line {
 };
 
 static char pattern[SIZE];
-static const struct timeval timeout = { TIMEOUT, 0 };
-static const struct timespec exact_timeout = { TIMEOUT, 0 };
+static int seconds = 2;
+static struct timeval timeout;
+static struct timespec exact_timeout;
 static int gate[2];
 
 static void use(struct line *line, const int ends[2], size_t size)
@@ -197,7 +199,7 @@ static void patient_terminal(struct line *line)
 
 static void timed_terminal(struct line *line)
 {
-	raw_terminal(line, FEW, 0, 10 * TIMEOUT);
+	raw_terminal(line, FEW, 0, 10 * seconds);
 }
 
 static void file_to_socket(struct line *line)
@@ -330,19 +332,19 @@ static long do_connect(struct line *line)
 
 static long do_epoll(struct line *line)
 {
-	return epoll_wait(line->own, (void *)line->buffer, 1, TIMEOUT * 1000);
+	return epoll_wait(line->own, (void *)line->buffer, 1, seconds * 1000);
 }
 
 static long do_select(struct line *line)
 {
 	(void)line;
-	return select(0, NULL, NULL, NULL, &(struct timeval){ TIMEOUT, 0 });
+	return select(0, NULL, NULL, NULL, &(struct timeval){ seconds, 0 });
 }
 
 static long do_poll(struct line *line)
 {
 	(void)line;
-	return poll(NULL, 0, TIMEOUT * 1000);
+	return poll(NULL, 0, seconds * 1000);
 }
 
 static long do_sigtimedwait(struct line *line)
@@ -532,8 +534,8 @@ static void finish(const struct kind *kind, struct line *line)
 	       : line->result == (long)line->size ? "whole"
 						  : "part");
 	if (kind->peer == NOBODY)
-		printf(", %s", line->took < TIMEOUT - 0.01   ? "early"
-			       : line->took < TIMEOUT + LATE ? "on time"
+		printf(", %s", line->took < seconds - 0.01   ? "early"
+			       : line->took < seconds + LATE ? "on time"
 							     : "late");
 	else if (line->next_result > 0)
 		printf(", then %s", strerrorname_np((int)line->next_result));
@@ -544,12 +546,15 @@ static void finish(const struct kind *kind, struct line *line)
 	putchar('\n');
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	pid_t child;
 	int letter;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
+	if (argc > 1)
+		seconds = (int)strtol(argv[1], NULL, 10);
+	timeout.tv_sec = exact_timeout.tv_sec = seconds;
 	lines = mmap(NULL, KINDS * sizeof(*lines), PROT_READ | PROT_WRITE,
 		     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	REQUIRE(lines != MAP_FAILED && !pipe(gate));

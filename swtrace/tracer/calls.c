@@ -160,6 +160,17 @@ static void record_call(struct thread *thread)
 	outlet_event(thread->outlet, &event);
 }
 
+static bool makes_task(const struct thread *thread)
+{
+	int64_t number = thread->call.foreign ? -1 : thread->call.made.number;
+
+#ifdef SYS_fork
+	if (number == SYS_fork || number == SYS_vfork)
+		return true;
+#endif
+	return number == SYS_clone || number == SYS_clone3;
+}
+
 void call_entered(struct thread *thread)
 {
 	breakpoint_lower(thread);
@@ -173,7 +184,12 @@ void call_entered(struct thread *thread)
 		mappings_before_call(thread);
 	}
 	thread->call.restarts = false;
-	thread_resume(thread, RUN_IN_CALL, PTRACE_SYSCALL, signal_close_mask(thread));
+	/* Linux starts such a call again whenever a signal is pending, as a fast timer's would be.
+	 */
+	if (makes_task(thread) && signal_timer_is_blocked(thread))
+		thread_resume(thread, RUN_IN_CALL, PTRACE_SYSCALL, 0);
+	else
+		thread_resume(thread, RUN_IN_CALL, PTRACE_SYSCALL, signal_close_mask(thread));
 }
 
 static void follow_name(struct thread *thread)

@@ -72,6 +72,18 @@ void signal_restore_mask(struct thread *thread)
 	state->mask_state = MASK_UNKNOWN;
 }
 
+bool signal_timer_is_blocked(const struct thread *thread)
+{
+	return thread->signal.held_timer && thread->signal.mask_state != MASK_UNKNOWN;
+}
+
+void signal_inherit(struct thread *child, const struct thread *parent)
+{
+	child->signal.mask = parent->signal.mask;
+	child->signal.mask_state = parent->signal.mask_state;
+	child->signal.held_timer = parent->signal.held_timer;
+}
+
 static bool is_from_timer(const siginfo_t *info)
 {
 	int signal = info->si_signo;

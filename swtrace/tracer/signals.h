@@ -40,6 +40,10 @@ void signal_record(struct thread *thread);
 void signal_returned(struct thread *thread);
 /* Whether signal_open_mask() also blocks a timer's signal. */
 bool signal_holds_timer(const struct thread *thread);
+/* Whether it has done so, and the mask is not yet restored. */
+bool signal_timer_is_blocked(const struct thread *thread);
+/* A new task starts with the mask that its parent has at that moment. */
+void signal_inherit(struct thread *child, const struct thread *parent);
 /* Whether a trap or a fault has happened and is still to be reported. */
 bool signal_fault_pending(const struct thread *thread);
 /* A trap while SIGTRAP is blocked would reset its handler, so unblock it around the tracer's. */

@@ -264,7 +264,7 @@ void thread_cloned(struct thread *parent, int event)
 			       space == parent->space);
 	}
 	outlet_change(parent->outlet, is_thread ? NRM_TASK_THREAD : NRM_TASK_FORK, tid, "");
-	thread_new(process, space, tid, scope, parent->tid);
+	signal_inherit(thread_new(process, space, tid, scope, parent->tid), parent);
 	if (g_hash_table_steal_extended(tracer->unclaimed, GINT_TO_POINTER(tid), NULL, &status))
 		tracer_defer(tracer, tid, GPOINTER_TO_INT(status));
 	else if (waitid(P_PID, tid, &stop, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL) < 0)

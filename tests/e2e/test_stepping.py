@@ -70,3 +70,10 @@ def test_a_program_gets_on_under_a_timer_that_is_faster_than_its_steps():
     trace = Trace()
     assert len(trace.calls("tick")) == len(trace.events("signal", "14")) > 10
     assert len(trace.within("hurried")) > trace.stats["instructions"] / 10
+
+
+@both_engines
+def test_a_fork_gets_through_under_such_a_timer(engine):
+    done = record(engine, build("stepped"), "fork", options=("--function", "hurried_fork"),
+                  timeout=60)
+    assert done.stdout == "status 0\n"

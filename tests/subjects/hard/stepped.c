@@ -90,5 +90,21 @@ static void hurried(void)
 	puts(ticks ? "ticked" : "no tick");
 }
 
-MODES({ "calls", system_calls }, { "unknown", unknown }, { "patched", patched_from_outside },
-      { "crowd", crowd }, { "hurried", hurried })
+/* Linux gives a fork up, and starts it again, whenever a signal is pending. */
+static void hurried_fork(void)
+{
+	sigset_t mask;
+	pid_t child;
+
+	signal(SIGALRM, tick);
+	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 20 }, { 0, 20 } }, NULL);
+	child = fork();
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
+	sigprocmask(SIG_BLOCK, NULL, &mask);
+	REQUIRE(!sigismember(&mask, SIGALRM));
+	if (child)
+		printf("status %d\n", wait_status(child));
+}
+
+MODES({ "fork", hurried_fork }, { "calls", system_calls }, { "unknown", unknown },
+      { "patched", patched_from_outside }, { "crowd", crowd }, { "hurried", hurried })

@@ -486,6 +486,23 @@ NRM_API const struct nrm_event *nrm_cursor_peek(struct nrm_cursor *cursor, bool 
  */
 NRM_API const char *nrm_cursor_damage(const struct nrm_cursor *cursor);
 
+/* Physical addresses, in a trace with NRM_CAP_PHYSICAL. One thread at a time may use the pages. */
+
+struct nrm_pages;
+
+NRM_API struct nrm_pages *nrm_pages_new(void); /* NULL when memory has run out. */
+NRM_API void nrm_pages_free(struct nrm_pages *pages); /* Accepts NULL. */
+/* Makes them as they are where a selection starts. That reads all before it, or since the last. */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_pages_seek(struct nrm_pages *pages,
+							const struct nrm_trace *trace,
+							const struct nrm_selection *selection);
+/* Give it each event from there on. */
+NRM_API NRM_MUST_CHECK struct nrm_error *nrm_pages_apply(struct nrm_pages *pages,
+							 const struct nrm_event *event);
+/* False when the trace does not say where the address lies. */
+NRM_API bool nrm_pages_find(struct nrm_pages *pages, const struct nrm_task *task, uint64_t address,
+			    uint64_t *ret);
+
 /*
  * A reader: a trace and one cursor, whose blocks all have their real addresses. One thread at a
  * time may use it. Calls without a comment are those of the trace or the cursor.

@@ -118,7 +118,8 @@ struct nrm_error *replay_require(const struct replay *replay, unsigned int needs
 	} lacks[] = {
 		{ NRM_CAP_INSTRUCTIONS, "instructions", "with 'swtrace run'" },
 		{ NRM_CAP_DATA, "data addresses", "with 'swtrace run', without --no-data" },
-		{ NRM_CAP_KERNEL, "kernel code", "with --engine driver, without --user-only" },
+		{ NRM_CAP_KERNEL, "kernel code", "with 'swtrace run --with-kernel'" },
+		{ NRM_CAP_PHYSICAL, "physical addresses", "with 'swtrace run --engine vm'" },
 		{ NRM_CAP_REGISTERS, "register values", "with 'swtrace run --regs'" },
 		{ NRM_CAP_SAMPLES, "samples", "with 'swtrace profile'" },
 		{ NRM_CAP_WAITS, "wait times", "with 'swtrace profile --thread-time'" },

@@ -11,15 +11,19 @@ struct executed_block {
 	/* The next instruction in the file, which differs at a signal or a gap; or NRM_NO_ADDRESS.
 	 */
 	uint64_t next;
+	struct nrm_pages *pages; /* As they are for this block; NULL without physical addresses. */
+	uint64_t next_physical; /* Or NRM_NO_ADDRESS. */
 };
 
 struct exporter {
 	/* For each file. Either may be NULL. */
-	void (*begin)(void *context, struct output *out, uint64_t first_address);
+	/* Of `before`, which is no block, only what it says of the next instruction is set. */
+	void (*begin)(void *context, struct output *out, const struct executed_block *before);
 	void (*end)(void *context, struct output *out);
 	void (*block)(void *context, struct output *out, const struct executed_block *executed);
 	void *context;
 	enum pieces_purpose purpose;
+	bool wants_pages;
 };
 
 NRM_MUST_CHECK struct nrm_error *export_run(struct report_job *job,

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 #include "post/export/memory.h"
 
+/* Only devices lie beyond. */
+#define LARGEST_MEMORY (UINT64_C(64) << 30)
+
 static unsigned int page_hash(const void *key)
 {
 	const struct page_frame *page = key;
@@ -19,7 +22,13 @@ uint64_t memory_address(struct memory *memory, const struct nrm_task *task, uint
 {
 	struct page_frame wanted = { address / FRAME_BYTES, address >> 63 ? 0 : task->pid, 0 };
 	const struct page_frame **recent = &memory->recent[wanted.page % RECENT_FRAMES];
+	uint64_t physical;
 
+	if (memory->pages && nrm_pages_find(memory->pages, task, address, &physical) &&
+	    physical < LARGEST_MEMORY) {
+		memory->span = MAX(memory->span, physical - physical % FRAME_BYTES + FRAME_BYTES);
+		return physical;
+	}
 	if (!memory->frames)
 		memory->frames = g_hash_table_new_full(page_hash, page_equal, g_free, NULL);
 	if (!*recent || !page_equal(*recent, &wanted))
@@ -34,10 +43,13 @@ uint64_t memory_address(struct memory *memory, const struct nrm_task *task, uint
 
 void memory_tell_size(const struct memory *memory)
 {
-	if (memory->frames)
+	uint64_t span =
+		memory->frames ? (uint64_t)g_hash_table_size(memory->frames) * FRAME_BYTES : 0;
+
+	if (span || memory->span)
 		notice("the addresses span %" PRIu64
 		       " KiB; give the simulated memory at least that",
-		       (uint64_t)g_hash_table_size(memory->frames) * (FRAME_BYTES >> 10));
+		       MAX(span, memory->span) >> 10);
 }
 
 void memory_clear(struct memory *memory)

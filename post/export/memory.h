@@ -2,6 +2,7 @@
 /*
  * A physical memory for simulators that want one. Each page of each process gets the next free
  * frame when it is first touched, so addresses start at 0 and span only what the program used.
+ * A trace with physical addresses has its own memory.
  */
 #ifndef POST_EXPORT_MEMORY_H
 #define POST_EXPORT_MEMORY_H
@@ -19,6 +20,8 @@ struct page_frame {
 
 /* Starts as zero. */
 struct memory {
+	struct nrm_pages *pages; /* Borrowed; NULL without physical addresses. */
+	uint64_t span; /* Of those. */
 	GHashTable *frames; /* A set of struct page_frame */
 	const struct page_frame *recent[RECENT_FRAMES];
 };

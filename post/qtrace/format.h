@@ -32,8 +32,9 @@ enum qt_flags1 {
 
 enum qt_flags2 {
 	QT2_SEQUENTIAL_RPN = 0x4000,
+	QT2_DATA_PAGE_SIZE = 0x0100,
 	/* An error code and five page sizes, of a byte each. */
-	QT2_SINGLE_BYTES = 0x1000 | 0x0200 | 0x0100 | 0x0020 | 0x0008 | 0x0004,
+	QT2_SINGLE_BYTES = 0x1000 | 0x0200 | QT2_DATA_PAGE_SIZE | 0x0020 | 0x0008 | 0x0004,
 	QT2_HEADER = 0x0002,
 	QT2_FLAGS3 = 0x0001,
 	QT2_UNKNOWN = 0xacd0,

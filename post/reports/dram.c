@@ -76,6 +76,8 @@ static void take_batch(void *context, const struct nrm_batch *batch)
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
 	struct dram *dram = context;
 
+	if (dram->memory.pages && !dram->out->error)
+		dram->out->error = nrm_pages_apply(dram->memory.pages, event);
 	dram->gaps += nrm_event_breaks_flow(event) && dram->position;
 	dram->without_addresses +=
 		event->kind == NRM_EVENT_GAP && event->gap.reason == NRM_GAP_DATA_ADDRESS;
@@ -99,17 +101,24 @@ static struct nrm_error *run_dram(struct report_job *job)
 	g_autoptr(GArray) dirty = TABLE_NEW(bool);
 	struct dram dram = { .out = job->out, .dirty = dirty };
 	const char *typed[SHAPE_COUNT] = { [SHAPE_LL] = typed_shape };
-	struct nrm_error *error;
+	const struct nrm_selection selection = replay_selection(job->replay);
+	struct nrm_error *error = NULL;
 	struct shapes shapes;
 
 	NRM_TRY(shapes_choose(job->replay, typed, &shapes));
 	lru_init(&dram.cache, &shapes.of[SHAPE_LL]);
-	error = replay_each_while(job->replay, &job->out->error, take_batch, &dram);
+	if (job->replay->info->capabilities & NRM_CAP_PHYSICAL)
+		dram.memory.pages = nrm_pages_new();
+	if (dram.memory.pages)
+		error = nrm_pages_seek(dram.memory.pages, job->replay->trace, &selection);
+	if (!error)
+		error = replay_each_while(job->replay, &job->out->error, take_batch, &dram);
 	if (!error)
 		memory_tell_size(&dram.memory);
 	export_notice_loss(dram.gaps, "gaps in the trace, which the output runs across");
 	export_notice_loss(dram.without_addresses,
 			   "instructions recorded without their data addresses");
+	nrm_pages_free(dram.memory.pages);
 	memory_clear(&dram.memory);
 	lru_clear(&dram.cache);
 	return error;

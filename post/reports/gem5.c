@@ -43,11 +43,12 @@ static void put_message(struct gem5 *gem5, struct output *out)
 	gem5->message.size = gem5->length.size = 0;
 }
 
-static void write_header(void *context, struct output *out, G_GNUC_UNUSED uint64_t first_address)
+static void write_header(void *context, struct output *out, const struct executed_block *before)
 {
 	struct gem5 *gem5 = context;
 
 	gem5->tick = 0;
+	gem5->memory.pages = before->pages;
 	output_text(out, "gem5");
 	proto_bytes(&gem5->message, HEADER_SOURCE, "pitrace", strlen("pitrace"));
 	proto_number(&gem5->message, HEADER_TICK_FREQUENCY, TICKS_A_SECOND);
@@ -91,7 +92,8 @@ static struct nrm_error *run_gem5(struct report_job *job)
 	struct gem5 gem5 = { 0 };
 	struct nrm_error *error = export_run(job, &(struct exporter){ .begin = write_header,
 								      .block = write_block,
-								      .context = &gem5 });
+								      .context = &gem5,
+								      .wants_pages = true });
 
 	if (!error)
 		memory_tell_size(&gem5.memory);

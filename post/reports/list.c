@@ -10,7 +10,7 @@
 #define LEAD_ROOM 32
 #define ACCESS_ROOM (4 + 2 * TEXT_NUMBER_ROOM)
 
-static bool with_registers, with_source;
+static bool with_registers, with_source, with_physical;
 static const char *focus;
 
 enum focus_state {
@@ -38,6 +38,7 @@ struct listing {
 	const struct nrm_task *shown_task;
 	GArray *focus_of_node, *focus_of_task; /* enum focus_state, in a byte */
 	bool listed_any;
+	struct nrm_pages *pages; /* With -physical. */
 };
 
 static void format_site(void *replay, const struct nrm_site *site, GString *line)
@@ -78,6 +79,29 @@ static char *put_accesses(char *at, const struct nrm_executed_block *executed, u
 		at = stpcpy(at, ":0");
 	}
 	return at;
+}
+
+static char *put_physical(char *at, struct nrm_pages *pages, const struct nrm_task *task,
+			  uint64_t address)
+{
+	if (nrm_pages_find(pages, task, address, &address))
+		return put_hex(at, address);
+	return stpcpy(at, "?");
+}
+
+/* The instruction's, then that of each access. */
+static void list_physical(struct listing *listing, const struct nrm_task *task,
+			  const struct nrm_executed_block *executed, uint32_t index)
+{
+	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
+	unsigned int count = nrm_executed_accesses(executed, index, accesses);
+	char *at = output_reserve(listing->out, (NRM_MAX_INSN_ACCESSES + 1) * ACCESS_ROOM);
+
+	at = put_physical(stpcpy(at, "\t"), listing->pages, task,
+			  executed->code->raw->insns[index].address + executed->shift);
+	for (unsigned int i = 0; i < count; i++)
+		at = put_physical(stpcpy(at, ","), listing->pages, task, accesses[i].address);
+	listing->out->at = at;
 }
 
 static void end_line(struct listing *listing)
@@ -139,6 +163,11 @@ static inline void list_instructions(struct listing *listing, const struct nrm_t
 
 		if (raw->insns[i].operand_count)
 			at = put_accesses(at, block, i);
+		if (listing->pages) {
+			out->at = at;
+			list_physical(listing, task, block, i);
+			at = out->at;
+		}
 		*at++ = with_registers ? '\t' : '\n';
 		out->at = at;
 	}
@@ -184,6 +213,8 @@ static void list_event(void *context, const struct nrm_batch *batch)
 	const struct nrm_event *event = batch->event;
 	struct listing *listing = context;
 
+	if (event && listing->pages && !listing->out->error)
+		listing->out->error = nrm_pages_apply(listing->pages, event);
 	if (!event || (focus && event->kind != NRM_EVENT_RUN &&
 		       *TABLE_AT(listing->focus_of_task, uint8_t, event->task->id) != FOCUS_INSIDE))
 		return;
@@ -205,6 +236,16 @@ static void list_event(void *context, const struct nrm_batch *batch)
 	}
 }
 
+static struct nrm_error *read_pages(struct listing *listing)
+{
+	const struct nrm_selection selection = replay_selection(listing->replay);
+
+	NRM_TRY(replay_require(listing->replay, NRM_CAP_PHYSICAL, "physical"));
+	listing->pages = nrm_pages_new();
+	return listing->pages ? nrm_pages_seek(listing->pages, listing->replay->trace, &selection)
+			      : nrm_error_no_memory();
+}
+
 static struct nrm_error *run_list(struct report_job *job)
 {
 	g_autoptr(GArray) site_lines = TABLE_NEW(struct site_line);
@@ -222,10 +263,12 @@ static struct nrm_error *run_list(struct report_job *job)
 		NRM_TRY(replay_select_stacks(job->replay, replay_selection(job->replay)));
 	line_cache_init(&listing.lines, format_site, job->replay);
 
-	struct nrm_error *error =
-		replay_each_while(job->replay, &job->out->error, list_event, &listing);
+	struct nrm_error *error = with_physical ? read_pages(&listing) : NULL;
 
+	if (!error)
+		error = replay_each_while(job->replay, &job->out->error, list_event, &listing);
 	end_line(&listing);
+	nrm_pages_free(listing.pages);
 	line_cache_clear(&listing.lines);
 	if (!error && focus && !listing.listed_any)
 		return nrm_error_new(
@@ -237,6 +280,9 @@ static struct nrm_error *run_list(struct report_job *job)
 static const struct option_spec list_options[] = {
 	{ "regs", NULL, "add a column with the registers that each instruction wrote", OPTION_FLAG,
 	  &with_registers, NULL },
+	{ "physical", NULL,
+	  "add a column with the physical addresses of each instruction and its accesses",
+	  OPTION_FLAG, &with_physical, NULL },
 	{ "source", NULL, "add each source line, before its instructions", OPTION_FLAG,
 	  &with_source, NULL },
 	{ "focus", "SYM", "only this function and what it calls", OPTION_TEXT, &focus, NULL },

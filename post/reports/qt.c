@@ -4,7 +4,8 @@
 #include "post/export/pieces.h"
 #include "post/qtrace/format.h"
 
-#define MAX_RECORD_BYTES 32
+#define MAX_RECORD_BYTES 40
+#define PAGE_BITS 12
 #define CACHE_LINE_BYTES 128
 
 enum power_word {
@@ -25,6 +26,10 @@ enum power_word {
 struct qt {
 	uint32_t arch;
 	bool stand_in;
+	/* The physical addresses of the record's data and of the next instruction, or
+	 * NRM_NO_ADDRESS. */
+	uint64_t real_data, real_next;
+	uint64_t code_page; /* The real page number that a reader has for the instructions. */
 	uint64_t dropped_addresses, long_accesses, lost_outcomes, zero_words;
 };
 
@@ -47,28 +52,43 @@ static inline char *put64(char *at, uint64_t value)
 }
 
 /* `data` is NULL, `termination` 0 and `next` NRM_NO_ADDRESS for a field that is left out. */
-static inline char *put_record(char *at, uint32_t word, const struct nrm_access *data,
-			       uint8_t termination, uint64_t next)
+static inline char *put_record(struct qt *qt, char *at, uint32_t word,
+			       const struct nrm_access *data, uint8_t termination, uint64_t next)
 {
-	bool jumps = next != NRM_NO_ADDRESS;
-	uint16_t flags =
-		QT1_FLAGS2 | (data ? QT1_DATA_ADDRESS : 0) | (jumps ? QT1_NEXT_ADDRESS : 0);
+	bool jumps = next != NRM_NO_ADDRESS,
+	     has_data_page = data && qt->real_data != NRM_NO_ADDRESS;
+	bool has_code_page =
+		qt->real_next != NRM_NO_ADDRESS && qt->real_next >> PAGE_BITS != qt->code_page;
+	uint16_t flags = QT1_FLAGS2 | (data ? QT1_DATA_ADDRESS : 0) |
+			 (jumps ? QT1_NEXT_ADDRESS : 0) | (has_data_page ? QT1_DATA_RPN : 0) |
+			 (has_code_page && jumps ? QT1_NEXT_RPN : 0);
 
 	if (termination)
 		flags |= QT1_NODE | QT1_TERMINATION | (jumps ? QT1_NOT_SEQUENTIAL : 0);
-	at = put16(put16(put32(at, word), flags), 0);
+	at = put16(put16(put32(at, word), flags),
+		   (has_data_page ? QT2_DATA_PAGE_SIZE : 0) |
+			   (has_code_page && !jumps ? QT2_SEQUENTIAL_RPN : 0));
 	if (termination) {
 		at = put16(at, 0);
 		*at++ = (char)termination;
 	}
 	if (data)
 		at = put64(at, data->address);
-	return jumps ? put64(at, next) : at;
+	if (has_data_page)
+		at = put32(at, qt->real_data >> PAGE_BITS);
+	if (jumps)
+		at = put64(at, next);
+	if (has_code_page)
+		at = put32(at, qt->code_page = qt->real_next >> PAGE_BITS);
+	if (has_data_page)
+		*at++ = PAGE_BITS;
+	return at;
 }
 
-static void write_header(void *context, struct output *out, uint64_t first_address)
+static void write_header(void *context, struct output *out, const struct executed_block *before)
 {
-	const struct qt *qt = context;
+	struct qt *qt = context;
+	bool is_real = before->next_physical != NRM_NO_ADDRESS;
 	g_autofree char *comment = g_strdup_printf(
 		QT_STAND_IN_MARK
 		": %s addresses with POWER words of the same class; not for pipeline timing",
@@ -76,8 +96,14 @@ static void write_header(void *context, struct output *out, uint64_t first_addre
 	char *at = put32(output_reserve(out, MAX_RECORD_BYTES), 0);
 
 	at = put16(put16(at, QT1_FLAGS2), QT2_HEADER);
-	at = put16(at, QTH_VERSION | QTH_ADDRESS | (qt->stand_in ? QTH_COMMENT : 0));
-	out->at = put64(put32(at, QT_VERSION), first_address);
+	at = put16(at, QTH_VERSION | QTH_ADDRESS | (qt->stand_in ? QTH_COMMENT : 0) |
+			       (is_real ? QTH_RPN | QTH_PAGE_SIZE : 0));
+	out->at = put64(put32(at, QT_VERSION), before->next);
+	qt->code_page = before->next_physical >> PAGE_BITS;
+	if (is_real) {
+		out->at = put32(out->at, qt->code_page);
+		*out->at++ = PAGE_BITS;
+	}
 	if (qt->stand_in) {
 		out->at = put16(out->at, strlen(comment));
 		output_text(out, comment);
@@ -109,11 +135,16 @@ static char *put_power(struct qt *qt, char *at, const struct nrm_site *site,
 		next = NRM_NO_ADDRESS;
 	else if (!termination && next != NRM_NO_ADDRESS)
 		termination = QT_EXCEPTION;
-	if (site->facts.length == 8)
-		return put_record(put_record(at, word, data, 0, NRM_NO_ADDRESS),
-				  word_at(qt, site->bytes + 4), NULL, termination, next);
+	if (site->facts.length == 8) {
+		uint64_t real_next = qt->real_next;
+
+		qt->real_next = NRM_NO_ADDRESS;
+		at = put_record(qt, at, word, data, 0, NRM_NO_ADDRESS);
+		qt->real_next = real_next;
+		return put_record(qt, at, word_at(qt, site->bytes + 4), NULL, termination, next);
+	}
 	qt->zero_words += !word;
-	return put_record(at, word ? word : WORD_NOP, data, termination, next);
+	return put_record(qt, at, word ? word : WORD_NOP, data, termination, next);
 }
 
 static uint32_t stand_in_word(const struct nrm_site *site, const struct nrm_access *data)
@@ -153,7 +184,18 @@ static char *put_stand_in(struct qt *qt, char *at, const struct nrm_site *site,
 	if (!taken)
 		termination = 0;
 	qt->lost_outcomes += termination && next == site->address + 4;
-	return put_record(at, stand_in_word(site, data), data, termination, next);
+	return put_record(qt, at, stand_in_word(site, data), data, termination, next);
+}
+
+static void find_real(struct qt *qt, const struct executed_block *executed,
+		      const struct nrm_access *data, uint64_t next, bool is_last)
+{
+	qt->real_data = NRM_NO_ADDRESS;
+	qt->real_next = is_last ? executed->next_physical : NRM_NO_ADDRESS;
+	if (data)
+		nrm_pages_find(executed->pages, executed->task, data->address, &qt->real_data);
+	if (!is_last)
+		nrm_pages_find(executed->pages, executed->task, next, &qt->real_next);
 }
 
 static void write_block(void *context, struct output *out, const struct executed_block *executed)
@@ -179,6 +221,8 @@ static void write_block(void *context, struct output *out, const struct executed
 		for (unsigned int k = 1; k < count; k++)
 			qt->dropped_addresses += accesses[k].address != accesses[0].address;
 		qt->long_accesses += count && accesses[0].size > CACHE_LINE_BYTES;
+		if (executed->pages)
+			find_real(qt, executed, data, next, i + 1 == block->insn_count);
 		at = qt->stand_in ? put_stand_in(qt, at, site, data, successor, next)
 				  : put_power(qt, at, site, data, next);
 	}
@@ -189,11 +233,14 @@ static struct nrm_error *run_qt(struct report_job *job)
 {
 	uint32_t arch = job->replay->info->arch;
 	struct qt qt = { .arch = arch,
-			 .stand_in = arch != NRM_ARCH_PPC64LE && arch != NRM_ARCH_PPC64 };
+			 .stand_in = arch != NRM_ARCH_PPC64LE && arch != NRM_ARCH_PPC64,
+			 .real_data = NRM_NO_ADDRESS,
+			 .real_next = NRM_NO_ADDRESS };
 
-	NRM_TRY(export_run(
-		job,
-		&(struct exporter){ .begin = write_header, .block = write_block, .context = &qt }));
+	NRM_TRY(export_run(job, &(struct exporter){ .begin = write_header,
+						    .block = write_block,
+						    .context = &qt,
+						    .wants_pages = true }));
 	if (qt.stand_in)
 		notice("qtrace holds only POWER code, so this is a stand-in: true %s addresses, with POWER words of the same class. "
 		       "It suits cache, branch and phase studies; for pipeline timing use -champsim. "

@@ -10,6 +10,7 @@ $(DEMO_PROGRAMS): $(BUILD)/demo/%: examples/%.c $(BUILD)/lib/libperfutil.a
 
 .PHONY: demo
 demo:
-	scripts/install-deps.sh build
+	scripts/install-deps.sh build demo
 	$(MAKE) -j$(shell nproc) all $(DEMO_PROGRAMS)
 	@cd $(BUILD)/demo && PATH="$(abspath $(BUILD))/bin:$$PATH" "$(CURDIR)/examples/demo.sh"
+	@cd $(BUILD)/demo && PATH="$(abspath $(BUILD))/bin:$$PATH" "$(CURDIR)/examples/demo_kernel.sh"

@@ -31,7 +31,8 @@ install: all $(BUILD)/nrm.pc $(BUILD)/perfutil.pc
 		from=$${pair%%:*} to='$(TARGET)'/$${pair#*:}; \
 		install -d "$${to%/*}"; \
 		if [ -L "$$from" ]; then ln -sf "$$(readlink "$$from")" "$$to"; \
-		elif [ "$${from#$(BUILD)/bin/}" != "$$from" ]; then install -m 755 "$$from" "$$to"; \
+		elif [ "$${from#$(BUILD)/bin/}" != "$$from" ] || [ "$${from##*/}" = vm-relay ]; then \
+			install -m 755 "$$from" "$$to"; \
 		else install -m 644 "$$from" "$$to"; fi; \
 	done
 	@if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then ldconfig; fi

@@ -4,7 +4,7 @@
 set -eu
 
 if [ $# -eq 0 ] || [ "$1" = --help ]; then
-	echo "usage: install-deps.sh GROUP...   (build, test, full, bench, lint, deb)"
+	echo "usage: install-deps.sh GROUP...   (build, demo, test, full, bench, lint, deb)"
 	exit 0
 fi
 lists=$(dirname "$0")/packages

@@ -29,6 +29,12 @@ static bool does_kind(const struct engine_ops *engine, const struct trace_option
 	return engine->capabilities & (options->sampling ? NRM_CAP_SAMPLES : NRM_CAP_INSTRUCTIONS);
 }
 
+static bool describes_machine(const struct vm_options *vm)
+{
+	return vm->kernel || vm->append || vm->disk || vm->shares || vm->cpus || vm->memory_bytes ||
+	       vm->whole_system;
+}
+
 /* What the options ask for and the engine cannot do, or NULL. */
 static const char *missing_ability(const struct engine_ops *engine,
 				   const struct trace_options *options)
@@ -39,6 +45,10 @@ static const char *missing_ability(const struct engine_ops *engine,
 		return NULL;
 	if (options->registers && !(engine->capabilities & NRM_CAP_REGISTERS))
 		return "record registers (--regs)";
+	if (options->with_kernel && !(engine->capabilities & NRM_CAP_KERNEL))
+		return "record kernel code (--with-kernel)";
+	if (describes_machine(&options->vm) && !(engine->features & ENGINE_MACHINE))
+		return "take --all or the --vm- options";
 	if (options->function && !(engine->features & ENGINE_FUNCTION))
 		return "trace one function (--function)";
 	if (options->kernel_function && !(engine->features & ENGINE_KERNEL_FUNCTION))
@@ -123,7 +133,13 @@ struct nrm_error *engine_choose(const char *name, const struct trace_options *op
 
 		if (missing_ability(engine, options) || (engine->wrap_command && !launching))
 			continue;
-		error = engine->probe(options);
+		/* A program may behave otherwise in a virtual machine, so its user must ask. */
+		if ((engine->features & ENGINE_MACHINE) && !options->with_kernel)
+			error = nrm_error_new(
+				"it runs the program in a virtual machine; to allow that, add --engine %s",
+				engine->name);
+		else
+			error = engine->probe(options);
 		if (!error) {
 			*ret = engine;
 			return NULL;

@@ -5,7 +5,6 @@
 #include "swtrace/collector/collector.h"
 
 #define MIN_BUFFER_BYTES 4096
-#define MARK_COLOR 0x808080
 
 struct call {
 	struct collector *collector;
@@ -103,7 +102,7 @@ static struct nrm_error *answer_mark(struct call *call)
 	struct nrm_event mark = {
 		.kind = NRM_EVENT_MARK,
 		.text = call->message->text,
-		.mark.color = MARK_COLOR,
+		.mark.color = ENGINE_MARK_COLOR,
 	};
 	pid_t pid = call->caller, tid = call->request->extra;
 

@@ -108,6 +108,8 @@ void status_remarks(const struct collector *collector, GString *out)
 	g_string_append_printf(out, "engine %s", collector->ops->name);
 	if (collector->ops->blind_spot)
 		g_string_append_printf(out, "; not seen: %s", collector->ops->blind_spot);
+	if (collector->ops->blind_spot && !options->sampling && !options->user_only)
+		g_string_append(out, " (swtrace run --with-kernel records it)");
 	g_string_append_c(out, '\n');
 	if (skipped) {
 		g_string_append(out, "skipped ");

@@ -88,7 +88,7 @@ static bool examine_engines(void)
 			continue;
 		}
 		for (uint32_t arch = NRM_ARCH_X86_64; arch <= NRM_ARCH_AARCH64; arch++)
-			if (arch != options.arch)
+			if (arch != options.arch || (engine->features & ENGINE_MACHINE))
 				examine_engine(engine, arch);
 	}
 	error = engine_choose(NULL, &options, true, &chosen);

@@ -22,6 +22,7 @@
 
 /* How long a command may take to die of a signal that was perhaps sent to it as well as to us. */
 #define GRACE_MS 500
+#define MACHINE_GRACE_MS 3000
 
 struct session {
 	const struct session_plan *plan;
@@ -268,10 +269,28 @@ static struct nrm_error *start(struct session *session)
 	return error;
 }
 
+/* It cannot run on without us, so the command gets our signal, and some time to clean up. */
+static void end_machine(struct session *session)
+{
+	gint64 deadline = g_get_monotonic_time() + MACHINE_GRACE_MS * G_TIME_SPAN_MILLISECOND;
+	struct pollfd watched = { session->signals, POLLIN, 0 };
+
+	kill(session->launch.pid, session->interruption);
+	while (session->launch.pid && g_get_monotonic_time() < deadline) {
+		if (poll(&watched, 1, GRACE_MS) > 0)
+			take_signal(session);
+	}
+	if (!session->launch.pid)
+		return;
+	command_say("the virtual machine ends with swtrace");
+	session->status = session->interruption;
+}
+
 /* Recording is over. We stay the command's parent, unless a signal asks us alone to go. */
 static void outlast_command(struct session *session)
 {
 	struct pollfd watched = { session->signals, POLLIN, 0 };
+	bool ends_with_us = session->config.engine->features & ENGINE_MACHINE;
 
 	reap_command(session, WNOHANG);
 	while (session->launch.pid) {
@@ -279,6 +298,8 @@ static void outlast_command(struct session *session)
 
 		if (poll(&watched, 1, leaving ? GRACE_MS : -1) > 0) {
 			take_signal(session);
+		} else if (leaving && ends_with_us) {
+			return end_machine(session);
 		} else if (leaving) {
 			command_say("pid %d runs on untraced", session->launch.pid);
 			session->status = session->interruption;

@@ -13,12 +13,12 @@ static GPtrArray *functions;
 static bool count_given, every_given, last_given;
 
 const struct option_spec tracing_option_table[] = {
-	{ "engine", "E", "auto (the default), driver, fast, ptrace or qemu", OPTION_TEXT,
+	{ "engine", "E", "auto (the default), driver, fast, ptrace, qemu or vm", OPTION_TEXT,
 	  &engine_name, NULL },
 	{ "function", "SYM", "record only each call of SYM, with its callees; may be repeated",
 	  OPTION_TEXTS, &functions, NULL },
-	{ "kernel-function", "SYM", "record only the kernel's function SYM (driver)", OPTION_TEXT,
-	  &parsed.kernel_function, NULL },
+	{ "kernel-function", "SYM", "record only the kernel's function SYM (driver, vm)",
+	  OPTION_TEXT, &parsed.kernel_function, NULL },
 	{ "skip", "N", "pass over the first N instructions", OPTION_COUNT, &parsed.skip, NULL },
 	{ "count", "N", "record N instructions, then let the program run on", OPTION_COUNT,
 	  &parsed.count, &count_given },
@@ -33,9 +33,9 @@ const struct option_spec tracing_option_table[] = {
 	  &parsed.registers, NULL },
 	{ "user-only", NULL, "leave out kernel instructions", OPTION_FLAG, &parsed.user_only,
 	  NULL },
-	{ "interrupts", NULL, "trace inside interrupts too (driver)", OPTION_FLAG,
+	{ "interrupts", NULL, "trace inside interrupts too (driver, vm)", OPTION_FLAG,
 	  &parsed.interrupts, NULL },
-	{ "sysroot", "DIR", "where a foreign program's libraries are (qemu)", OPTION_TEXT,
+	{ "sysroot", "DIR", "where a foreign program's libraries are (qemu, vm)", OPTION_TEXT,
 	  &parsed.sysroot, NULL },
 	{ 0 },
 };

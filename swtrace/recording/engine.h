@@ -18,6 +18,8 @@ enum engine_feature {
 	ENGINE_KERNEL_FUNCTION = 1 << 1,
 	ENGINE_INTERRUPTS = 1 << 2,
 	ENGINE_WHOLE_SYSTEM = 1 << 3,
+	/* The command runs in a virtual machine, which ends with swtrace. */
+	ENGINE_MACHINE = 1 << 4,
 };
 
 enum attach_mode {
@@ -28,6 +30,8 @@ enum attach_mode {
 };
 
 #define ENGINE_ALL_PIDS 0
+/* Of a mark that a program or a command makes. */
+#define ENGINE_MARK_COLOR 0x808080
 
 struct engine; /* Each engine casts this to its own state. */
 

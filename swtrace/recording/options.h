@@ -16,6 +16,18 @@ enum buffer_mode {
 	BUFFER_WRAP, /* Keep the newest buffer_bytes. */
 };
 
+/* The virtual machine of an engine that has one. */
+struct vm_options {
+	const char *kernel;
+	const char *append; /* To the kernel's command line. */
+	const char *disk;
+	const GPtrArray *shares; /* Of const char *: folders that the guest may write. */
+	uint64_t cpus;
+	uint64_t memory_bytes;
+	bool whole_system;
+	bool start_off;
+};
+
 /* What to record. Zero is the default of every field but `arch`. */
 struct trace_options {
 	uint32_t arch; /* enum nrm_arch_id of the target */
@@ -30,10 +42,12 @@ struct trace_options {
 	bool no_data;
 	bool registers;
 	bool user_only;
+	bool with_kernel; /* Only an engine that records kernel code will do. */
 	bool interrupts;
 	uint32_t tick_divisor; /* With `interrupts`: trace one timer tick in this many. */
 	enum buffer_mode buffer_mode;
 	uint64_t buffer_bytes;
+	struct vm_options vm;
 	const struct sampling_options *sampling; /* Samples rather than instructions. */
 };
 

@@ -15,7 +15,8 @@ from harness import run
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pitrace"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 # What apt reads for each release. It takes from experimental only what is asked for by name.
-SUITES = {"bookworm": ("bookworm", "bookworm-security"), "sid": ("sid", "experimental")}
+SUITES = {"bookworm": ("bookworm", "bookworm-security"), "trixie": ("trixie",),
+          "sid": ("sid", "experimental")}
 
 
 @contextlib.contextmanager

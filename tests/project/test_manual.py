@@ -8,7 +8,7 @@ from harness import BIN, BUILD, ROOT, run
 
 PAGES = sorted((ROOT / "man").glob("*.[1-8]"))
 COMMANDS = ["swtrace", "post", "perf_server", "it_setup", "it_teardown", "pi_load.sh",
-            "pi_unload.sh"]
+            "pi_unload.sh", "pi_fetch_kernel.sh"]
 OPTION = r"(?<![\w-])--?([a-z?][\w?-]*)"
 
 

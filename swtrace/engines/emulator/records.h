@@ -36,11 +36,11 @@
 
 /* A ring is a cycle of segments, each with records and markers up to a QEMU_MARKER_NEXT. */
 struct qemu_ring_ends {
-	uint32_t consumed_segments;
 	/* These three are addresses in the emulator. */
-	uint64_t start;
 	_Alignas(64) uint64_t head; /* All before it is final. */
 	uint64_t cursor; /* The end of the record of the block that is running. */
+	uint64_t start;
+	_Alignas(64) uint32_t consumed_segments;
 };
 
 /*

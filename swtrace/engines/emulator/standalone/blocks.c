@@ -11,6 +11,10 @@
 /* By address. Blocks are kept for good, since the emulator translates the same code again. */
 static struct block *buckets[BUCKETS];
 
+/* The blocks of the last translation that were not known before. */
+static struct block *newest[NRM_MAX_BLOCK_INSNS];
+static unsigned int newest_count;
+
 /* A run of instructions that may become a block. */
 struct draft {
 	uint64_t address, end, physical;
@@ -32,15 +36,31 @@ void blocks_add_role(uint64_t address, unsigned int role)
 	}
 }
 
+static unsigned int entry_role(const struct block *block, const struct code_region *region)
+{
+	for (unsigned int i = 0; i < region->entry_count; i++) {
+		if (region->entries[i] == block->address)
+			return BLOCK_ENTRY;
+	}
+	return 0;
+}
+
+void blocks_correct_region(const struct block *first, const struct code_region *region)
+{
+	for (unsigned int i = 0; newest[0] == first && i < newest_count; i++) {
+		((struct qemu_block *)newest[i]->shared)->region = region->id;
+		newest[i]->roles =
+			(newest[i]->roles & ~BLOCK_ENTRY) | entry_role(newest[i], region);
+	}
+}
+
 static unsigned int roles_of(const struct block *block, const struct draft *draft)
 {
 	unsigned int roles = plugin_roles(block), access = draft->insns[0].access;
 
 	if (access >= QEMU_ACCESS_REPEATED)
 		roles |= access == QEMU_ACCESS_REPEATED ? BLOCK_REPEATS : BLOCK_LISTS;
-	for (unsigned int i = 0; i < draft->region->entry_count; i++)
-		roles |= draft->region->entries[i] == block->address ? BLOCK_ENTRY : 0;
-	return roles;
+	return roles | entry_role(block, draft->region);
 }
 
 static bool has_same_code(const struct block *block, const struct draft *draft)
@@ -68,6 +88,7 @@ static struct block *intern(const struct draft *draft)
 {
 	struct block *block;
 	uint32_t id = 0;
+	bool is_new;
 
 	for (block = *bucket_of(draft->address); block; block = block->next) {
 		if (!has_same_code(block, draft))
@@ -76,7 +97,8 @@ static struct block *intern(const struct draft *draft)
 			return block;
 		id = NRM_TOKEN_ID(block->token);
 	}
-	id = id ? id : share(draft);
+	is_new = !id;
+	id = is_new ? share(draft) : id;
 	block = id ? malloc(sizeof(*block)) : NULL;
 	if (!block)
 		return NULL;
@@ -90,6 +112,8 @@ static struct block *intern(const struct draft *draft)
 		.next = *bucket_of(draft->address),
 	};
 	*bucket_of(draft->address) = block;
+	if (is_new && newest_count < NRM_MAX_BLOCK_INSNS)
+		newest[newest_count++] = block;
 	return block;
 }
 
@@ -175,6 +199,7 @@ void blocks_translate(struct qemu_plugin_tb *tb)
 {
 	struct draft draft;
 
+	newest_count = 0;
 	for (size_t first = 0; first < qemu_plugin_tb_n_insns(tb); first += draft.count) {
 		struct qemu_plugin_insn *start = qemu_plugin_tb_get_insn(tb, first);
 		struct block *block;

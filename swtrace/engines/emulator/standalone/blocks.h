@@ -27,9 +27,11 @@ struct block {
 	struct block *next;
 };
 
-/* Neither is thread-safe. */
+/* None is thread-safe. */
 void blocks_translate(struct qemu_plugin_tb *tb);
 void blocks_add_role(uint64_t address, unsigned int role);
+/* If `first` starts what was translated last, and that has not run yet, it lies in this region. */
+void blocks_correct_region(const struct block *first, const struct code_region *region);
 
 static inline const struct qemu_insn *block_last(const struct block *block)
 {

@@ -119,7 +119,9 @@ struct nrm_error *kernel_symbols_load(const struct replay *replay, struct kernel
 	if (!path)
 		return NULL;
 	error = replay->settings.kernel_map ? read_map(path, ret) : read_image(replay, ret);
-	if (!error && (!*ret || !(*ret)->symbols->len))
+	if (!*ret)
+		return error;
+	if (!error && !(*ret)->symbols->len)
 		error = nrm_error_new(
 			"%s gives no symbol addresses; use an unstripped vmlinux, a System.map, or /proc/kallsyms as root reads it",
 			path);

@@ -13,9 +13,9 @@
 #define PMUS "/sys/bus/event_source/devices"
 #define TRACEPOINTS "/sys/kernel/tracing/events"
 
-#define GENERIC(kind, perf_type, value)                                            \
-	{                                                                          \
-		.class = kind, .type = PERF_TYPE_##perf_type, .config[0] = (value) \
+#define GENERIC(kind, perf_type, value)                                              \
+	{                                                                            \
+		.class = (kind), .type = PERF_TYPE_##perf_type, .config[0] = (value) \
 	}
 #define SOFTWARE(kind, name) GENERIC(kind, SOFTWARE, PERF_COUNT_SW_##name)
 #define HARDWARE(name) GENERIC(EVENT_HARDWARE, HARDWARE, PERF_COUNT_HW_##name)

@@ -67,10 +67,11 @@ def results(tmp_path_factory):
     class Results(dict):
         def __missing__(self, name):
             group = name.split("-")[0]
-            guest = foreign_guest(PPC64LE, with_driver=group != "calls")
+            needs_driver = group in ("driver", "kernel")
+            guest = foreign_guest(PPC64LE, with_driver=needs_driver)
             for path in subjects().values():
                 guest.program(path)
-            if group != "calls":
+            if needs_driver:
                 guest.script("load", "pi_load.sh --group user")
             if group == "calls":
                 add_call_scripts(guest)

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/tracer/breakpoints.h"
 
-#include <sched.h>
 #include <string.h>
 
 #include "swtrace/system/proc.h"
 #include "swtrace/tracer/poke.h"
 #include "swtrace/tracer/stops.h"
+#include "swtrace/tracer/tasks.h"
 
 /* It is kept after its removal, since a thread may have hit it just before. */
 struct breakpoint {
@@ -96,19 +96,12 @@ bool breakpoint_claim(struct thread *thread)
 /* Another thread could pass a lifted breakpoint unseen, so those that run freely are stopped. */
 static void hold_others(struct thread *thread)
 {
-	siginfo_t stop;
-
 	for (const GList *link = thread->space->threads; link; link = link->next)
 		if (link->data != thread && ((const struct thread *)link->data)->run == RUN_FREE)
 			thread_interrupt(link->data);
-	for (const GList *link = thread->space->threads; link; link = link->next) {
-		const struct thread *other = link->data;
-
-		while (other != thread && other->run == RUN_FREE &&
-		       ptrace(PTRACE_GETSIGINFO, other->tid, NULL, &stop) < 0 &&
-		       proc_state(other->tid, other->tid, NULL) == 'R')
-			sched_yield();
-	}
+	for (const GList *link = thread->space->threads; link; link = link->next)
+		if (link->data != thread && ((const struct thread *)link->data)->run == RUN_FREE)
+			thread_await_halt(link->data);
 	thread->tracer->focus = thread;
 }
 

@@ -198,14 +198,24 @@ void holder_wake(const struct holder *holder)
 	kill(holder->pid, WAKE_SIGNAL);
 }
 
-void holder_sleep(uint64_t nanoseconds)
+static bool sleep_until(int signal, int other, uint64_t nanoseconds)
 {
 	struct timespec limit = { (time_t)(nanoseconds / NS_PER_SECOND),
 				  (long)(nanoseconds % NS_PER_SECOND) };
 	sigset_t wakers;
 
 	sigemptyset(&wakers);
-	sigaddset(&wakers, SIGCHLD);
-	sigaddset(&wakers, WAKE_SIGNAL);
-	sigtimedwait(&wakers, NULL, nanoseconds == UINT64_MAX ? NULL : &limit);
+	sigaddset(&wakers, signal);
+	sigaddset(&wakers, other);
+	return sigtimedwait(&wakers, NULL, nanoseconds == UINT64_MAX ? NULL : &limit) > 0;
+}
+
+void holder_sleep(uint64_t nanoseconds)
+{
+	sleep_until(SIGCHLD, WAKE_SIGNAL, nanoseconds);
+}
+
+bool holder_await_child(uint64_t nanoseconds)
+{
+	return sleep_until(SIGCHLD, SIGCHLD, nanoseconds);
 }

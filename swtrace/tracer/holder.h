@@ -32,6 +32,8 @@ void holder_wake(const struct holder *holder);
 /* These are for `run`. The first returns early when a traced thread stops; UINT64_MAX is for ever.
  */
 void holder_sleep(uint64_t nanoseconds);
+/* The same, but holder_wake() is left for later. False when no thread has stopped or ended. */
+bool holder_await_child(uint64_t nanoseconds);
 /* To be called often, at points where `rescue` finds everything in order. */
 void holder_check_collector(void);
 

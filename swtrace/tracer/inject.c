@@ -3,7 +3,6 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -16,7 +15,6 @@
 #define SEARCH_BYTES (64 << 10)
 #define MAX_DATA 64
 #define NO_SPARE_CODE UINT64_MAX
-#define POLL_NS 50000
 
 static const uint8_t blank[ARCH_RETURNING_CALL_BYTES];
 
@@ -101,15 +99,6 @@ static uint64_t plant_returning_call(const struct thread *thread, uint64_t mask)
 	return address && space_write(thread->space, address, code, sizeof(code)) ? address : 0;
 }
 
-/* Most calls end sooner than a sleeping CPU wakes. */
-static bool await_stop(const struct thread *thread, int *status)
-{
-	for (uint64_t end = nrm_now() + POLL_NS; nrm_now() < end; sched_yield())
-		if (waitpid(thread->tid, status, __WALL | WNOHANG) > 0)
-			return true;
-	return thread_await(thread, status);
-}
-
 /* False if the thread is ending, which is left for the main loop to see. */
 static bool run_through_call(struct thread *thread, bool *stop_missed)
 {
@@ -117,7 +106,7 @@ static bool run_through_call(struct thread *thread, bool *stop_missed)
 
 	for (int stops = 0; stops < 2;) {
 		ptrace(PTRACE_SYSCALL, thread->tid, NULL, signal);
-		if (!await_stop(thread, &status))
+		if (!thread_await(thread, &status))
 			return false;
 		if (!WIFSTOPPED(status) || (status >> 16 && status >> 16 != PTRACE_EVENT_STOP)) {
 			tracer_defer(thread->tracer, thread->tid, status);

@@ -14,8 +14,6 @@
 
 #define WAIT_FLAGS (__WALL | WNOHANG)
 #define POLLS_BETWEEN_WAITS 16
-#define POLL_NS 150000
-#define WAITS_AFTER_FAILED_POLL 64
 
 enum request_kind {
 	REQUEST_NONE,
@@ -30,7 +28,6 @@ struct service {
 	struct holder *holder;
 	int news; /* An eventfd. */
 	bool told_done;
-	unsigned int waits_without_polling;
 	unsigned int busy_polls;
 	gint targets;
 	gint function_missing;
@@ -105,25 +102,6 @@ static void serve(struct service *service, enum request_kind kind)
 }
 
 /*
- * A step ends sooner than a sleeping CPU wakes. Where polling fails, as when the target needs this
- * CPU or runs freely, it is tried only now and then. Returns as waitpid() with WNOHANG does.
- */
-static pid_t poll_for_step(struct service *service, int *status)
-{
-	pid_t tid = 0;
-
-	if (service->waits_without_polling) {
-		service->waits_without_polling--;
-		return 0;
-	}
-	for (uint64_t end = nrm_now() + POLL_NS; !tid && nrm_now() < end;)
-		tid = waitpid(-1, status, WAIT_FLAGS);
-	if (!tid)
-		service->waits_without_polling = WAITS_AFTER_FAILED_POLL;
-	return tid;
-}
-
-/*
  * Collects every stop that is ready before it handles any: waitpid() favours some threads, which
  * could otherwise starve the rest.
  */
@@ -135,7 +113,7 @@ static void await_stops(struct service *service, uint64_t longest_sleep)
 
 	if (!longest_sleep && ++service->busy_polls % POLLS_BETWEEN_WAITS)
 		return;
-	tid = tracer->accelerator ? 0 : poll_for_step(service, &status);
+	tid = tracer->accelerator ? 0 : tracer_poll_for_stop(tracer, -1, &status);
 	if (!tid)
 		tid = waitpid(-1, &status, WAIT_FLAGS);
 	if (tid <= 0 && longest_sleep)

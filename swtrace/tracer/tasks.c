@@ -10,10 +10,12 @@
 
 #include "swtrace/system/pids.h"
 #include "swtrace/system/proc.h"
+#include "swtrace/tracer/holder.h"
 #include "swtrace/tracer/stops.h"
 
-#define QUICK_POLLS 200
-#define POLL_PAUSE_US 100
+#define POLL_NS 150000
+#define WAITS_AFTER_FAILED_POLL 64
+#define LOOK_AGAIN_NS 1000000
 
 struct thread *thread_find(struct tracer *tracer, pid_t tid)
 {
@@ -26,24 +28,42 @@ void tracer_defer(struct tracer *tracer, pid_t tid, int status)
 	g_queue_push_tail(&tracer->deferred, GINT_TO_POINTER(status));
 }
 
+pid_t tracer_poll_for_stop(struct tracer *tracer, pid_t tid, int *status)
+{
+	pid_t found = 0;
+
+	if (tracer->waits_without_polling) {
+		tracer->waits_without_polling--;
+		return 0;
+	}
+	for (uint64_t end = nrm_now() + POLL_NS; !found && nrm_now() < end;)
+		found = waitpid(tid, status, __WALL | WNOHANG);
+	if (!found)
+		tracer->waits_without_polling = WAITS_AFTER_FAILED_POLL;
+	return found;
+}
+
 /* A leader that has died is reported only after the other threads, which wait for the tracer. */
 bool thread_await(const struct thread *thread, int *status)
 {
 	bool may_hang = thread->tid == thread->process->pid && thread->process->threads > 1;
-	pid_t found;
+	pid_t found = tracer_poll_for_stop(thread->tracer, thread->tid, status);
 
-	for (unsigned int polls = 0;; polls++) {
+	while (!found) {
 		found = TEMP_FAILURE_RETRY(
 			waitpid(thread->tid, status, __WALL | (may_hang ? WNOHANG : 0)));
-		if (found)
-			return found > 0;
-		if (polls < QUICK_POLLS)
-			sched_yield();
-		else if (proc_thread_has_ended(thread->tid))
+		if (!found && !holder_await_child(LOOK_AGAIN_NS) &&
+		    proc_thread_has_ended(thread->tid))
 			return false;
-		else
-			usleep(POLL_PAUSE_US);
 	}
+	return found > 0;
+}
+
+/* A thread that sleeps in the kernel stops before it comes back. */
+void thread_await_halt(const struct thread *thread)
+{
+	while (proc_state(thread->tid, thread->tid, NULL) == 'R')
+		holder_await_child(LOOK_AGAIN_NS);
 }
 
 static struct process *process_new(struct tracer *tracer, const struct process *model, pid_t pid)

@@ -13,6 +13,13 @@ struct nrm_error *process_attach(struct tracer *tracer, pid_t pid, enum attach_m
 /* Starts to release a process, or all; each is gone from tracer->processes when that is done. */
 void process_detach(struct tracer *tracer, pid_t pid);
 struct thread *thread_find(struct tracer *tracer, pid_t tid);
+/*
+ * Spins briefly, since a step ends sooner than a sleeping CPU wakes. Where that fails, as when the
+ * target needs this CPU, it is tried only now and then. Returns as waitpid() with WNOHANG does.
+ */
+pid_t tracer_poll_for_stop(struct tracer *tracer, pid_t tid, int *status);
+/* Waits until an interrupted thread can run no more of its code. Its stop is reported later. */
+void thread_await_halt(const struct thread *thread);
 /* Waits for this thread alone. False when it has died, which will be reported later. */
 bool thread_await(const struct thread *thread, int *status);
 void thread_first_stop(struct thread *thread);

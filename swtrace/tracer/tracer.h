@@ -28,6 +28,7 @@ struct tracer {
 	GHashTable *plain_devices; /* A set; see apply_file_mapping(). */
 	GQueue deferred; /* Pairs of a tid and a wait status that are still to be handled. */
 	struct thread *focus; /* When set, the only one to wait for. */
+	unsigned int waits_without_polling; /* See tracer_poll_for_stop(). */
 	bool function_sought;
 	bool function_found;
 };

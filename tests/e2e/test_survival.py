@@ -193,7 +193,7 @@ def test_cpython_passes_the_same_tests(arguments):
 
 
 STRESSORS = ("cpu fork vfork pthread pipe sockpair futex signal sigsegv sigpipe sigq itimer mmap "
-             "mremap mprotect poll sendfile splice sem msg eventfd longjmp context").split()
+             "mremap mprotect poll sendfile splice sem-sysv msg eventfd longjmp context").split()
 
 
 @pytest.mark.parametrize("stressors, operations", [

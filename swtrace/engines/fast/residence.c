@@ -2,16 +2,15 @@
 #include "swtrace/engines/fast/residence.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "swtrace/engines/fast/call_classes.h"
-#include "swtrace/system/proc.h"
 #include "swtrace/tracer/filter.h"
 #include "swtrace/tracer/inject.h"
 #include "swtrace/tracer/stops.h"
+#include "swtrace/tracer/tasks.h"
 
 /* Threads that share memory are given a time about every thousand instructions. */
 #define ORDERED_INTERVAL (1000 * TYPICAL_INSN_BYTES)
@@ -86,15 +85,13 @@ void residence_evict(struct visit *visit)
 	thread_interrupt(visit->thread);
 }
 
-/* A thread that sleeps in the kernel stops before it comes back. */
 void residence_await_evicted(const struct residence *residence)
 {
 	for (const GList *link = residence->visits.head; link; link = link->next) {
 		const struct visit *visit = link->data;
-		pid_t tid = visit->thread->tid;
 
-		while (visit->evicted && proc_state(tid, tid, NULL) == 'R')
-			sched_yield();
+		if (visit->evicted)
+			thread_await_halt(visit->thread);
 	}
 }
 

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: MIT
 """A guest in Bochs, an emulator that shares no code with QEMU. It boots from a CD, and sends its
 results through a second serial port."""
+import functools
 import os
 import shutil
 
-from guest.vm import Guest
+from guest.debian import archive, cached, use_own_libraries
+from guest.vm import COMPLAINT, Guest
 from harness import run
 
 LOADER = ("/usr/lib/ISOLINUX/isolinux.bin", "/usr/lib/syslinux/modules/bios/ldlinux.c32")
@@ -13,19 +15,38 @@ SETTINGS = """
 megs: {megabytes}
 cpu: {cpu}, ips=400000000, reset_on_triple_fault=0
 clock: sync=none
-romimage: file=/usr/share/bochs/BIOS-bochs-latest, options=fastboot
-vgaromimage: file=/usr/share/vgabios/vgabios.bin
+romimage: file={root}/usr/share/bochs/BIOS-bochs-latest, options=fastboot
+vgaromimage: file={root}/usr/share/vgabios/vgabios.bin
 ata0-master: type=cdrom, path=boot.iso, status=inserted
 boot: cdrom
 com1: enabled=1, mode=file, dev=console.log
 com2: enabled=1, mode=file, dev=results.tar
-display_library: term
 speaker: enabled=0
-sound: driver=dummy
 log: bochs.log
 panic: action=fatal
 error: action=ignore
 """
+DEBIANS_SETTINGS = "display_library: term\nsound: driver=dummy\n"
+
+
+def fetch_bochs(root):
+    source = archive("sid")
+    source.unpack(source.with_dependencies("bochs-term", "bochsbios", "vgabios"), root)
+    use_own_libraries(root, "usr/bin")
+
+
+@functools.cache
+def debian_bochs():
+    """From unstable: Linux finds that Debian 12's misreports the size of its xsave area."""
+    return cached("bochs", fetch_bochs)
+
+
+def run_bochs(*arguments, **options):
+    """BOCHS names a build of your own, without a display or sound."""
+    root = debian_bochs()
+    plugins = next(root.glob("usr/lib/*/bochs/plugins"))
+    return run(os.environ.get("BOCHS") or root / "usr/bin/bochs-bin", *arguments, status=None,
+               env={**os.environ, "TERM": "vt100", "LTDL_LIBRARY_PATH": str(plugins)}, **options)
 
 
 class BochsGuest(Guest):
@@ -36,6 +57,10 @@ class BochsGuest(Guest):
         self.cpu = cpu
         self.kernel_options += ["reboot=t", "console=ttyS0,115200"]
         self.write("/results", "results=/dev/ttyS1; stty -F $results raw 115200\n")
+
+    def complaint(self):
+        """While it boots, Linux objects to what Bochs says of the processor's cores."""
+        return COMPLAINT.search(self.console, max(self.console.find("guest: "), 0))
 
     def emulate(self, folder, timeout):
         disc = folder / "disc"
@@ -49,9 +74,9 @@ class BochsGuest(Guest):
         run("genisoimage", "-quiet", "-o", "boot.iso", "-b", "isolinux.bin", "-no-emul-boot",
             "-boot-load-size", 4, "-boot-info-table", disc, cwd=folder)
         shutil.rmtree(disc)
-        (folder / "bochsrc").write_text(SETTINGS.format(megabytes=self.megabytes, cpu=self.cpu))
-        # Debian's build starts in its debugger.
-        done = run("bochs", "-q", "-f", "bochsrc", cwd=folder, input="continue\nquit\n",
-                   env={**os.environ, "TERM": "vt100"}, status=None, timeout=timeout)
+        (folder / "bochsrc").write_text(
+            SETTINGS.format(megabytes=self.megabytes, cpu=self.cpu, root=debian_bochs()) +
+            ("" if os.environ.get("BOCHS") else DEBIANS_SETTINGS))
+        done = run_bochs("-q", "-f", "bochsrc", cwd=folder, timeout=timeout)
         (folder / "boot.iso").unlink()
         assert (folder / "console.log").exists(), done.stderr

@@ -1,17 +1,18 @@
 # SPDX-License-Identifier: MIT
-"""The driver in a second emulator, as processors of both vendors."""
+"""The driver in a second emulator, as processors of both vendors, and as one with FRED."""
 import re
 
 import pytest
 
 from guest import test_driver_kernel as kernel_tests, test_driver_programs as program_tests
-from guest.bochs import BochsGuest
-from guest.kernels import debian_kernel
+from guest.bochs import BochsGuest, run_bochs
+from guest.kernels import NEWEST, debian_kernel
 from guest.suite import Suite
 from hard_programs import CASES
 from harness import subject
 
-CPUS = {"intel": "model=corei7_skylake_x", "amd": "model=ryzen"}
+CPUS = {"intel": "model=corei7_skylake_x", "amd": "model=ryzen", "fred": "model=wildcat_lake"}
+VENDORS = ("intel", "amd")
 HARD = ("trap_flag_is_hidden", "own_trap_flag", "own_breakpoints", "rep_faults_halfway",
         "handler_moves_the_program_counter", "seccomp_filter", "gathers_and_masks")
 # QEMU lacks AVX-512 and xsavec.
@@ -20,7 +21,9 @@ INTEL_ONLY = [name for name, case in CASES.items() if case.cpu - program_tests.E
 
 class BochsSuite(Suite):
     def new_guest(self, kernel):
-        return BochsGuest(debian_kernel("6.12"), CPUS[kernel])
+        if kernel == "fred" and "wildcat_lake" not in run_bochs("--help", "cpu").stderr:
+            pytest.skip("this Bochs lacks FRED; set BOCHS to one built with --enable-fred")
+        return BochsGuest(debian_kernel(NEWEST if kernel == "fred" else "6.12"), CPUS[kernel])
 
 
 def prepare(guest):
@@ -34,13 +37,19 @@ def prepare(guest):
 suite = BochsSuite("bochs", prepare, default=(), kernels=tuple(CPUS))
 
 
-@suite.runs("grep -m1 vendor_id /proc/cpuinfo; swtrace doctor --self-test")
+@suite.runs("grep -m1 vendor_id /proc/cpuinfo; swtrace doctor --self-test", kernels=VENDORS)
 def test_self_test(result, request):
     assert request.node.callspec.id in result.stdout.splitlines()[0].lower()
     assert len(re.findall("driver.* ok: the same", result.stdout)) == 2
 
 
-@suite.runs(kernel_tests.BASICS)
+@suite.runs("swtrace doctor --self-test", kernels=("fred",))
+def test_self_test_under_fred(result):
+    assert len(re.findall(" ok: the same", result.stdout)) == 2
+    assert re.search(r"driver \(kernel\) +not tested: .*fred=off.*--engine vm", result.stdout)
+
+
+@suite.runs(kernel_tests.BASICS, kernels=VENDORS)
 def test_calls_sleeps_and_faults(result):
     kernel_tests.check_basics(result)
 

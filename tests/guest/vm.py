@@ -187,6 +187,9 @@ class Guest:
             disk.truncate(DISK_BYTES)
         run(*self.command(folder), cwd=folder, timeout=timeout)
 
+    def complaint(self):
+        return COMPLAINT.search(self.console)
+
     def boot(self, folder, timeout=560):
         """Runs the scripts and returns {name: Result}. Fails when the kernel complains."""
         folder = Path(folder).resolve()
@@ -200,7 +203,7 @@ class Guest:
             pass  # The console, below, says how far it came.
         (folder / "initramfs.cpio").unlink()
         self.console = (folder / "console.log").read_text(errors="replace")
-        complaint = COMPLAINT.search(self.console)
+        complaint = self.complaint()
         assert not complaint, f"the kernel complained:\n{self.console[complaint.start():][:6000]}"
         assert "guest: finished" in self.console, f"the guest hung:\n{self.console[-4000:]}"
         with tarfile.open(folder / "results.tar") as archive:

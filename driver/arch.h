@@ -32,7 +32,7 @@ void pi_arch_fork(struct pi_task *child, const struct pi_task *parent);
 void pi_arch_enter_kernel_function(struct pi_task *task, struct pt_regs *regs,
 				   unsigned long address);
 /* Makes the thread enter the kernel at each of its entries; false if it cannot. Both may sleep. */
-bool pi_arch_set_breakpoints(struct pi_task *task);
+bool pi_arch_set_breakpoints(struct pi_task *task, const struct pi_entries *entries);
 void pi_arch_clear_breakpoints(struct pi_task *task);
 
 #endif

@@ -45,6 +45,11 @@
 #define PI_EXIT_EVENT_PARAMETERS(thread) struct task_struct *thread
 #endif
 
+/* A thread of a process that runs only kernel code, for io_uring or vhost. */
+#ifndef PF_USER_WORKER
+#define PF_USER_WORKER PF_IO_WORKER
+#endif
+
 #ifndef PI_HAVE_RDMSRQ
 #define rdmsrq rdmsrl
 #endif

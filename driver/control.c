@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
+#include <linux/slab.h>
 
 #include "access.h"
+#include "compat.h"
 #include "control.h"
 #include "kernel_function.h"
 #include "probes.h"
@@ -85,7 +87,7 @@ static int add_threads(struct pi_session *session, struct task_struct *checked, 
 
 	rcu_read_lock();
 	for_each_thread(checked, thread) {
-		if (thread->flags & (PF_EXITING | PF_IO_WORKER))
+		if (thread->flags & (PF_EXITING | PF_USER_WORKER))
 			continue;
 		if (thread != checked && !pi_access_everything() &&
 		    !pi_access_covers(__task_cred(checked), thread))
@@ -162,24 +164,51 @@ int pi_session_consume(struct pi_session *session, struct pitrace_consume *reque
 	return 0;
 }
 
-int pi_session_set_function(struct pi_session *session, const struct pitrace_function *request)
+/* The session's lock keeps the result alive. */
+static struct pi_task *find_task(struct pi_session *session, u32 id)
 {
 	struct pi_task *task, *found = NULL;
-	int result;
-	u32 i;
 
-	if (!(session->flags & PITRACE_FUNCTION) || request->count > PITRACE_MAX_FUNCTION_ENTRIES)
-		return -EINVAL;
-	for (i = 0; i < request->count; i++)
-		if (request->entries[i] >= TASK_SIZE_MAX)
-			return -EINVAL;
-	mutex_lock(&session->lock);
 	rcu_read_lock();
 	list_for_each_entry_rcu(task, &session->tasks, session_link)
-		if (task->id == request->task)
+		if (task->id == id)
 			found = task;
 	rcu_read_unlock();
-	result = found ? pi_window_set_function(found, request) : -ESRCH;
+	return found;
+}
+
+int pi_session_set_function(struct pi_session *session, const struct pitrace_function *request)
+{
+	struct pi_task *found;
+	struct pi_entries *entries;
+	int result = -ESRCH;
+
+	if (!(session->flags & PITRACE_FUNCTION))
+		return -EINVAL;
+	entries = pi_window_read_entries(request);
+	if (IS_ERR(entries))
+		return PTR_ERR(entries);
+	mutex_lock(&session->lock);
+	found = find_task(session, request->task);
+	if (found)
+		result = pi_window_set_entries(found, entries);
+	else
+		kvfree(entries);
 	mutex_unlock(&session->lock);
 	return result;
+}
+
+int pi_session_set_stack(struct pi_session *session, const struct pitrace_stack *request)
+{
+	struct pi_task *found;
+
+	if (request->reserved)
+		return -EINVAL;
+	mutex_lock(&session->lock);
+	found = find_task(session, request->task);
+	/* A signal ends the thread's wait, so it may be in a later call by now. */
+	if (found && READ_ONCE(found->window_stack.pointer) == request->pointer)
+		WRITE_ONCE(found->window_stack_end, request->end);
+	mutex_unlock(&session->lock);
+	return found ? 0 : -ESRCH;
 }

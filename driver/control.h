@@ -13,5 +13,6 @@ int pi_session_attach(struct pi_session *session, const struct pitrace_target *t
 int pi_session_detach(struct pi_session *session, const struct pitrace_target *target);
 int pi_session_consume(struct pi_session *session, struct pitrace_consume *request);
 int pi_session_set_function(struct pi_session *session, const struct pitrace_function *request);
+int pi_session_set_stack(struct pi_session *session, const struct pitrace_stack *request);
 
 #endif

@@ -56,6 +56,8 @@ static int dispatch(struct file *file, unsigned int command, union pi_request *r
 		return session ? pi_session_consume(session, &request->consume) : -ENXIO;
 	case PITRACE_SET_FUNCTION:
 		return session ? pi_session_set_function(session, &request->function) : -ENXIO;
+	case PITRACE_SET_STACK:
+		return session ? pi_session_set_stack(session, &request->stack) : -ENXIO;
 	default:
 		return -ENOTTY;
 	}

@@ -2,6 +2,11 @@
 #include "hold.h"
 #include "record.h"
 
+void pi_task_await_reader(struct pi_task *task)
+{
+	task->awaited_position = pi_ring_call_reader(&task->session->ring);
+}
+
 void pi_task_check_maps(struct pi_task *task)
 {
 	unsigned long mapped = READ_ONCE(current->mm->total_vm);
@@ -17,7 +22,7 @@ void pi_task_check_maps(struct pi_task *task)
 	task->mapped_pages = mapped;
 	task->code_pages = code;
 	pi_record(task, PITRACE_MAPS, 0, 0, 0);
-	task->awaited_position = pi_ring_call_reader(&task->session->ring);
+	pi_task_await_reader(task);
 }
 
 /* Kernel code cannot wait, so most of the ring is kept for it. */
@@ -39,6 +44,7 @@ void pi_task_hold(struct pi_task *task)
 		pi_task_end_hold(task);
 		return;
 	}
+	task->flood.waited = true;
 	set_tsk_need_resched(current);
 	pi_ring_call_reader(&task->session->ring);
 }

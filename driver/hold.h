@@ -5,6 +5,8 @@
 
 #include "task.h"
 
+/* The thread is to wait, at its next trap, until all that it has recorded has been read. */
+void pi_task_await_reader(struct pi_task *task);
 /* On the way to user mode: asks the collector to read the mappings when they have changed. */
 void pi_task_check_maps(struct pi_task *task);
 bool pi_task_must_wait(struct pi_task *task);

@@ -10,7 +10,9 @@
 #include <trace/events/syscalls.h>
 
 #include "access.h"
+#include "calls.h"
 #include "compat.h"
+#include "flood.h"
 #include "probes.h"
 #include "record.h"
 
@@ -18,7 +20,11 @@ void pi_probe_step_kernel(struct pi_probe *probe)
 {
 	struct pi_task *task = probe->task;
 
-	if (!probe->stepped && (task->session->flags & PITRACE_KERNEL) && pi_task_recording(task))
+	if (probe->stepped || !(task->session->flags & PITRACE_KERNEL) || !pi_task_recording(task))
+		return;
+	if (pi_flood_spares_kernel(task))
+		pi_record_gap(task, PITRACE_GAP_FLOOD_KERNEL, 0);
+	else
 		probe->step = pi_arch_start_kernel(task);
 }
 
@@ -46,10 +52,24 @@ static void on_sys_enter(void *unused, struct pt_regs *regs, long number)
 	if (!task)
 		return;
 	pi_arch_leave_user(task, true);
+	pi_flood_system_call(task);
 	if (may_replace_code(regs, number) || (number == __NR_mremap && pi_task_recording(task)))
 		task->maps_changed = true;
 	pi_probe_step_kernel(&probe);
 	pi_probe_leave(&probe);
+}
+
+/* The one that ends a group of threads comes with no details. */
+static void record_signal(struct pi_task *task, enum pitrace_kind kind, int signal,
+			  const struct kernel_siginfo *info)
+{
+	int code = signal == SIGKILL ? SI_KERNEL : info->si_code;
+	bool fault = code > 0 && (signal == SIGSEGV || signal == SIGBUS || signal == SIGILL ||
+				  signal == SIGFPE);
+	u64 address = fault ? (unsigned long)info->si_addr : 0;
+
+	pi_record_data(task, kind, 0, signal, instruction_pointer(task_pt_regs(current)), code,
+		       &address, fault ? sizeof(address) : 0);
 }
 
 static void on_signal(void *unused, int signal, struct kernel_siginfo *info,
@@ -63,10 +83,17 @@ static void on_signal(void *unused, int signal, struct kernel_siginfo *info,
 	if (!task)
 		return;
 	pi_arch_leave_user(task, false);
+	if (handled) {
+		pi_call_interrupt(task, action);
+		pi_flood_signal(task, signal, info);
+		/* It may be under way, since the return from the last handler. */
+		if (task->flood.skipping || pi_flood_spares_kernel(task))
+			pi_arch_stop_kernel(task, PITRACE_GAP_FLOOD_KERNEL);
+	}
 	pi_arch_signal(task, handled);
 	if (pi_task_recording(task))
-		pi_record(task, handled ? PITRACE_SIGNAL : PITRACE_UNHANDLED_SIGNAL, 0, signal,
-			  instruction_pointer(task_pt_regs(current)));
+		record_signal(task, handled ? PITRACE_SIGNAL : PITRACE_UNHANDLED_SIGNAL, signal,
+			      info);
 	if (handled)
 		pi_probe_step_kernel(&probe);
 	pi_probe_leave(&probe);
@@ -79,7 +106,7 @@ static void on_fork(void *unused, struct task_struct *parent, struct task_struct
 
 	if (!task)
 		return;
-	if (!(child->flags & (PF_KTHREAD | PF_IO_WORKER)) &&
+	if (!(child->flags & (PF_KTHREAD | PF_USER_WORKER)) &&
 	    pi_task_add(task->session, child, task, task->dormant) == -ENOMEM)
 		pi_record_gap(task, PITRACE_GAP_NO_MEMORY, 0);
 	pi_probe_leave(&probe);
@@ -98,7 +125,9 @@ static void on_exec(void *unused, struct task_struct *thread, pid_t old_tid,
 	task->dormant = false;
 	task->announced = false;
 	task->maps_changed = true;
-	WRITE_ONCE(task->entry_count, 0);
+	task->in_call = false;
+	task->flood = (struct pi_flood){};
+	WRITE_ONCE(task->has_entries, false);
 	if (task->window == PI_WINDOW_OPEN)
 		task->window = PI_WINDOW_NONE;
 	pi_record_data(task, PITRACE_EXEC, pi_task_start_flags(task),

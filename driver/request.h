@@ -13,6 +13,7 @@ union pi_request {
 	struct pitrace_target target;
 	struct pitrace_consume consume;
 	struct pitrace_function function;
+	struct pitrace_stack stack;
 	struct pitrace_sample_create sample_create;
 	struct pitrace_sample_consume sample_consume;
 };

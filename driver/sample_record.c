@@ -65,7 +65,7 @@ static void commit(struct pitrace_sample_record *record, u32 data_bytes, u8 kind
 static bool shows_user_state(void)
 {
 	return current->mm && !current->in_execve &&
-	       !(current->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING));
+	       !(current->flags & (PF_KTHREAD | PF_USER_WORKER | PF_EXITING));
 }
 
 /* The first thread's stack ends at start_stack, another's below its thread pointer; else 0. */

@@ -8,7 +8,7 @@
 #define PITRACE_TASK_H
 
 #include <linux/llist.h>
-#include <linux/sched.h>
+#include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
 
 #include "arch_task.h"
@@ -25,6 +25,28 @@ enum pi_window {
 	PI_WINDOW_NONE, /* Everything is recorded. */
 	PI_WINDOW_OPEN,
 	PI_WINDOW_CLOSED,
+};
+
+/* A place in the program's stack. */
+struct pi_stack_mark {
+	unsigned long pointer;
+	bool on_signal_stack;
+};
+
+struct pi_flood {
+	bool in_handler; /* Of a timer's signal. */
+	bool skipping; /* That handler runs at full speed. */
+	bool waited; /* For the collector, since the last signal. That is no stall. */
+	u8 stalls; /* Signals in a row that found no headway. */
+	u16 without_kernel, without_handler; /* Signals still to be spared. */
+	u32 steps; /* Since the last signal, or since its handler ended. */
+	struct pi_stack_mark interrupted;
+};
+
+struct pi_entries {
+	struct rcu_head rcu;
+	u32 count;
+	u64 addresses[];
 };
 
 struct pi_task {
@@ -45,14 +67,19 @@ struct pi_task {
 	u64 awaited_position;
 	unsigned long mapped_pages, code_pages;
 
-	/* See window.c. The collector sets the entries and `step_between_calls`. */
+	/* See window.c. The collector sets the entries, the stack's end and `step_between_calls`.
+	 */
 	enum pi_window window;
 	bool announced;
-	bool window_on_signal_stack;
 	bool step_between_calls;
-	unsigned long window_stack;
-	u32 entry_count;
-	unsigned long entries[PITRACE_MAX_FUNCTION_ENTRIES];
+	struct pi_stack_mark window_stack;
+	unsigned long window_stack_end;
+	bool has_entries; /* An exec ends that. */
+	struct pi_entries __rcu *entries;
+
+	bool in_call; /* See calls.h. */
+	long call;
+	struct pi_flood flood;
 
 	/* See record.c. */
 	bool losing;
@@ -67,9 +94,24 @@ struct pi_task {
 	struct rcu_head rcu;
 };
 
+static inline struct pi_stack_mark pi_stack_mark(unsigned long stack)
+{
+	return (struct pi_stack_mark){ stack, on_sig_stack(stack) };
+}
+
+/* Whether the running thread's stack has been unwound past a mark. */
+static inline bool pi_stack_is_above(struct pi_stack_mark mark, unsigned long stack)
+{
+	/* A handler's own stack may lie anywhere. */
+	if (!!on_sig_stack(stack) != mark.on_signal_stack)
+		return mark.on_signal_stack;
+	return stack > mark.pointer;
+}
+
 static inline bool pi_task_recording(const struct pi_task *task)
 {
-	return !task->dormant && !task->compat && task->window != PI_WINDOW_CLOSED;
+	return !task->dormant && !task->compat && task->window != PI_WINDOW_CLOSED &&
+	       !task->flood.skipping;
 }
 
 static inline u8 pi_task_start_flags(const struct pi_task *task)

@@ -40,8 +40,10 @@ static struct pi_task *find(const struct task_struct *thread)
 static void destroy_task(struct pi_task *task)
 {
 	struct pi_session *session = task->session;
+	struct pi_entries *entries;
 
 	mutex_lock(&session->lock);
+	entries = rcu_dereference_protected(task->entries, lockdep_is_held(&session->lock));
 	pi_arch_clear_breakpoints(task);
 	if (task->held)
 		wake_up_process(task->thread);
@@ -51,6 +53,8 @@ static void destroy_task(struct pi_task *task)
 	raw_spin_unlock_irq(&table_lock);
 	mutex_unlock(&session->lock);
 	put_task_struct(task->thread);
+	if (entries)
+		kvfree_rcu(entries, rcu);
 	kfree_rcu(task, rcu);
 	atomic_dec(&task_count);
 	atomic_dec_return(&session->task_count);

@@ -11,13 +11,17 @@ void pi_window_enter(struct pi_task *task, unsigned long address, unsigned long 
 /* Whether the stack has been unwound past the call that opened the window. */
 bool pi_window_unwound(const struct pi_task *task, unsigned long stack);
 void pi_window_close(struct pi_task *task);
-int pi_window_set_function(struct pi_task *task, const struct pitrace_function *request);
+/* Free the result with kvfree(), or give it to pi_window_set_entries(). */
+struct pi_entries *pi_window_read_entries(const struct pitrace_function *request);
+/* Under the session's lock. Returns what PITRACE_SET_FUNCTION does. */
+int pi_window_set_entries(struct pi_task *task, struct pi_entries *entries);
 
 static inline bool pi_task_wants_steps(struct pi_task *task)
 {
 	/* Waiting happens in a trap, so even a thread that runs free takes one step for it. */
 	return !task->compat && !task->dormant &&
-	       (pi_task_recording(task) || READ_ONCE(task->step_between_calls) ||
+	       (pi_task_recording(task) ||
+		(READ_ONCE(task->step_between_calls) && !task->flood.skipping) ||
 		pi_task_must_wait(task));
 }
 

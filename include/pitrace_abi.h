@@ -10,14 +10,14 @@
 #include <linux/types.h>
 
 #define PITRACE_DEVICE "/dev/pitrace"
-#define PITRACE_ABI_VERSION 1
+#define PITRACE_ABI_VERSION 2
 
 /* A ring's size is a power of two. */
 #define PITRACE_MIN_RING_BYTES (256U << 10)
 #define PITRACE_MAX_RING_BYTES (256U << 20)
 /* For all the rings of a user who lacks CAP_IPC_LOCK. */
 #define PITRACE_USER_RING_BYTES (64U << 20)
-#define PITRACE_MAX_FUNCTION_ENTRIES 32
+#define PITRACE_MAX_FUNCTION_ENTRIES 65536
 #define PITRACE_SYMBOL_BYTES 128
 #define PITRACE_NAME_BYTES 16
 #define PITRACE_CODE_BYTES 16
@@ -73,7 +73,15 @@ struct pitrace_consume {
 struct pitrace_function {
 	__u32 task;
 	__u32 count;
-	__u64 entries[PITRACE_MAX_FUNCTION_ENTRIES];
+	__u64 entries; /* The address of that many __u64 addresses, in ascending order. */
+};
+
+/* A stack pointer above `end` is on another stack, and does not mean that the call is over. */
+struct pitrace_stack {
+	__u32 task;
+	__u32 reserved;
+	__u64 pointer; /* Of the PITRACE_RESUME that began the call. */
+	__u64 end;
 };
 
 #define PITRACE_IOCTL_TYPE 0xB9
@@ -84,6 +92,7 @@ struct pitrace_function {
 #define PITRACE_CONSUME _IOWR(PITRACE_IOCTL_TYPE, 0x44, struct pitrace_consume)
 /* Returns 1 when breakpoints ran out, so that the thread is stepped between calls too. */
 #define PITRACE_SET_FUNCTION _IOW(PITRACE_IOCTL_TYPE, 0x45, struct pitrace_function)
+#define PITRACE_SET_STACK _IOW(PITRACE_IOCTL_TYPE, 0x46, struct pitrace_stack)
 
 /* The comments give an event's numbers, then what follows it. */
 enum pitrace_kind {
@@ -98,16 +107,18 @@ enum pitrace_kind {
 	PITRACE_EXIT, /* wait status */
 	PITRACE_DETACHED,
 	PITRACE_MAPS, /* Mappings changed. The thread waits until this record is consumed. */
-	PITRACE_RESUME, /* stack pointer; recording starts or resumes */
-	PITRACE_SYSCALL, /* number; completes the pending user instruction */
-	PITRACE_SIGNAL, /* signal, interrupted address */
+	PITRACE_RESUME, /* stack pointer, CPU. Recording starts or resumes; the thread waits
+			   likewise. */
+	PITRACE_SYSCALL, /* number; six arguments. Completes the pending user instruction. */
+	PITRACE_SIGNAL, /* signal, interrupted address, si_code; si_addr if it reports a fault */
 	PITRACE_FAULT, /* vector, data address */
 	PITRACE_INTERRUPT, /* vector */
 	PITRACE_SWITCH_OUT, /* CPU */
 	PITRACE_SWITCH_IN, /* CPU */
 	PITRACE_GAP, /* enum pitrace_gap, instructions missing or 0 */
 	PITRACE_OWN_CALL, /* return address; the kernel called the driver, which is left out */
-	PITRACE_UNHANDLED_SIGNAL, /* signal, interrupted address */
+	PITRACE_UNHANDLED_SIGNAL, /* As PITRACE_SIGNAL. */
+	PITRACE_RESULT, /* number of a system call, its result or -errno */
 };
 
 enum pitrace_record_flag {
@@ -136,6 +147,8 @@ enum pitrace_gap {
 	PITRACE_GAP_NO_MEMORY,
 	PITRACE_GAP_HYPERVISOR,
 	PITRACE_GAP_NESTED_FAULT,
+	PITRACE_GAP_FLOOD_KERNEL,
+	PITRACE_GAP_FLOOD_HANDLER,
 };
 
 /* Written last, as one word that is zero until then. Sizes are multiples of 8. */

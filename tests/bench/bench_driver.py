@@ -35,12 +35,18 @@ def speed():
         guest.script(engine, repeated(f"swtrace run --engine {engine} --user-only "
                                       f"--function measure -- timed stores {rounds}"))
     guest.script("kernel", f"swtrace run --engine driver --function measure -- timed calls {CALLS}")
+    guest.program(subject("driver/repeats.c", "-static"))
+    guest.script("rep",
+                 "swtrace run --engine driver --user-only --function traced -- repeats timed")
     results = guest.boot("speed", timeout=900)
     rate = {engine: INSNS_PER_ROUND * rounds / fastest(results[engine])
             for engine, rounds in ROUNDS.items()}
     for engine, steps in rate.items():
         report(f"{engine} engine, user code, under emulation", steps / 1e3, "K steps/s")
     report("driver against ptrace", rate["driver"] / rate["ptrace"], "times", at_least=50)
+    small, large = map(int, results["rep"].check().stdout.split())
+    report("a traced call that copies 256 KiB against 256 bytes", large / small, "times",
+           at_most=10)
     insns = stats(results["kernel"].folder / "swtrace.nrm2")["instructions"]
     report("driver engine, system calls, under emulation",
            insns / fastest(results["kernel"]) / 1e3, "K steps/s")

@@ -2,6 +2,7 @@
 """What the driver sees of the kernel."""
 import re
 
+from guest.kernels import NEWEST
 from guest.suite import Suite
 from harness import BUILD, POST, Insn, listing, parse_listing, run, stats, subject
 from tracing import Trace, function_of, offset_of, symbols
@@ -13,15 +14,20 @@ def work():
     return subject("driver/kernel_work.c", "-static")
 
 
+def events_program():
+    return subject("driver/events.c", "-static")
+
+
 def prepare(guest):
     guest.count_instructions()
     guest.program(work())
     guest.program(POST)
     guest.program(subject("driver/classic.c", "-static", BUILD / "lib/libperfutil.a"))
-    guest.program(subject("driver/repeats.c", "-static"))
+    for name in ("repeats", "events"):
+        guest.program(subject(f"driver/{name}.c", "-static"))
 
 
-suite = Suite("kernel", prepare, default=("6.12",))
+suite = Suite("kernel", prepare, default=(NEWEST,))
 
 
 def traced(mode, options="--function work"):
@@ -62,7 +68,8 @@ def was_cut_by_preemption(lines):
     return any(event.startswith("gap preempted") for event in events(lines))
 
 
-BASICS = traced("basics") + "\ngrep -i ' t \\(ksys_write\\|schedule\\)$' /proc/kallsyms"
+BASICS = traced("basics") + """
+grep -F -e ' ksys_write' -e ' schedule' /proc/kallsyms | grep -E ' (ksys_write|schedule)$'"""
 
 
 @suite.runs(BASICS)
@@ -112,10 +119,70 @@ def test_rep_costs_a_few_traps(result):
     assert large > 100 * small and traced_large - large < 2 * traced_small
 
 
-@suite.runs("swtrace doctor --self-test")
+@suite.runs("swtrace doctor --self-test", slow=True)
 def test_self_test(result):
     assert re.search(r"driver +ok: the same \d+ instructions as ptrace$", result.stdout, re.M)
     assert re.search(r"driver \(kernel\) +ok: the same .* and \d+ in the kernel", result.stdout)
+
+
+EVENTS = "swtrace run --engine driver --function work"
+
+
+@suite.runs(f"{EVENTS} --user-only -- events calls")
+def test_arguments_results_and_outer_frames(result):
+    seen = events(lines_of(result))
+    assert "syscall 9 arguments=1,2,3,4,fffffffffffffffb,1000" in seen
+    # The first read is made again after its handler, and the second is not.
+    story = [" ".join(event.split()[:2]) for event in seen
+             if re.match("syscall (0|9) |result (-|1$)|signal 14", event)]
+    assert story == ["syscall 9", "result -9", "syscall 0", "signal 14", "result 1", "syscall 0",
+                     "result 1", "syscall 0", "result -4", "signal 14", "result 1"]
+    functions = {address: name for name, address in symbols(events_program()).items()}
+    callers = [functions[max(start for start in functions if start <= int(found, 16))]
+               for found in re.findall(r"outer-frame \d+ address=(\w+)", "\n".join(seen))]
+    assert callers[0] == "_start" and callers[-2:] == ["main", "calls"]
+
+
+@suite.runs(f"fails {EVENTS} --user-only -- events crash")
+def test_crash_has_its_instruction_and_address(result):
+    [signal] = [event for event in events(lines_of(result)) if event.startswith("signal 11")]
+    address = symbols(events_program())["store_badly"] + 5
+    assert signal == f"signal 11 address={address:x} code=1 data=1234 instruction=c60007"
+
+
+@suite.runs("""leaves() { seq $1 $2 | sed 's/^/--function leaf/'; }
+swtrace run --engine driver --user-only -o few $(leaves 3 5) -- events leaves
+swtrace run --engine driver --user-only -o many $(leaves 1 38) -- events leaves""")
+def test_repeated_function(result):
+    for name, numbers in (("few", range(3, 6)), ("many", range(1, 39))):
+        assert [function_of(insn) for insn in Trace(result.folder / name).user] == [
+            f"leaf{number}" for number in numbers]
+
+
+@suite.runs(f"{EVENTS} --user-only -- events coroutines")
+def test_function_lasts_through_switches_of_stacks(result):
+    trace = Trace(result.folder / "swtrace.nrm2")
+    assert len(trace.calls("store_mark")) == 2
+    assert (function_of(trace.user[-1]), trace.user[-1].text) == ("work", "ret")
+
+
+def check_flood(result, gap):
+    trace = Trace(result.folder / "swtrace.nrm2")
+    assert len([insn for insn in trace.within("compute") if "lock" in insn.text]) == 1500
+    assert f"not traced: {gap} of a fast timer's signal" in result.stderr
+    return len(trace.calls("on_tick")), int(result.stdout)
+
+
+@suite.runs(f"{EVENTS} -- events short-handlers", slow=True)
+def test_fast_timer_costs_the_kernels_part_of_its_signals(result):
+    recorded, ticks = check_flood(result, "the kernel's part")
+    assert recorded == ticks
+
+
+@suite.runs(f"{EVENTS} --user-only -- events long-handlers")
+def test_handlers_that_outlast_their_timer_run_at_full_speed(result):
+    recorded, ticks = check_flood(result, "the handler")
+    assert 10 < recorded < ticks
 
 
 @suite.runs(traced("signal"))
@@ -175,7 +242,7 @@ def test_kernel_function_is_not_traced_in_interrupts(result):
 @suite.runs(f"""fails {traced("identity", "--kernel-function no_such_thing")}
 fails {traced("identity", "--kernel-function exc_debug")}
 fails {traced("identity", "--function no_such_thing")}
-[ ! -e swtrace.nrm2 ]""", kernels=("6.12",))
+[ ! -e swtrace.nrm2 ]""", kernels=(NEWEST,))
 def test_unknown_and_unsafe_functions(result):
     assert "the kernel has no function named 'no_such_thing'; look" in result.stderr
     assert "cannot set a kprobe on 'exc_debug'" in result.stderr

@@ -159,7 +159,7 @@ def test_trace_equals_qemus_record(series, tmp_path):
     # The first program has the collector read the kernel's symbols before QEMU records.
     guest.script("trace", """
         pi_load.sh
-        grep -E ' (asm_|native_irq_return_iret|[a-z]*_entries_start)' /proc/kallsyms >kallsyms
+        grep -F -e ' asm_' -e ' native_irq_return_iret' -e _entries_start /proc/kallsyms >kallsyms
         grep ^pitrace /proc/modules
         swtrace run --engine driver --function work -- \\
             sh -c 'kernel_work copy >/dev/null; kernel_work recorder; exec kernel_work basics'""")

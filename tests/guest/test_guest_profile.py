@@ -2,7 +2,7 @@
 """Sampling through the driver, and whole-system profiles, which are only taken in a guest."""
 import pytest
 
-from guest.kernels import debian_kernel
+from guest.kernels import NEWEST, debian_kernel
 from guest.vm import Guest
 from harness import subject
 from profiling import CASES, Profile, check_case, programs, script_of
@@ -46,7 +46,7 @@ def slow(*values):
 
 
 @pytest.mark.parametrize("series, as_root, as_user", [
-    ("6.12", ["split", "kernel", "waits"], ["split", "frame_of_100_kib", "waits"]),
+    (NEWEST, ["split", "kernel", "waits"], ["split", "frame_of_100_kib", "waits"]),
     slow("6.1", ["split", "waits"], ["split", "waits"]),
     slow("6.12", CASES, []),
     slow("6.12", [], CASES),
@@ -70,7 +70,7 @@ def check_whole_system(profile):
 
 
 def test_whole_system_and_permissions(tmp_path):
-    results = boot("6.12", tmp_path, root={
+    results = boot(NEWEST, tmp_path, root={
         "all": WHOLE_SYSTEM.format("driver", ""),
         "other": "su other -c 'exec sleep 900' &\necho $! >/tmp/other",
     }, user={

@@ -3,6 +3,7 @@
 #ifndef PITRACE_POWER_H
 #define PITRACE_POWER_H
 
+#include "calls.h"
 #include "compat.h"
 #include "probes.h"
 #include "window.h"

@@ -107,8 +107,7 @@ void pi_arch_leave_user(struct pi_task *task, bool at_syscall)
 	arch->in_syscall = true;
 	reread_code(task);
 	if (arch->user_pending)
-		pi_record(task, PITRACE_SYSCALL, 0, syscall_get_nr(current, task_pt_regs(current)),
-			  0);
+		pi_call_begin(task);
 	arch->user_pending = false;
 }
 
@@ -139,7 +138,7 @@ bool pi_user_trap(struct pi_task *task, struct pt_regs *regs)
 	pi_task_end_hold(task);
 	pi_arch_stop_kernel(task, PITRACE_GAP_STEP_LOST);
 	arch->flag_in_frame = false;
-	arch->in_syscall = false;
+	arch->in_syscall = task->in_call = false;
 	if (arch->redo) {
 		arch->redo = false;
 		regs_set_return_ip(regs, arch->user.address);
@@ -190,6 +189,8 @@ void pi_user_syscall_exit(struct pi_task *task, struct pt_regs *regs)
 	if (!task->arch.in_syscall && regs->nip == task->arch.user.address + PI_INSN_BYTES)
 		pi_arch_leave_user(task, true);
 	task->arch.in_syscall = false;
+	if (!will_restart(regs))
+		pi_call_end(task);
 	if (memcmp(task->name, current->comm, sizeof(task->name)))
 		pi_record_name(task);
 	resume_at(task, regs, regs->nip - (will_restart(regs) ? PI_INSN_BYTES : 0));
@@ -233,7 +234,7 @@ void pi_user_switch_in(struct pi_task *task)
 }
 
 /* Linux offers only data breakpoints on these processors. */
-bool pi_arch_set_breakpoints(struct pi_task *task)
+bool pi_arch_set_breakpoints(struct pi_task *task, const struct pi_entries *entries)
 {
 	return false;
 }

@@ -20,19 +20,19 @@ void pi_arch_clear_breakpoints(struct pi_task *task)
 	}
 }
 
-bool pi_arch_set_breakpoints(struct pi_task *task)
+bool pi_arch_set_breakpoints(struct pi_task *task, const struct pi_entries *entries)
 {
-	u32 i, count = READ_ONCE(task->entry_count);
+	u32 i;
 
 	pi_arch_clear_breakpoints(task);
-	if (count > PI_BREAKPOINTS)
+	if (entries->count > PI_BREAKPOINTS)
 		return false;
-	for (i = 0; i < count; i++) {
+	for (i = 0; i < entries->count; i++) {
 		struct perf_event_attr attributes;
 		struct perf_event *event;
 
 		hw_breakpoint_init(&attributes);
-		attributes.bp_addr = task->entries[i];
+		attributes.bp_addr = entries->addresses[i];
 		attributes.bp_len = sizeof(long);
 		attributes.bp_type = HW_BREAKPOINT_X;
 		attributes.exclude_kernel = true;

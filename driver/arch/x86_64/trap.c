@@ -81,9 +81,10 @@ static int on_debug_trap(struct die_args *trap)
 	*dr6 &= ~DR_STEP;
 	if (!user_mode(trap->regs))
 		return NOTIFY_STOP;
-	/* A debugger's watchpoint may have fired in the same trap. */
+	/* The same trap may report a debugger's watchpoint, or a bus lock for the kernel to punish.
+	 */
 	current->thread.virtual_dr6 &= ~DR_STEP;
-	if (!(current->thread.virtual_dr6 & DR_TRAP_BITS))
+	if (!(current->thread.virtual_dr6 & DR_TRAP_BITS) && !(*dr6 & DR_BUS_LOCK))
 		return NOTIFY_STOP;
 	pi_task_end_hold(this_cpu_read(pi_running));
 	return NOTIFY_DONE;

@@ -5,8 +5,6 @@
  */
 #include <linux/uaccess.h>
 
-#include <asm/syscall.h>
-
 #include "fred.h"
 #include "x86.h"
 
@@ -39,13 +37,15 @@ void pi_arch_leave_user(struct pi_task *task, bool at_syscall)
 	take_flag_back(arch, regs);
 	if ((at_syscall || by_syscall) && arch->user_pending) {
 		arch->user_pending = false;
-		pi_record(task, PITRACE_SYSCALL, 0, syscall_get_nr(current, regs), 0);
+		pi_call_begin(task);
 	}
 }
 
 /* The flag is set again on the way back to user mode. */
 void pi_arch_signal(struct pi_task *task, bool handled)
 {
+	if (task->flood.skipping)
+		task->arch.user_pending = false;
 }
 
 static void end_pending(struct pi_task *task, struct pt_regs *regs, u8 flags)
@@ -159,6 +159,10 @@ void pi_user_return(struct pi_probe *probe, struct pt_regs *regs)
 	pi_task_end_hold(task);
 	if (arch->armed)
 		pi_arch_leave_user(task, false);
+	/* A call that is to be made again has been wound back to its instruction. */
+	if (regs->ip == arch->user.address)
+		task->in_call = false;
+	pi_call_end(task);
 	if (!probe->stepped)
 		pi_arch_stop_kernel(task, PITRACE_GAP_STEP_LOST);
 	arch->flag_in_frame = false;

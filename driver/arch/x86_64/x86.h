@@ -3,6 +3,7 @@
 #ifndef PITRACE_X86_H
 #define PITRACE_X86_H
 
+#include "calls.h"
 #include "compat.h"
 #include "probes.h"
 #include "window.h"

@@ -4,6 +4,7 @@
 #define SWTRACE_ENGINES_DRIVER_ARCH_H
 
 #include <pitrace_abi.h>
+#include <sys/procfs.h>
 
 #include "swtrace/recording/recording.h"
 
@@ -38,6 +39,8 @@ struct driver_insn *driver_arch_decode(uint64_t address, const uint8_t *code, si
 int driver_arch_accesses(const struct driver_insn *insn, const struct driver_state *before,
 			 const uint64_t *after, struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
 struct nrm_hint driver_arch_hint(const struct driver_insn *insn, const struct driver_state *before);
+/* Puts the driver's registers in the order of PTRACE_GETREGSET. */
+void driver_arch_general_registers(const uint64_t *registers, uint64_t address, elf_gregset_t out);
 /* Stores an NRM_EVENT_REGISTER for each register that the instruction wrote. */
 void driver_arch_store_registers(const struct driver_insn *insn, const struct driver_state *after,
 				 struct track *track, uint64_t time);

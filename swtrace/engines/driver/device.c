@@ -193,15 +193,23 @@ struct nrm_error *device_detach(struct device *device, pid_t pid)
 	return NULL;
 }
 
-bool device_set_function(struct device *device, uint32_t task, const GArray *entries)
+struct nrm_error *device_set_function(struct device *device, uint32_t task, const GArray *entries,
+				      bool *stepped_ret)
 {
-	struct pitrace_function request = { task,
-					    MIN(entries->len, PITRACE_MAX_FUNCTION_ENTRIES),
-					    { 0 } };
+	struct pitrace_function request = { task, entries->len, (uintptr_t)entries->data };
+	int result = ioctl(device->fd, PITRACE_SET_FUNCTION, &request);
 
-	for (uint32_t i = 0; i < request.count; i++)
-		request.entries[i] = g_array_index(entries, uint64_t, i);
-	return ioctl(device->fd, PITRACE_SET_FUNCTION, &request) > 0;
+	*stepped_ret = result > 0;
+	if (result >= 0 || errno == ESRCH)
+		return NULL;
+	return nrm_error_remedy(
+		nrm_error_os(errno, "the driver cannot watch %u functions", entries->len),
+		"name fewer, or use --engine fast");
+}
+
+void device_set_stack(struct device *device, uint32_t task, uint64_t pointer, uint64_t end)
+{
+	ioctl(device->fd, PITRACE_SET_STACK, &(struct pitrace_stack){ task, 0, pointer, end });
 }
 
 static struct nrm_error *report_progress(struct device *device)

@@ -24,8 +24,11 @@ void device_close(struct device *device);
 
 NRM_MUST_CHECK struct nrm_error *device_attach(struct device *device, pid_t pid, bool at_exec);
 NRM_MUST_CHECK struct nrm_error *device_detach(struct device *device, pid_t pid);
-/* `entries` holds uint64_t. Returns whether the thread has to be stepped between calls too. */
-bool device_set_function(struct device *device, uint32_t task, const GArray *entries);
+/* `entries` holds sorted uint64_t. *stepped_ret: the thread is stepped between calls too. */
+NRM_MUST_CHECK struct nrm_error *device_set_function(struct device *device, uint32_t task,
+						     const GArray *entries, bool *stepped_ret);
+/* See struct pitrace_stack. The thread may have gone. */
+void device_set_stack(struct device *device, uint32_t task, uint64_t pointer, uint64_t end);
 
 /*
  * Hands over the records that have been started by now, each checked for its size. With `all` false

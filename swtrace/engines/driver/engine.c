@@ -28,6 +28,7 @@ static struct nrm_error *read_ring(struct driver_engine *engine, bool all)
 	const struct pitrace_consume *progress = &engine->device.progress;
 
 	NRM_TRY(device_read(&engine->device, all, threads_take, engine->threads));
+	NRM_TRY(threads_failure(engine->threads));
 	if (!progress->lost_events)
 		return NULL;
 	recording_notice(engine->recording,

@@ -347,7 +347,7 @@ static bool resume(struct steps *steps, struct execution *execution, uint64_t ad
 }
 
 /* A breakpoint, or an instruction that the kernel emulates, completes without a trap of ours. */
-void steps_reached(struct steps *steps, uint64_t address)
+static void reach(struct steps *steps, uint64_t address)
 {
 	struct execution *pending = &steps->pending[false];
 
@@ -359,7 +359,7 @@ static void return_to_user(struct steps *steps, uint64_t address)
 {
 	const struct driver_state state = current_state(steps, steps->registers);
 
-	steps_reached(steps, address);
+	reach(steps, address);
 	suspend(steps, &steps->pending[false]);
 	if (steps->awaiting_result && !steps->held_count)
 		store_registers(steps, steps->awaiting_result, &state);
@@ -370,6 +370,11 @@ static void return_to_user(struct steps *steps, uint64_t address)
 				 address);
 	}
 	steps->returning_from_signal = false;
+}
+
+const uint64_t *steps_registers(const struct steps *steps)
+{
+	return steps->registers;
 }
 
 void steps_add(struct steps *steps, const struct pitrace_step *step)
@@ -417,19 +422,55 @@ void steps_late_code(struct steps *steps, const uint8_t *code, size_t size)
 	decode(steps, pending, pending->insn->address);
 }
 
-void steps_syscall(struct steps *steps, uint64_t number)
+static void store_event(struct steps *steps, const struct nrm_event *event)
 {
-	complete(steps, &steps->pending[false], 0);
-	steps->returning_from_signal = number == SYS_rt_sigreturn;
 	if (steps->track)
-		track_transition(steps->track, steps->time, NRM_TRANSITION_SYSCALL, number, 0);
+		track_event(steps->track, event);
 }
 
-void steps_signal(struct steps *steps, uint64_t signal, uint64_t address)
+void steps_syscall(struct steps *steps, const struct pitrace_event *call)
 {
+	uint64_t arguments[NRM_SYSCALL_ARGUMENTS] = { 0 };
+	struct nrm_event event;
+
+	memcpy(arguments, call->data, MIN(call->data_bytes, sizeof(arguments)));
+	event = event_syscall(steps->time, call->numbers[0], arguments);
+	complete(steps, &steps->pending[false], 0);
+	steps->returning_from_signal = call->numbers[0] == SYS_rt_sigreturn;
+	store_event(steps, &event);
+}
+
+void steps_result(struct steps *steps, uint64_t number, int64_t value)
+{
+	const struct nrm_event event = event_result(steps->time, number, value);
+
+	store_event(steps, &event);
+}
+
+void steps_signal(struct steps *steps, const struct pitrace_event *signal)
+{
+	const struct driver_insn *insn = steps->pending[false].insn;
+	uint64_t address = signal->numbers[1], data_address;
+	struct nrm_event event = event_signal(steps->time, (int)signal->numbers[0], address,
+					      (int)signal->numbers[2]);
+	bool fault = signal->data_bytes == sizeof(data_address);
+
+	if (fault) {
+		bool known = insn && insn->address == address;
+
+		memcpy(&data_address, signal->data, sizeof(data_address));
+		event_add_fault(
+			&event, data_address,
+			images_mapping(recording_images(steps->recording), steps->pid, address),
+			known ? insn->bytes : NULL, known ? insn->facts.length : 0);
+	}
+	/* Another signal without a handler may be ignored, or only stop the thread. */
+	if (signal->header.kind == PITRACE_UNHANDLED_SIGNAL && !fault) {
+		reach(steps, address);
+		return;
+	}
 	return_to_user(steps, address);
-	if (steps->track)
-		track_transition(steps->track, steps->time, NRM_TRANSITION_SIGNAL, signal, address);
+	store_event(steps, &event);
 }
 
 void steps_divert(struct steps *steps)

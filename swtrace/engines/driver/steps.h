@@ -22,10 +22,11 @@ void steps_set_time(struct steps *steps, uint64_t time);
 void steps_add(struct steps *steps, const struct pitrace_step *step);
 void steps_vectors(struct steps *steps, const void *data, size_t size);
 void steps_late_code(struct steps *steps, const uint8_t *code, size_t size);
-void steps_syscall(struct steps *steps, uint64_t number);
-void steps_signal(struct steps *steps, uint64_t signal, uint64_t address);
-/* User code has come to `address`, and may never go on. */
-void steps_reached(struct steps *steps, uint64_t address);
+void steps_syscall(struct steps *steps, const struct pitrace_event *call);
+void steps_result(struct steps *steps, uint64_t number, int64_t value);
+void steps_signal(struct steps *steps, const struct pitrace_event *signal);
+/* As of the last step, in the order of the driver's records. */
+const uint64_t *steps_registers(const struct steps *steps);
 /* The pending kernel instruction does not come next. */
 void steps_divert(struct steps *steps);
 /* Records are missing, so neither pending instruction can be followed up. */

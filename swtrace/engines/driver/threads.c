@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "swtrace/engines/driver/threads.h"
 
+#include "swtrace/engines/driver/outer_frames.h"
 #include "swtrace/engines/driver/steps.h"
 #include "swtrace/images/images.h"
 
@@ -19,6 +20,7 @@ struct stepped_thread {
 	uint64_t time;
 	struct track *track; /* NULL before the exec that it waits for. */
 	struct steps *steps;
+	bool resumes; /* It waits at its next user step, so that its stack can be read. */
 	char name[PITRACE_NAME_BYTES]; /* Empty until the driver has given it. */
 };
 
@@ -29,6 +31,7 @@ struct threads {
 	GHashTable *processes;
 	GHashTable *cache;
 	struct stepped_thread *latest;
+	struct nrm_error *failure;
 	bool function_sought, function_found;
 };
 
@@ -57,6 +60,10 @@ static const struct {
 	[PITRACE_GAP_HYPERVISOR] = { NRM_GAP_UNSTEPPABLE,
 				     "the instruction after a hypervisor call" },
 	[PITRACE_GAP_NESTED_FAULT] = { NRM_GAP_UNSTEPPABLE, "a fault in kernel code" },
+	[PITRACE_GAP_FLOOD_KERNEL] = { NRM_GAP_UNSTEPPABLE,
+				       "the kernel's part of a fast timer's signal" },
+	[PITRACE_GAP_FLOOD_HANDLER] = { NRM_GAP_UNSTEPPABLE,
+					"the handler of a fast timer's signal" },
 };
 
 static void free_process(gpointer data)
@@ -102,7 +109,13 @@ void threads_free(struct threads *threads)
 	g_hash_table_unref(threads->by_id);
 	g_hash_table_unref(threads->processes);
 	g_hash_table_unref(threads->cache);
+	nrm_error_free(threads->failure);
 	g_free(threads);
+}
+
+struct nrm_error *threads_failure(struct threads *threads)
+{
+	return g_steal_pointer(&threads->failure);
 }
 
 unsigned int threads_process_count(const struct threads *threads)
@@ -151,12 +164,31 @@ static void store_map(void *context, const struct nrm_event *event)
 static void arm_function(struct stepped_thread *thread)
 {
 	struct threads *threads = thread->threads;
+	bool stepped = false;
 
-	if (thread->process->entries->len &&
-	    device_set_function(threads->device, thread->id, thread->process->entries))
+	if (thread->process->entries->len && !threads->failure)
+		threads->failure = device_set_function(threads->device, thread->id,
+						       thread->process->entries, &stepped);
+	if (stepped)
 		recording_notice(threads->recording,
 				 "the function has more entries than there are hardware "
 				 "breakpoints, so the program was stepped between its calls too");
+}
+
+static gint compare_addresses(gconstpointer left, gconstpointer right)
+{
+	const uint64_t *a = left, *b = right;
+
+	return (*a > *b) - (*a < *b);
+}
+
+static bool runs_goroutines(struct threads *threads, const struct stepped_process *process)
+{
+	g_autoptr(GArray) found = g_array_new(false, false, sizeof(uint64_t));
+
+	images_find_function(recording_images(threads->recording), process->pid, "runtime.newstack",
+			     found);
+	return found->len;
 }
 
 static void find_function(struct threads *threads, struct stepped_process *process,
@@ -167,16 +199,17 @@ static void find_function(struct threads *threads, struct stepped_process *proce
 	gpointer thread;
 
 	images_find_function(recording_images(threads->recording), process->pid, name, entries);
+	g_array_sort(entries, compare_addresses);
 	threads->function_sought = true;
 	threads->function_found |= entries->len > 0;
 	if (!entries->len ||
 	    (entries->len == process->entries->len &&
 	     !memcmp(entries->data, process->entries->data, entries->len * sizeof(uint64_t))))
 		return;
-	if (entries->len > PITRACE_MAX_FUNCTION_ENTRIES)
-		recording_notice(threads->recording,
-				 "%u functions are named %s; the first %d were traced",
-				 entries->len, name, PITRACE_MAX_FUNCTION_ENTRIES);
+	if (!threads->failure && runs_goroutines(threads, process))
+		threads->failure = nrm_error_coded(
+			ENOTSUP, "the driver cannot follow a Go function from thread to thread; "
+				 "use --engine fast, or leave out --function");
 	g_array_unref(process->entries);
 	process->entries = g_steal_pointer(&entries);
 	g_hash_table_iter_init(&iterator, threads->by_id);
@@ -304,7 +337,8 @@ static void store_gap(struct stepped_thread *thread, uint64_t kind, uint64_t cou
 		recording_notice(recording,
 				 "the driver's ring overflowed in kernel code; the gaps count "
 				 "what was lost, and a larger buffer avoids it");
-	} else if (gaps[kind].reason == NRM_GAP_UNSUPPORTED) {
+	} else if (gaps[kind].reason == NRM_GAP_UNSUPPORTED || kind == PITRACE_GAP_FLOOD_KERNEL ||
+		   kind == PITRACE_GAP_FLOOD_HANDLER) {
 		recording_notice(recording, "not traced: %s", gaps[kind].text);
 	}
 }
@@ -346,15 +380,17 @@ static void take_ordered_event(struct stepped_thread *thread, const struct pitra
 	case PITRACE_RESUME:
 		change(thread, NRM_TASK_STACK, numbers[0], "");
 		transition(thread, NRM_TRANSITION_CPU, numbers[1], 0);
+		thread->resumes = true;
 		break;
 	case PITRACE_SYSCALL:
-		steps_syscall(thread->steps, numbers[0]);
+		steps_syscall(thread->steps, event);
+		break;
+	case PITRACE_RESULT:
+		steps_result(thread->steps, numbers[0], (int64_t)numbers[1]);
 		break;
 	case PITRACE_SIGNAL:
-		steps_signal(thread->steps, numbers[0], numbers[1]);
-		break;
 	case PITRACE_UNHANDLED_SIGNAL:
-		steps_reached(thread->steps, numbers[1]);
+		steps_signal(thread->steps, event);
 		break;
 	case PITRACE_FAULT:
 		transition(thread, NRM_TRANSITION_FAULT, numbers[0], numbers[1]);
@@ -402,6 +438,26 @@ static void take_event(struct stepped_thread *thread, const struct pitrace_event
 	steps_set_time(thread->steps, thread->time);
 }
 
+static void take_step(struct stepped_thread *thread, const struct pitrace_step *step)
+{
+	struct threads *threads = thread->threads;
+	const uint64_t *registers = steps_registers(thread->steps);
+	uint64_t stack_end;
+
+	steps_add(thread->steps, step);
+	if (!thread->resumes || (step->header.flags & PITRACE_IN_KERNEL) || !thread->track)
+		return;
+	thread->resumes = false;
+	steps_flush(thread->steps);
+	stack_end = outer_frames_store(recording_images(threads->recording), thread->track,
+				       thread->time,
+				       &(struct waiting_thread){ thread->process->pid, thread->tid,
+								 registers, step->address });
+	if (thread->process->entries->len)
+		device_set_stack(threads->device, thread->id, registers[driver_stack_register],
+				 stack_end);
+}
+
 void threads_take(void *context, const union pitrace_header *record)
 {
 	struct threads *threads = context;
@@ -417,7 +473,7 @@ void threads_take(void *context, const union pitrace_header *record)
 	if (!thread)
 		return;
 	if (record->kind == PITRACE_STEP)
-		steps_add(thread->steps, (const struct pitrace_step *)record);
+		take_step(thread, (const struct pitrace_step *)record);
 	else
 		take_event(thread, (const struct pitrace_event *)record);
 }

@@ -50,7 +50,9 @@ static void check_mapping(int fd)
 
 static void check_session(int fd, pid_t child)
 {
-	struct pitrace_function function = { .task = 1, .count = PITRACE_MAX_FUNCTION_ENTRIES + 1 };
+	uint64_t entries[] = { 0xffffffff81000000, 8 };
+	struct pitrace_function function = { 1, PITRACE_MAX_FUNCTION_ENTRIES + 1,
+					     (uintptr_t)entries };
 	struct pitrace_consume progress = { .position = 8 };
 
 	REQUIRE(request(fd, PITRACE_CONSUME, &progress) == EINVAL);
@@ -71,8 +73,14 @@ static void check_session(int fd, pid_t child)
 	REQUIRE(request(fd, PITRACE_CONSUME, &progress) == EINVAL);
 	REQUIRE(request(fd, PITRACE_SET_FUNCTION, &function) == EINVAL);
 	function.count = 1;
-	function.entries[0] = 0xffffffff81000000;
 	REQUIRE(request(fd, PITRACE_SET_FUNCTION, &function) == EINVAL);
+	function.entries = entries[0];
+	REQUIRE(request(fd, PITRACE_SET_FUNCTION, &function) == EFAULT);
+	entries[0] = 16;
+	function = (struct pitrace_function){ 1, 2, (uintptr_t)entries };
+	REQUIRE(request(fd, PITRACE_SET_FUNCTION, &function) == EINVAL);
+	REQUIRE(request(fd, PITRACE_SET_STACK, &(struct pitrace_stack){ 1, 1 }) == EINVAL);
+	REQUIRE(request(fd, PITRACE_SET_STACK, &(struct pitrace_stack){ 2 }) == ESRCH);
 	function = (struct pitrace_function){ .task = 2 };
 	REQUIRE(request(fd, PITRACE_SET_FUNCTION, &function) == ESRCH);
 }
@@ -126,13 +134,15 @@ static void random_request(int *fd)
 					   likely_or_wild(random() % 16),
 					   likely_or_wild(SMALL << random() % 2), random() % 3 };
 	struct pitrace_target target = { some_pid(), likely_or_wild(random() % 4 == 0) };
+	uint64_t entries[40];
 	struct pitrace_function function = { likely_or_wild(random() % 8),
-					     likely_or_wild(random() % 6) };
+					     likely_or_wild(random() % 6),
+					     likely_or_wild((uintptr_t)entries) };
 	struct pitrace_consume progress = { likely_or_wild(random() % 4096 * 8) };
 	void *ring;
 
-	for (int i = 0; i < 6; i++)
-		function.entries[i] = likely_or_wild((uintptr_t)usleep + i);
+	for (int i = 0; i < 40; i++)
+		entries[i] = likely_or_wild((uintptr_t)usleep + i);
 	switch (random() % 24) {
 	case 0:
 		close(*fd);
@@ -148,7 +158,7 @@ static void random_request(int *fd)
 	case 3:
 		request(*fd,
 			_IOC(random() % 4, PITRACE_IOCTL_TYPE, 0x46 + random() % 8, random() % 300),
-			&function);
+			entries);
 		break;
 	case 4 ... 7:
 		accepted += !request(*fd, PITRACE_CREATE, &creation);

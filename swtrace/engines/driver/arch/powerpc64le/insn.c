@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <asm/ptrace.h>
 #include <glib.h>
 
 #include "libnrm/isa/ppc64.h"
@@ -40,6 +41,13 @@ int driver_arch_accesses(const struct driver_insn *insn, const struct driver_sta
 struct nrm_hint driver_arch_hint(const struct driver_insn *insn, const struct driver_state *before)
 {
 	return ppc64_hint(&((const struct power_insn *)insn)->decoded, before->registers);
+}
+
+void driver_arch_general_registers(const uint64_t *registers, uint64_t address, elf_gregset_t out)
+{
+	memcpy(out, registers, PITRACE_POWER_LR * sizeof(*registers));
+	out[PT_NIP] = address;
+	out[PT_LNK] = registers[PITRACE_POWER_LR];
 }
 
 void driver_arch_store_registers(const struct driver_insn *insn, const struct driver_state *after,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <glib.h>
+#include <sys/reg.h>
 
 #include "libnrm/isa/x86_64.h"
 #include "swtrace/engines/driver/arch.h"
@@ -87,6 +88,16 @@ struct nrm_hint driver_arch_hint(const struct driver_insn *insn, const struct dr
 		return (struct nrm_hint){ 0 };
 	convert(before, &state);
 	return x86_hint(memory, &state);
+}
+
+void driver_arch_general_registers(const uint64_t *registers, uint64_t address, elf_gregset_t out)
+{
+	static const int places[] = { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI,
+				      R8,  R9,	R10, R11, R12, R13, R14, R15 };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
+		out[places[i]] = registers[i];
+	out[RIP] = address;
 }
 
 void driver_arch_store_registers(const struct driver_insn *insn, const struct driver_state *after,

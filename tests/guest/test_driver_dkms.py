@@ -12,13 +12,14 @@ SESSION = """
 mount --bind var /var/lib
 PATH={dkms}/usr/sbin:{path}:/usr/sbin:/sbin
 trees="--sourcetree $PWD/usr/src --installtree $PWD/modules --no-depmod"
+on() {{ dkms $2 $trees -k $1 --kernelsourcedir $PWD/modules/$1/build $3; }}
 module=pitrace/$(ls usr/src | sed 's/pitrace-//')
-dkms install $trees -k {old} $module
+on {old} install $module
 [ ! -e modules/{new}/updates ]
 # What Debian's hooks run after a kernel has been installed, and after the driver's package has.
-dkms autoinstall $trees -k {new}
-dkms autoinstall $trees -k unsupported
-dkms build $trees -k unsupported $module || echo "build: status $?"
+on {new} autoinstall
+on 99.0-unsupported autoinstall
+on 99.0-unsupported build $module || echo "build: status $?"
 dkms status $trees
 """
 
@@ -39,19 +40,19 @@ def test_kernel_updates(debian, series, tmp_path):
     old, new = debian_kernel("6.1"), debian_kernel(series)
     run("make", "-C", ROOT, "install-dkms", f"BUILD={BUILD}", f"DESTDIR={tmp_path}")
     (tmp_path / "var/dkms").mkdir(parents=True)
-    for release in (old.release, new.release, "unsupported"):
+    for release in (old.release, new.release, "99.0-unsupported"):
         (tmp_path / "modules" / release).mkdir(parents=True)
     for kernel in (old, new):
         (tmp_path / "modules" / kernel.release / "build").symlink_to(kernel.headers)
-    withdraw_an_export(old.headers, tmp_path / "modules/unsupported/build")
+    withdraw_an_export(old.headers, tmp_path / "modules/99.0-unsupported/build")
     script = SESSION.format(dkms=archive(debian).files_of("dkms"), old=old.release, new=new.release,
                             path=f"{build_path(new).partition(':')[0]}:{build_path(old)}")
     done = run("unshare", "-rm", "sh", "-ec", script, timeout=3000)
     for kernel in (old, new):
         assert f"{kernel.release}, x86_64: installed" in done.stdout
-    assert "pitrace: skipping Linux unsupported" in done.stderr
+    assert "pitrace: skipping Linux 99.0-unsupported" in done.stderr
     assert "register_die_notifier" in done.stderr and "build: status 77" in done.stdout
-    assert not (tmp_path / "modules/unsupported/updates").exists()
+    assert not (tmp_path / "modules/99.0-unsupported/updates").exists()
 
     [module] = (tmp_path / "modules" / new.release / "updates/dkms").glob("pitrace.ko*")
     guest = Guest(new)

@@ -6,7 +6,7 @@ struct tracer;
 
 /*
  * Lets every thread go, unharmed, when the collector has died (holder.h). It records nothing, takes
- * no lock and allocates nothing. A thread that an accelerator runs must find its own way out.
+ * no lock and allocates nothing.
  */
 void rescue_threads(struct tracer *tracer);
 

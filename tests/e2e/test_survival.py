@@ -56,6 +56,7 @@ TARGETS = {
     "server": (loaded_server, ()),
     "crowd": (lambda: endless("crowd"), ()),
     "forks": (lambda: endless("restless"), ()),
+    "faults": (lambda: endless("faults"), ()),
     "streams": (lambda: endless(program="streams"), ()),
     "function": (lambda: endless("threads"), ("--function", "sum_to")),
 }

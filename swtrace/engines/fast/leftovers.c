@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "swtrace/engines/fast/residence.h"
+#include "swtrace/engines/fast/translate.h"
 #include "swtrace/engines/fast/visit.h"
 
 static bool is_leftover(const char *path)
@@ -26,6 +27,14 @@ static bool has_our_runtime(const struct space *space, uint64_t origin)
 	return space_read(space, origin, theirs, size) && memcmp(ours, theirs, size) == 0;
 }
 
+static void take_program_state(struct thread *thread, const struct cpu *cpu)
+{
+	if (thread->call.sighting.pc == thread->cpu.pc)
+		thread->call.sighting.pc = cpu->pc;
+	thread->cpu = *cpu;
+	thread->cpu_changed = true;
+}
+
 static bool move_call(struct thread *thread, uint64_t origin, const struct slots *slots)
 {
 	uint64_t pc = thread->cpu.pc;
@@ -37,22 +46,30 @@ static bool move_call(struct thread *thread, uint64_t origin, const struct slots
 	    !recovery.call_returning)
 		return false;
 	translator_leave(&cpu, slots->segment, (int64_t)slots->call_number);
-	thread->cpu = cpu;
-	thread->cpu_changed = true;
-	if (thread->call.sighting.pc == pc)
-		thread->call.sighting.pc = cpu.pc;
+	take_program_state(thread, &cpu);
 	return true;
 }
 
+/* It could leave by itself, but until then a signal's handler would see the cache's addresses. */
 void leftovers_rescue(struct thread *thread)
 {
 	const struct visit *visit = thread->accelerated;
+	struct recovery recovery = { 0 };
+	struct cpu cpu = thread->cpu;
+	struct fragment *fragment;
+	struct slots *slots;
+	bool in_call;
 
 	if (!visit || !visit->residence)
 		return;
-	signal_block(thread, visit->slots->held, false);
-	visit->slots->held = 0;
-	move_call(thread, visit->residence->view->copy->origin, visit->slots);
+	slots = visit->slots;
+	signal_block(thread, slots->held, false);
+	slots->held = 0;
+	if (!translate_back(visit->residence->view, slots, &cpu, &recovery, &fragment))
+		return;
+	in_call = slots->status & STATUS(CALLING) && !recovery.call_due;
+	translator_leave(&cpu, visit->segment, in_call ? (int64_t)slots->call_number : -1);
+	take_program_state(thread, &cpu);
 }
 
 static void take_call(struct thread *thread)

@@ -110,5 +110,25 @@ static void restless(void)
 	conclude();
 }
 
-MODES({ "restless", restless }, { "busy", busy }, { "paced", paced }, { "threads", two_threads },
-      { "crowd", crowd })
+ASSEMBLY(load, "mov (%rdi), %rax; ret");
+
+static void skip_load(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)),
+		      void *context)
+{
+	REQUIRE(REGISTER(context, RIP) == (greg_t)load);
+	REGISTER(context, RIP) += 3;
+}
+
+/* As a Java machine does, it relies on the address at which each fault comes. */
+static void faulting(void)
+{
+	handle(SIGSEGV, skip_load, 0);
+	announce();
+	while (access("stop", F_OK))
+		for (int i = 0; i < BATCH; i++)
+			load(0, 0, 0);
+	conclude();
+}
+
+MODES({ "faults", faulting }, { "restless", restless }, { "busy", busy }, { "paced", paced },
+      { "threads", two_threads }, { "crowd", crowd })

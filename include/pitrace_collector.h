@@ -21,6 +21,7 @@
 #define COLLECTOR_DIRECTORY_VARIABLE "PITRACE_DIR"
 #define COLLECTOR_SOCKET "collector"
 #define COLLECTOR_MAX_PIDS 1024
+#define COLLECTOR_NOTICE_PREFIX "notice: " /* Of lines in the reply to COLLECTOR_INFO. */
 #define COLLECTOR_MAX_TEXT 4096
 
 enum collector_operation {

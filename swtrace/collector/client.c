@@ -2,6 +2,7 @@
 #include "swtrace/collector/client.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "swtrace/collector/directory.h"
 #include "swtrace/system/say.h"
@@ -138,6 +139,18 @@ struct nrm_error *client_command(const struct client_request *request)
 	NRM_TRY(client_ask(request, &reply));
 	command_say("%s", reply.text);
 	return NULL;
+}
+
+void client_say_notices(void)
+{
+	struct client_reply reply = { 0 };
+	g_auto(GStrv) lines = NULL;
+
+	nrm_error_free(client_ask(&(struct client_request){ .operation = COLLECTOR_INFO }, &reply));
+	lines = g_strsplit(reply.text, "\n", -1);
+	for (char **line = lines; *line; line++)
+		if (g_str_has_prefix(*line, COLLECTOR_NOTICE_PREFIX))
+			command_say("%s", *line + strlen(COLLECTOR_NOTICE_PREFIX));
 }
 
 struct nrm_error *client_print(enum collector_operation operation)

@@ -34,6 +34,8 @@ NRM_MUST_CHECK struct nrm_error *client_exchange(const char *directory,
  * the reply's remarks on standard error. A refusal is an error.
  */
 NRM_MUST_CHECK struct nrm_error *client_command(const struct client_request *request);
+/* Prints the notices of the recording on standard error, if the collector is still there. */
+void client_say_notices(void);
 /* Asks a question, and prints the answer on standard output. */
 NRM_MUST_CHECK struct nrm_error *client_print(enum collector_operation operation);
 

@@ -130,6 +130,9 @@ static struct nrm_error *open_recording(struct collector *collector)
 	info.capabilities = engine_recorded_capabilities(collector->ops, options);
 	NRM_TRY(recording_open(stream_fd(collector), &info, options, &collector->recording));
 	collector->began = nrm_now();
+	collector->notices_told = 0;
+	if (collector->ops->as_last_resort && engine_is_automatic(collector->config->engine_name))
+		recording_notice(collector->recording, "%s", collector->ops->as_last_resort);
 	return collector->ops->create(collector->recording, collector->config->directory,
 				      &collector->engine);
 }

@@ -40,6 +40,7 @@ struct collector {
 	struct engine *engine;
 	struct recording *recording;
 	uint64_t began; /* nrm_now() */
+	size_t notices_told; /* So many bytes of them its starter has been sent already. */
 	struct output *output; /* Where the trace streams to; NULL for the directory's spool. */
 	int spool_fd;
 
@@ -93,6 +94,8 @@ NRM_MUST_CHECK struct nrm_error *majors_switch(struct collector *collector, uint
 uint64_t majors_list(const struct collector *collector, GString *out);
 
 /* status.c: texts for people. */
+/* The notices, a line each, less their first `from` bytes. Free with g_free(). */
+char *status_notices(const struct collector *collector, size_t from);
 void status_progress(const struct collector *collector, GString *out);
 void status_describe(struct collector *collector, GString *out);
 /* The line of totals; `name` may be NULL. */

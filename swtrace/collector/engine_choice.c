@@ -123,7 +123,7 @@ struct nrm_error *engine_choose(const char *name, const struct trace_options *op
 	g_autoptr(GPtrArray) engines = engine_list();
 	g_autoptr(GString) reasons = g_string_new(NULL);
 
-	if (name && strcmp(name, "auto") != 0)
+	if (!engine_is_automatic(name))
 		return choose_named(engines, name, options, launching, ret);
 	if (options->user_only)
 		g_ptr_array_sort(engines, kernel_tracers_last);

@@ -19,4 +19,9 @@ NRM_MUST_CHECK struct nrm_error *engine_choose(const char *name,
 unsigned int engine_recorded_capabilities(const struct engine_ops *engine,
 					  const struct trace_options *options);
 
+static inline bool engine_is_automatic(const char *name)
+{
+	return !name || !strcmp(name, "auto");
+}
+
 #endif

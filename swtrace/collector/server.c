@@ -2,6 +2,7 @@
 /* The collector's main loop. It never waits for a client, which may be a process that it steps. */
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 
 #include "swtrace/collector/collector.h"
@@ -10,6 +11,7 @@
 #define DRAIN_MS 100
 #define SECOND UINT64_C(1000000000)
 #define PROGRESS_INTERVAL (SECOND / 4)
+#define NOTICE_INTERVAL (SECOND / 20)
 #define MAX_CLIENTS 128
 /* When every place is taken, a client that has been silent this long loses its own. */
 #define CLIENT_PATIENCE (10 * SECOND)
@@ -37,6 +39,7 @@ struct loop {
 	unsigned int client_count;
 	uint64_t next_look;
 	uint64_t next_progress;
+	uint64_t next_notices;
 	uint64_t deadline; /* 0 for none. */
 	uint64_t command_ended; /* When, or 0. */
 	bool wait_explained;
@@ -44,14 +47,16 @@ struct loop {
 	bool cancelled;
 };
 
-static void report(const struct loop *loop, enum server_report_kind kind, bool noteworthy,
+static bool report(const struct loop *loop, enum server_report_kind kind, bool noteworthy,
 		   const char *text)
 {
 	struct server_report message = { .kind = kind, .noteworthy = noteworthy };
 
 	g_strlcpy(message.text, text, sizeof(message.text));
-	send(loop->link, &message, sizeof(message),
-	     MSG_NOSIGNAL | (kind == SERVER_PROGRESS ? MSG_DONTWAIT : 0));
+	/* A starter that is stopped must not hold up the program. */
+	return send(loop->link, &message, sizeof(message),
+		    MSG_NOSIGNAL | (kind == SERVER_PROGRESS || kind == SERVER_NOTE ? MSG_DONTWAIT
+										   : 0)) > 0;
 }
 
 static void accept_client(struct loop *loop)
@@ -173,6 +178,17 @@ static void report_progress(const struct loop *loop)
 	report(loop, SERVER_PROGRESS, false, line->str);
 }
 
+/* What is not sent now is sent later, or with the summary. */
+static void report_notices(struct loop *loop)
+{
+	struct collector *collector = &loop->collector;
+	g_autofree char *notices = status_notices(collector, collector->notices_told);
+	char *rest = notices, *line;
+
+	while (*rest && (line = strsep(&rest, "\n")) && report(loop, SERVER_NOTE, true, line))
+		collector->notices_told += strlen(line) + 1;
+}
+
 static void do_periodic_work(struct loop *loop)
 {
 	const struct collector_config *config = loop->collector.config;
@@ -182,6 +198,10 @@ static void do_periodic_work(struct loop *loop)
 	if (!config->private && now >= loop->next_look) {
 		loop->next_look = now + SECOND;
 		loop->stopping |= access(config->directory, F_OK) != 0;
+	}
+	if (config->private && now >= loop->next_notices) {
+		loop->next_notices = now + NOTICE_INTERVAL;
+		report_notices(loop);
 	}
 	if (config->progress && now >= loop->next_progress) {
 		loop->next_progress = now + PROGRESS_INTERVAL;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The progress line, the closing summary and `swtrace info`. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "swtrace/collector/collector.h"
 
@@ -72,10 +73,18 @@ static bool is_full(const struct collector *collector)
 		recording_totals(collector->recording).instructions < options->count);
 }
 
+char *status_notices(const struct collector *collector, size_t from)
+{
+	g_autofree char *all =
+		collector->recording ? recording_notices(collector->recording) : NULL;
+
+	return g_strdup(all && strlen(all) > from ? all + from : "");
+}
+
 static void append_losses(const struct collector *collector, GString *out)
 {
 	struct recording_totals totals = recording_totals(collector->recording);
-	g_autofree char *notices = recording_notices(collector->recording);
+	g_autofree char *notices = status_notices(collector, collector->notices_told);
 
 	if (totals.gaps) {
 		append_count(out, totals.gaps, "gap");
@@ -140,6 +149,15 @@ static void describe_buffer(const struct collector *collector, GString *out)
 		g_string_append_printf(out, "output: %s\n", collector->output->path);
 }
 
+static void describe_notices(const struct collector *collector, GString *out)
+{
+	g_autofree char *notices = status_notices(collector, 0);
+	g_auto(GStrv) lines = g_strsplit(g_strchomp(notices), "\n", -1);
+
+	for (char **line = lines; *line; line++)
+		g_string_append_printf(out, COLLECTOR_NOTICE_PREFIX "%s\n", *line);
+}
+
 void status_describe(struct collector *collector, GString *out)
 {
 	struct recording_totals totals = { 0 };
@@ -169,4 +187,5 @@ void status_describe(struct collector *collector, GString *out)
 			out, " %d",
 			g_array_index(collector->selection, struct selected, i).process.pid);
 	g_string_append_c(out, '\n');
+	describe_notices(collector, out);
 }

@@ -5,6 +5,9 @@
 #include "swtrace/recording/output.h"
 #include "swtrace/system/process.h"
 
+/* An engine learns that it must single-step a process only when that first runs under it. */
+#define FIRST_RUN_US 50000
+
 static struct nrm_error *run_itracepids(char **words, int *status G_GNUC_UNUSED)
 {
 	g_autoptr(GArray) pids = g_array_new(false, false, sizeof(pid_t));
@@ -13,8 +16,10 @@ static struct nrm_error *run_itracepids(char **words, int *status G_GNUC_UNUSED)
 		NRM_TRY(process_parse_pids(*words, pids));
 	if (!pids->len)
 		return nrm_error_new("no pid given; write swtrace itracepids PID...");
-	return CLIENT_COMMAND(.operation = COLLECTOR_SELECT, .flags = COLLECTOR_FLAG_ON,
-			      .pids = pids);
+	NRM_TRY(CLIENT_COMMAND(.operation = COLLECTOR_SELECT, .flags = COLLECTOR_FLAG_ON, .pids = pids));
+	g_usleep(FIRST_RUN_US);
+	client_say_notices();
+	return NULL;
 }
 
 static const struct command itracepids_command = {
@@ -28,7 +33,9 @@ COMMAND_REGISTER(itracepids_command);
 
 static struct nrm_error *run_on(char **words G_GNUC_UNUSED, int *status G_GNUC_UNUSED)
 {
-	return CLIENT_COMMAND(.operation = COLLECTOR_ON);
+	NRM_TRY(CLIENT_COMMAND(.operation = COLLECTOR_ON));
+	client_say_notices();
+	return NULL;
 }
 
 static const struct command on_command = {

@@ -176,6 +176,7 @@ static struct nrm_error *prepare(struct session *session)
 	NRM_TRY(find_targets(session));
 	NRM_TRY(output_claim_stdout(plan->output, &session->stream));
 	NRM_TRY(engine_choose(plan->engine, &config->options, has_command(plan), &engine));
+	config->engine_name = plan->engine;
 	config->engine = engine;
 	NRM_TRY(directory_make_private(&session->directory));
 	config->directory = session->directory;

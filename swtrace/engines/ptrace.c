@@ -12,6 +12,9 @@ static struct nrm_error *create(struct recording *recording, const char *directo
 static const struct engine_ops ptrace_engine = {
 	.name = "ptrace",
 	.priority = 10,
+	.as_last_resort = "the program is single-stepped, which is slow, because no faster engine "
+			  "works here; 'swtrace doctor' says why, and --function or --count "
+			  "shortens the wait",
 	.create = create,
 	TRACER_ENGINE_OPS,
 };

@@ -43,6 +43,8 @@ struct engine_ops {
 	unsigned int features; /* enum engine_feature */
 	/* `--engine auto` takes the highest that can do the job and passes its probe. */
 	int priority;
+	/* Said when `--engine auto` has had to take this one; NULL for nothing. */
+	const char *as_last_resort;
 
 	/* Says why it cannot run here, or cannot run programs of options->arch, and the remedy. */
 	struct nrm_error *(*probe)(const struct trace_options *options);

@@ -47,9 +47,10 @@ bool recording_done(struct recording *recording);
 /* How many of the next instructions will be passed over, so an engine may only count them. */
 uint64_t recording_to_skip(struct recording *recording);
 
-/* A line for the closing summary, kept in the trace too. The same text is kept once. */
+/* A line that the user is shown as soon as may be, kept in the trace too. The same text is kept
+ * once. */
 void recording_notice(struct recording *recording, const char *format, ...) NRM_PRINTF(2, 3);
-/* The notices, a line each. Free with g_free(). */
+/* The notices, a line each, oldest first. Free with g_free(). */
 char *recording_notices(struct recording *recording);
 /* Stores a mark or a counter that came from outside the engine. */
 void recording_annotate(struct recording *recording, pid_t pid, pid_t tid,

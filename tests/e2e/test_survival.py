@@ -167,6 +167,39 @@ def test_no_call_of_ours_trips_a_filter(engine, filter_, privileged, attached):
         assert "single-stepped" not in summary
 
 
+@contextlib.contextmanager
+def behind_a_filter_that_cannot_be_read():
+    with started(*without_privileges(), subject("perfometer_deny_events.c"), "sh", "-c",
+                 "echo locked; while :; do :; done") as target:
+        assert target.stdout.readline() == "locked\n"
+        yield target
+
+
+@pytest.mark.parametrize("options", [(), ("--quiet",)])
+def test_stepping_is_announced_at_once_and_only_once(options):
+    with behind_a_filter_that_cannot_be_read() as target, started(
+            *without_privileges(), "swtrace", "run", "--engine", "fast", *options,
+            "--pid", target.pid) as tracer:
+        notice = tracer.stderr.readline()
+        assert "single-stepped" in notice and "trace it as root" in notice
+        target.kill()
+        assert "single-stepped" not in tracer.stderr.read()
+
+
+def test_itracepids_and_info_announce_stepping():
+    with behind_a_filter_that_cannot_be_read() as target:
+        run(*without_privileges(), "it_setup", "--engine", "fast")
+        try:
+            run("swtrace", "itracepids", target.pid)
+            assert "single-stepped" in wait_for(lambda: info().get("notice"), "the notice")
+            for command in ("itracepids", target.pid), ("on",):
+                run("swtrace", "off")
+                assert "single-stepped" in run("swtrace", *command).stderr
+        finally:
+            summary = run("it_teardown").stderr
+    assert "single-stepped" in summary
+
+
 def test_no_call_of_ours_trips_the_filter_that_the_collector_has_too():
     command = f"swtrace run --engine fast --function compute -- {build('sandboxed')} none"
     done = run(build("sandboxed"), "wrapper", env=bare_environment(COMMAND=command))

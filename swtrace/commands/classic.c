@@ -15,7 +15,7 @@
 static struct {
 	double megabytes;
 	const char *mode, *file;
-	uint64_t ignored;
+	uint64_t map_size, section, anon; /* Ignored. */
 	bool size_given, map_size_given, section_given, anon_given;
 } init = { .megabytes = 3 };
 
@@ -25,9 +25,9 @@ static const struct option_spec init_options[] = {
 	{ "t", "MODE", "norm: stop when full; wrap: keep the newest; cont: stream", OPTION_TEXT,
 	  &init.mode, NULL },
 	{ "f", "FILE", "the file to stream to (swtrace.nrm2)", OPTION_TEXT, &init.file, NULL },
-	{ "sm", "MB", "has no effect", OPTION_COUNT, &init.ignored, &init.map_size_given },
-	{ "ss", "KB", "has no effect", OPTION_COUNT, &init.ignored, &init.section_given },
-	{ "anon", "0|1", "has no effect", OPTION_COUNT, &init.ignored, &init.anon_given },
+	{ "sm", "MB", "has no effect", OPTION_COUNT, &init.map_size, &init.map_size_given },
+	{ "ss", "KB", "has no effect", OPTION_COUNT, &init.section, &init.section_given },
+	{ "anon", "0|1", "has no effect", OPTION_COUNT, &init.anon, &init.anon_given },
 	{ 0 },
 };
 

@@ -16,7 +16,8 @@ static struct nrm_error *run_itracepids(char **words, int *status G_GNUC_UNUSED)
 		NRM_TRY(process_parse_pids(*words, pids));
 	if (!pids->len)
 		return nrm_error_new("no pid given; write swtrace itracepids PID...");
-	NRM_TRY(CLIENT_COMMAND(.operation = COLLECTOR_SELECT, .flags = COLLECTOR_FLAG_ON, .pids = pids));
+	NRM_TRY(CLIENT_COMMAND(.operation = COLLECTOR_SELECT, .flags = COLLECTOR_FLAG_ON,
+			       .pids = pids));
 	g_usleep(FIRST_RUN_US);
 	client_say_notices();
 	return NULL;

@@ -6,7 +6,6 @@
 #include <glib.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -151,19 +150,25 @@ static struct nrm_error *commit(struct output *output)
 	return NULL;
 }
 
-/* Returns 0 or an errno value. */
+/* Returns 0 or an errno value. Not with sendfile(), which refuses a stream that is appended to. */
 static int copy_file(const char *source, int to)
 {
 	int from = open(source, O_RDONLY | O_CLOEXEC);
-	ssize_t copied;
+	char bytes[1 << 16];
+	ssize_t size;
 	int code;
 
 	if (from < 0)
 		return errno;
-	do
-		copied = sendfile(to, from, NULL, 1 << 30);
-	while (copied > 0);
-	code = copied < 0 ? errno : 0;
+	while ((size = read(from, bytes, sizeof(bytes))) > 0) {
+		ssize_t done = 0, written = 0;
+
+		while (done < size && (written = write(to, bytes + done, size - done)) >= 0)
+			done += written;
+		if (written < 0)
+			break;
+	}
+	code = size ? errno : 0;
 	close(from);
 	return code;
 }

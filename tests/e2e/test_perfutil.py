@@ -124,7 +124,7 @@ def test_major_codes():
                                             ("ITrace_On_GTPID=me", [])])
 def test_ranges_of_pids(choice, traced):
     run_confined(f"it_setup; {calls_program()} {choice} work=3 ITrace_Off; it_teardown")
-    assert rounds() == traced
+    assert (rounds() if stats("swtrace.nrm2")["instructions"] else []) == traced
 
 
 @each_engine

@@ -98,12 +98,14 @@ static void add_thread(struct polled *polled, struct polled_process *process, pi
 	struct polled_thread *thread = g_new0(struct polled_thread, 1);
 
 	*thread = (struct polled_thread){ .process = process, .tid = tid, .round = polled->round };
+	thread->told_until = thread->asleep_since = nrm_now();
 	g_hash_table_insert(polled->threads, GINT_TO_POINTER(tid), thread);
 	g_hash_table_add(process->threads, thread);
 	if (!maker) {
 		thread->asleep = proc_state(process->pid, tid, thread->name) != 'R';
 		proc_read_schedule(tid, &thread->sampled);
 		thread->seen = thread->sampled;
+		thread->ran_when_told = thread->seen.ran;
 		return;
 	}
 	g_strlcpy(thread->name, maker->name, sizeof(thread->name));
@@ -223,18 +225,43 @@ static void report_new_code(struct polled *polled, const struct polled_thread *t
 			       (own_cpu_time() - used) * MAPS_SHARE;
 }
 
+struct untold polled_untold(struct polled_thread *thread, const struct schedule *schedule,
+			    uint64_t now)
+{
+	struct untold untold = { schedule->queued - MIN(schedule->queued, thread->sampled.queued),
+				 0 };
+
+	thread->sampled.queued += untold.queued;
+	thread->told_until +=
+		untold.queued + schedule->ran - MIN(schedule->ran, thread->ran_when_told);
+	thread->ran_when_told = schedule->ran;
+	/* The rest went in sleeps that began and ended between two rounds. */
+	untold.slept = now - MIN(now, thread->told_until);
+	thread->told_until += untold.slept;
+	return untold;
+}
+
 /* A thread that has run since the last round may be in another wait now. */
 static void report_switches(struct polled *polled, struct polled_thread *thread, bool asleep,
 			    bool has_run)
 {
+	bool sleeps_anew = asleep && (has_run || !thread->asleep);
+	struct record head = { 0 };
+
+	if (sleeps_anew && nrm_now() > thread->process->regions_due)
+		report_new_code(polled, thread);
+	head.time = nrm_now();
 	if (thread->asleep && (has_run || !asleep)) {
-		report(polled, thread, RECORD_SWITCH_IN);
+		head.kind = RECORD_SWITCH_IN;
+		polled_report(polled, thread, head, NULL);
+		thread->told_until += head.time - thread->asleep_since;
 		thread->sampled.queued = thread->seen.queued;
 	}
-	if (asleep && (has_run || !thread->asleep)) {
-		if (nrm_now() > thread->process->regions_due)
-			report_new_code(polled, thread);
-		report(polled, thread, RECORD_SWITCH_OUT);
+	if (sleeps_anew) {
+		head.kind = RECORD_SWITCH_OUT;
+		head.untold = polled_untold(thread, &thread->seen, head.time);
+		polled_report(polled, thread, head, NULL);
+		thread->asleep_since = head.time;
 	}
 }
 
@@ -284,6 +311,8 @@ static void begin_program(struct polled *polled, struct polled_process *process,
 		add_thread(polled, process, process->pid, NULL);
 	first = g_hash_table_lookup(polled->threads, GINT_TO_POINTER(process->pid));
 	first->ran_before_program = first->seen.ran;
+	if (first->asleep)
+		first->told_until += nrm_now() - first->asleep_since;
 	first->asleep = process->before_exec = false;
 	process->program[0] = stat->arguments_start;
 	process->program[1] = stat->arguments_end;
@@ -311,6 +340,8 @@ static void look_at_threads(struct polled *polled, struct polled_process *proces
 		struct polled_thread *thread = each->data;
 
 		if (thread->round != polled->round) {
+			if (polled->with_switches && !thread->asleep)
+				report_switches(polled, thread, true, true);
 			report(polled, thread, RECORD_EXIT);
 			remove_thread(polled, thread);
 		}

@@ -15,9 +15,12 @@ struct polled_thread {
 	char name[PROC_NAME_SIZE];
 	uint64_t round; /* The last in which it was seen. */
 	bool asleep;
+	uint64_t asleep_since;
 	struct schedule seen;
 	struct schedule sampled; /* What its samples account for. */
 	uint64_t ran_before_program; /* Its CPU time when its exec was noticed, or 0. */
+	/* Its CPU time then and what we have reported account for its life up to here. */
+	uint64_t told_until, ran_when_told;
 	uint64_t preemptions; /* At its last sample */
 };
 
@@ -40,6 +43,9 @@ void polled_remove_all(struct polled *polled);
 /* Appends (as pid_t) the threads that run or wait for a CPU. */
 void polled_round(struct polled *polled, GArray *running);
 
+/* What the reports lack of a thread's time. The schedule must be of a moment off the CPU. */
+struct untold polled_untold(struct polled_thread *thread, const struct schedule *schedule,
+			    uint64_t now);
 /* Reports the mappings that a sample needs. False when the thread is in another program by now. */
 bool polled_prepare_sample(struct polled *polled, struct polled_thread *thread, uint64_t pc);
 /* Takes the fields of the record's own kind from `head`. */

@@ -92,17 +92,15 @@ static void report_sample(struct ptrace_source *source, struct polled_thread *th
 	struct polled *polled = &source->polled;
 	uint64_t owed = schedule->ran + source->period / 2;
 	uint64_t weight = (owed - MIN(owed, thread->sampled.ran)) / source->period * source->period;
-	uint64_t queued = schedule->queued - MIN(schedule->queued, thread->sampled.queued);
 
 	if (!weight || !polled_prepare_sample(polled, thread, snapshot->registers.pc))
 		return;
 	thread->sampled.ran += weight;
-	thread->sampled.queued = schedule->queued;
 	polled_report(polled, thread,
 		      (struct record){ .kind = RECORD_SAMPLE,
 				       .cpu = MAX(proc_processor(thread->tid), 0),
 				       .weight = weight,
-				       .queued = polled->with_switches ? queued : 0 },
+				       .untold = polled_untold(thread, schedule, nrm_now()) },
 		      snapshot);
 }
 

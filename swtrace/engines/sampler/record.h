@@ -34,6 +34,11 @@ struct snapshot {
 	uint8_t *stack; /* From the stack pointer upward. */
 };
 
+/* A thread's time off the CPU of which no switch has told, in nanoseconds. */
+struct untold {
+	uint64_t queued, slept;
+};
+
 /* One allocation: release it with g_free(). */
 struct record {
 	enum record_kind kind;
@@ -41,12 +46,10 @@ struct record {
 	pid_t tid;
 	uint32_t cpu;
 	uint64_t time;
+	struct untold untold; /* Before a sample or a switch out. */
 	struct snapshot *snapshot;
 	union {
-		struct {
-			uint64_t weight;
-			uint64_t queued; /* Time in the run queue that no switch told of. */
-		};
+		uint64_t weight;
 		uint64_t lost;
 		struct image_region map;
 		const char *name;

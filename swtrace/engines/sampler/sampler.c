@@ -205,8 +205,10 @@ static void apply_sample(struct sampler *sampler, struct sampled_thread *thread,
 	sampler->summary.taken++;
 	sampler->summary.taken_weight += record->weight;
 	sample.stack = stack_of(sampler, thread->process, record);
-	if (sampler->options.thread_time)
-		waits_running(&thread->waits, record->time, record->queued, sample.stack);
+	if (sampler->options.thread_time) {
+		waits_add_untold(&thread->waits, record->untold);
+		waits_running(&thread->waits, record->time, sample.stack);
+	}
 	store_sample(sampler->context.store, task, &sample);
 	frame_unref(sampler->frames, sample.stack.frame);
 }
@@ -218,6 +220,7 @@ static void apply_switch(struct sampler *sampler, const struct record *record)
 
 	if (!thread || thread->exited_at || !tasks_stored(&sampler->tasks, thread, record->time))
 		return;
+	waits_add_untold(&thread->waits, record->untold);
 	if (record->kind == RECORD_SWITCH_OUT)
 		waits_begin(&thread->waits, record->time, record->cpu, record->out.preempted);
 	else if (record->kind == RECORD_SWITCH_IN)

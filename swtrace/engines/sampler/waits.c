@@ -133,13 +133,19 @@ void waits_end(struct waits *waits, uint64_t time, uint64_t latency)
 	forget_wait(waits);
 }
 
-void waits_running(struct waits *waits, uint64_t time, uint64_t queued, struct stack stack)
+void waits_add_untold(struct waits *waits, struct untold untold)
+{
+	waits->unplaced += untold.queued;
+	waits->unseen += untold.slept;
+}
+
+void waits_running(struct waits *waits, uint64_t time, struct stack stack)
 {
 	/* Its switch was lost, and with it the end of the wait. */
 	forget_wait(waits);
 	remember(waits, &waits->last_running, stack);
 	waits->waits_since_running = 0;
-	count_runnable(waits, time, queued, stack);
+	count_runnable(waits, time, 0, stack);
 }
 
 void waits_advance(struct waits *waits, uint64_t time, uint64_t slice)

@@ -42,8 +42,9 @@ bool waits_wants(const struct waits *waits, const struct record *look);
 /* Takes over the reference to the frame. */
 void waits_seen(struct waits *waits, const struct record *look, struct stack stack);
 void waits_end(struct waits *waits, uint64_t time, uint64_t latency);
-/* Notes where the thread was running, and had been kept from a CPU for `queued`. */
-void waits_running(struct waits *waits, uint64_t time, uint64_t queued, struct stack stack);
+void waits_add_untold(struct waits *waits, struct untold untold);
+/* Notes where the thread was running. */
+void waits_running(struct waits *waits, uint64_t time, struct stack stack);
 /* Stores what has passed of a wait that has gone on for `slice` or longer. */
 void waits_advance(struct waits *waits, uint64_t time, uint64_t slice);
 /* Stores all that is left, and releases the frames. */

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # `make demo` installs what is missing, builds, traces the examples and shows the result.
 
-DEMO_PROGRAMS := $(BUILD)/demo/search $(BUILD)/demo/testcase
+DEMO_PROGRAMS := $(BUILD)/demo/search $(BUILD)/demo/matrix $(BUILD)/demo/testcase
 TEST_NEEDS += $(DEMO_PROGRAMS)
 
 $(DEMO_PROGRAMS): $(BUILD)/demo/%: examples/%.c $(BUILD)/lib/libperfutil.a

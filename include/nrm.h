@@ -29,12 +29,14 @@ extern "C" {
 /* Limits of the format. docs/format.md says what happens past each. */
 #define NRM_MAX_INSN_BYTES 15
 #define NRM_MAX_INSN_ACCESSES 64
+#define NRM_MAX_INSN_EFFECTS 32
 #define NRM_MAX_BLOCK_INSNS 512
 #define NRM_MAX_BLOCK_VALUES 255
 #define NRM_MAX_BLOCKS 0xffffff
 #define NRM_MAX_TASKS 0xfffff
 #define NRM_MAX_STACK_DEPTH 4096
 #define NRM_MAX_TEXT 65535
+#define NRM_MAX_EVENT_DATA 65536
 
 /* Errors. A function that can fail returns NULL on success. */
 
@@ -57,6 +59,7 @@ enum nrm_capability {
 	NRM_CAP_WAITS = 1 << 5,
 	NRM_CAP_COUNTERS = 1 << 6,
 	NRM_CAP_PHYSICAL = 1 << 7, /* NRM_EVENT_PAGE */
+	NRM_CAP_VALUES = 1 << 8, /* The data of loads, stores and system calls. */
 };
 
 enum nrm_arch_id {
@@ -180,12 +183,32 @@ struct nrm_operand {
 	uint8_t lanes;
 };
 
+enum nrm_effect_flag {
+	NRM_EFFECT_MEMORY = 1 << 0, /* The data of the instruction's operand number `target`. */
+	NRM_EFFECT_RELATIVE = 1 << 1, /* The addend moves with the block. */
+	NRM_EFFECT_STATUS = 1 << 2, /* x86's flags as lahf and seto leave them in ax. */
+};
+
+/*
+ * What an instruction left in a register, or loaded or stored: the `size` bytes from
+ * value[value] on, with the addend added to the first. nrm_insn_values() works it out.
+ */
+struct nrm_effect {
+	int64_t addend;
+	uint8_t target; /* A register, as for nrm_register_name(). */
+	uint8_t flags; /* enum nrm_effect_flag */
+	uint8_t size;
+	uint8_t value; /* Or NRM_NO_VALUE. */
+};
+
 struct nrm_insn {
 	uint64_t address;
 	uint16_t first_operand; /* Its operands in the block's array. */
 	uint8_t operand_count;
 	uint8_t length;
 	uint8_t bytes[NRM_MAX_INSN_BYTES + 1];
+	uint16_t first_effect;
+	uint8_t effect_count;
 };
 
 enum nrm_block_flag {
@@ -208,6 +231,7 @@ struct nrm_block {
 	uint32_t value_count;
 	const struct nrm_insn *insns;
 	const struct nrm_operand *operands;
+	const struct nrm_effect *effects; /* With --regs. A step has events in their place. */
 };
 
 enum nrm_frame_flag {
@@ -241,6 +265,8 @@ enum nrm_event_kind {
 	NRM_EVENT_WRITTEN = 12, /* Memory that the kernel wrote; follows its call's result. */
 	NRM_EVENT_OUTER_FRAME = 13, /* A call that was under way when recording began or resumed. */
 	NRM_EVENT_PAGE = 14, /* Precedes the task's first use of the page at that physical place. */
+	NRM_EVENT_MEMORY = 15, /* data: what memory holds */
+	NRM_EVENT_STATE = 16, /* data: every register, each as its id, its size and its bytes */
 };
 
 enum nrm_task_change {
@@ -282,6 +308,13 @@ enum nrm_gap_reason {
 	NRM_GAP_CORRUPT_BUFFER = 11, /* The traced program wrote over its trace buffer. */
 	NRM_GAP_DATA_ADDRESS = 12, /* The instruction before the event lacks its data addresses. */
 	NRM_GAP_DISCONNECTED = 13, /* A monitored program was out of reach. */
+};
+
+enum nrm_memory_source {
+	NRM_MEMORY_LOADED = 0, /* By the instruction before the event. */
+	NRM_MEMORY_STORED = 1,
+	NRM_MEMORY_KERNEL = 2, /* It follows an NRM_EVENT_WRITTEN. */
+	NRM_MEMORY_SEEN = 3, /* The recorder looked, as at a crash. */
 };
 
 enum nrm_sample_state {
@@ -372,6 +405,11 @@ struct nrm_event {
 		struct {
 			uint64_t address, physical, size;
 		} page;
+		/* NRM_EVENT_MEMORY, and the size of NRM_EVENT_STATE. */
+		struct {
+			uint64_t address, size;
+			uint64_t source; /* enum nrm_memory_source */
+		} memory;
 		struct {
 			uint64_t frame; /* The innermost, or 0. */
 			/* Nanoseconds, or events where the property "sample.unit" names another. */
@@ -395,6 +433,7 @@ struct nrm_event {
 			uint64_t value[8]; /* Least significant word first. */
 		} reg;
 	};
+	const uint8_t *data; /* memory.size bytes, for the kinds that have data. */
 };
 
 /* Lower-case words for the enumerations; "unknown" for a value of a later version. */
@@ -564,6 +603,27 @@ struct nrm_hint {
 /* An instruction has at most one. */
 NRM_API struct nrm_hint nrm_insn_hint(const struct nrm_block *block, const struct nrm_insn *insn,
 				      const uint64_t *values, uint64_t shift);
+
+/* Registers with values are those of x86-64. Their ids differ from those of struct nrm_facts. */
+#define NRM_REGISTER_LIMIT 76
+#define NRM_REGISTER_BYTES 64
+
+/* Such as "rax", "rflags" or, for 32 bytes of vector register 3, "ymm3". NULL for no register. */
+NRM_API const char *nrm_register_name(uint32_t id, uint32_t size);
+/* NRM_REGISTER_LIMIT for a name that is not known. */
+NRM_API uint32_t nrm_register_id(const char *name);
+
+/* One effect of one execution. */
+struct nrm_value {
+	struct nrm_access access; /* Its size is 0 for a register. */
+	uint32_t target; /* The register or the operand. */
+	uint32_t size; /* A longer access, that of `rep stos`, repeats the bytes. */
+	uint8_t bytes[NRM_REGISTER_BYTES];
+};
+
+NRM_API unsigned int nrm_insn_values(const struct nrm_block *block, const struct nrm_insn *insn,
+				     const uint64_t *values, uint64_t shift,
+				     struct nrm_value out[NRM_MAX_INSN_EFFECTS]);
 
 struct nrm_executed {
 	const struct nrm_task *task;

@@ -229,6 +229,8 @@ void nrm_event_store(struct nrm_bytes sections[NRM_SECTION_COUNT], const struct 
 		nrm_bytes_text(out, event->text);
 	else
 		out->data[out->size++] = 0;
+	if (nrm_event_data_size(event))
+		nrm_bytes_append(out, event->data, nrm_event_data_size(event));
 	nrm_bytes_number(&sections[NRM_SECTION_TIMES], event->time - previous_time);
 }
 
@@ -268,5 +270,7 @@ void nrm_event_load(struct nrm_event_input *input, struct nrm_event *event)
 		event->text = (const char *)in->next++;
 	else
 		event->text = nrm_input_text(in);
+	event->data =
+		nrm_event_data_size(event) ? nrm_input_take(in, nrm_event_data_size(event)) : NULL;
 	in->failed |= input->times.failed;
 }

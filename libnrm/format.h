@@ -96,6 +96,13 @@ bool nrm_chunk_unpack(ZSTD_DCtx *zstd, const struct nrm_chunk *chunk, const uint
 		      struct nrm_bytes sections[NRM_SECTION_COUNT]);
 void nrm_sections_free(struct nrm_bytes sections[NRM_SECTION_COUNT]);
 
+static inline size_t nrm_event_data_size(const struct nrm_event *event)
+{
+	return event->kind == NRM_EVENT_MEMORY || event->kind == NRM_EVENT_STATE
+		       ? event->memory.size
+		       : 0;
+}
+
 /* Times are stored as the distance from `previous_time`, the event before in the chunk. */
 void nrm_event_store(struct nrm_bytes sections[NRM_SECTION_COUNT], const struct nrm_event *event,
 		     uint64_t previous_time);

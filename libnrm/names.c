@@ -22,6 +22,8 @@ const char *nrm_event_kind_name(uint64_t kind)
 		[NRM_EVENT_WRITTEN] = "written",
 		[NRM_EVENT_OUTER_FRAME] = "outer-frame",
 		[NRM_EVENT_PAGE] = "page",
+		[NRM_EVENT_MEMORY] = "memory",
+		[NRM_EVENT_STATE] = "state",
 	};
 
 	return NAME_IN(names, kind);

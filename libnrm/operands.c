@@ -2,6 +2,8 @@
 /* From a block's operands and one execution's values to data addresses. */
 #include "libnrm/operands.h"
 
+#include "libnrm/bytes.h"
+
 static bool has_lanes(const struct nrm_operand *operand)
 {
 	return operand->form == NRM_OPERAND_MASKED || operand->form == NRM_OPERAND_GATHER;
@@ -43,6 +45,17 @@ static bool operand_valid(const struct nrm_operand *operand, unsigned int value_
 	return term_valid(operand->extra, value_count);
 }
 
+static bool effect_valid(const struct nrm_effect *effect, const struct nrm_insn *insn,
+			 unsigned int value_count)
+{
+	return effect->size && effect->size <= NRM_REGISTER_BYTES &&
+	       effect->target < (effect->flags & NRM_EFFECT_MEMORY ? insn->operand_count
+								   : NRM_REGISTER_LIMIT) &&
+	       (effect->value == NRM_NO_VALUE
+			? effect->size <= 8
+			: values_exist(effect->value, effect->size, value_count));
+}
+
 bool nrm_block_valid(const struct nrm_block *block)
 {
 	if (!block->insn_count || block->insn_count > NRM_MAX_BLOCK_INSNS ||
@@ -51,29 +64,19 @@ bool nrm_block_valid(const struct nrm_block *block)
 	for (const struct nrm_insn *insn = block->insns; insn < block->insns + block->insn_count;
 	     insn++) {
 		if (insn->length > NRM_MAX_INSN_BYTES ||
-		    insn->operand_count > NRM_MAX_INSN_ACCESSES)
+		    insn->operand_count > NRM_MAX_INSN_ACCESSES ||
+		    insn->effect_count > NRM_MAX_INSN_EFFECTS)
 			return false;
+		for (unsigned int i = 0; i < insn->effect_count; i++)
+			if (!effect_valid(&block->effects[insn->first_effect + i], insn,
+					  block->value_count))
+				return false;
 		for (unsigned int i = 0; i < insn->operand_count; i++)
 			if (!operand_valid(&block->operands[insn->first_operand + i],
 					   block->value_count))
 				return false;
 	}
 	return true;
-}
-
-static inline uint64_t term(const uint64_t *values, unsigned int slot)
-{
-	return slot == NRM_NO_VALUE ? 0 : values[slot];
-}
-
-static inline uint64_t locate(const struct nrm_operand *operand, const uint64_t *values,
-			      uint64_t base, uint64_t index)
-{
-	uint64_t offset = base + (index << operand->shift) + operand->displacement;
-
-	if (operand->flags & NRM_OPERAND_ADDRESS32)
-		offset = (uint32_t)offset;
-	return term(values, operand->segment) + offset;
 }
 
 static bool lane_active(const struct nrm_operand *operand, const uint64_t *values,
@@ -99,7 +102,7 @@ static struct nrm_access *lane_accesses(const struct nrm_operand *operand, const
 					struct nrm_access *out, const struct nrm_access *end)
 {
 	bool gather = operand->form == NRM_OPERAND_GATHER, joins = false;
-	uint64_t base = term(values, operand->base);
+	uint64_t base = nrm_term(values, operand->base);
 
 	for (unsigned int lane = 0; lane < operand->lanes; lane++) {
 		if (!lane_active(operand, values, lane)) {
@@ -108,11 +111,11 @@ static struct nrm_access *lane_accesses(const struct nrm_operand *operand, const
 			out[-1].size += operand->size;
 		} else if (out < end) {
 			*out++ = (struct nrm_access){
-				gather ? locate(operand, values, base,
-						lane_index(operand, values, lane))
-				       : locate(operand, values,
-						base + (uint64_t)lane * operand->size,
-						term(values, operand->index)),
+				gather ? nrm_locate(operand, values, base,
+						    lane_index(operand, values, lane))
+				       : nrm_locate(operand, values,
+						    base + (uint64_t)lane * operand->size,
+						    nrm_term(values, operand->index)),
 				operand->size,
 				operand->flags & NRM_OPERAND_WRITE,
 			};
@@ -131,7 +134,7 @@ static struct nrm_access *range_access(const struct nrm_operand *operand, const 
 
 	if (distance)
 		*out++ = (struct nrm_access){
-			locate(operand, values, distance > 0 ? from : to + operand->size, 0),
+			nrm_locate(operand, values, distance > 0 ? from : to + operand->size, 0),
 			distance > 0 ? (uint64_t)distance : -(uint64_t)distance,
 			operand->flags & NRM_OPERAND_WRITE,
 		};
@@ -143,15 +146,6 @@ static struct nrm_operand moved(struct nrm_operand operand, uint64_t shift)
 	if (operand.flags & NRM_OPERAND_RELATIVE)
 		operand.displacement = (int64_t)(operand.displacement + shift);
 	return operand;
-}
-
-static inline uint64_t plain_address(const struct nrm_operand *operand, const uint64_t *values,
-				     uint64_t shift)
-{
-	return locate(operand, values,
-		      term(values, operand->base) +
-			      (operand->flags & NRM_OPERAND_RELATIVE ? shift : 0),
-		      term(values, operand->index));
 }
 
 static struct nrm_access *rare_accesses(struct nrm_operand operand, const uint64_t *values,
@@ -172,7 +166,7 @@ static inline unsigned int accesses(const struct nrm_block *block, const struct 
 
 		if (__builtin_expect(operand->form == NRM_OPERAND_PLAIN, 1))
 			*next++ = (struct nrm_access){
-				plain_address(operand, values, shift),
+				nrm_plain_address(operand, values, shift),
 				operand->size,
 				operand->flags & NRM_OPERAND_WRITE,
 			};
@@ -202,9 +196,67 @@ struct nrm_hint nrm_insn_hint(const struct nrm_block *block, const struct nrm_in
 		const struct nrm_operand *operand = &block->operands[insn->first_operand + i];
 
 		if (operand->form == NRM_OPERAND_PREFETCH || operand->form == NRM_OPERAND_FLUSH)
-			return (struct nrm_hint){ plain_address(operand, values, shift),
+			return (struct nrm_hint){ nrm_plain_address(operand, values, shift),
 						  operand->form,
 						  operand->flags & NRM_OPERAND_WRITE };
 	}
 	return (struct nrm_hint){ 0 };
+}
+
+unsigned int nrm_operand_accesses(const struct nrm_block *block, const struct nrm_insn *insn,
+				  unsigned int number, const uint64_t *values, uint64_t shift,
+				  struct nrm_access out[NRM_MAX_INSN_ACCESSES])
+{
+	const struct nrm_insn alone = { .first_operand = insn->first_operand + number,
+					.operand_count = 1 };
+
+	return accesses(block, &alone, values, shift, out);
+}
+
+/* Translated code runs only while the other flags are as a program starts with them. */
+static uint64_t flags_of(uint64_t status)
+{
+	const uint64_t from_lahf = 0xd5, overflow = 0x800, usual = 0x202;
+
+	return usual | (status >> 8 & from_lahf) | (status & 1 ? overflow : 0);
+}
+
+unsigned int nrm_insn_values(const struct nrm_block *block, const struct nrm_insn *insn,
+			     const uint64_t *values, uint64_t shift,
+			     struct nrm_value out[NRM_MAX_INSN_EFFECTS])
+{
+	struct nrm_value *value = out;
+
+	for (unsigned int i = 0; i < insn->effect_count; i++) {
+		const struct nrm_effect *effect = &block->effects[insn->first_effect + i];
+		uint64_t first = nrm_term(values, effect->value) + effect->addend +
+				 (effect->flags & NRM_EFFECT_RELATIVE ? shift : 0);
+		struct nrm_access accessed[NRM_MAX_INSN_ACCESSES];
+
+		accessed[0] = (struct nrm_access){ 0 };
+		if (effect->flags & NRM_EFFECT_MEMORY &&
+		    nrm_operand_accesses(block, insn, effect->target, values, shift, accessed) != 1)
+			continue;
+		value->access = accessed[0];
+		value->target = effect->target;
+		value->size = effect->size;
+		nrm_store64(value->bytes,
+			    effect->flags & NRM_EFFECT_STATUS ? flags_of(first) : first);
+		for (size_t word = 1; word * 8 < effect->size; word++)
+			nrm_store64(value->bytes + 8 * word, values[effect->value + word]);
+		value++;
+	}
+	return value - out;
+}
+
+void nrm_value_as_event(const struct nrm_value *value, struct nrm_event *ret)
+{
+	uint8_t bytes[NRM_REGISTER_BYTES] = { 0 };
+
+	memcpy(bytes, value->bytes, value->size);
+	ret->kind = NRM_EVENT_REGISTER;
+	ret->text = nrm_register_name(value->target, value->size);
+	ret->reg.size = value->size;
+	for (size_t word = 0; word * 8 < sizeof(bytes); word++)
+		ret->reg.value[word] = nrm_load64(bytes + 8 * word);
 }

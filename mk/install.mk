@@ -2,7 +2,7 @@
 
 PREFIX ?= /usr/local
 TARGET = $(DESTDIR)$(PREFIX)
-PUBLIC_HEADERS := nrm.h nrm_replay.h perfutil.h perfometer.h perfcolorcodes.h
+PUBLIC_HEADERS := nrm.h nrm_replay.h nrm_inspect.h perfutil.h perfometer.h perfcolorcodes.h
 COMMANDS = $(notdir $(filter $(BUILD)/bin/%,$(ALL)))
 LIBRARIES = $(patsubst $(BUILD)/%,%,$(filter $(BUILD)/lib/%,$(ALL)))
 SHARED_LIBRARIES = $(filter lib/lib%.so,$(LIBRARIES))

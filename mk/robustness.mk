@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 600
 STRICT_UNDEFINED := -fsanitize=address,undefined -fno-sanitize-recover=undefined
 TEST_NEEDS += $(if $(SANITIZE),,fuzzers)
 
-$(BUILD)/bin/fuzz_nrm $(BUILD)/bin/fuzz_qtrace $(BUILD)/bin/fuzz_simpoints: $(POST_ARCHIVE)
+$(BUILD)/bin/fuzz_nrm $(BUILD)/bin/fuzz_gdb $(BUILD)/bin/fuzz_qtrace $(BUILD)/bin/fuzz_simpoints: $(POST_ARCHIVE)
 $(BUILD)/bin/fuzz_collector: $(call objects,swtrace/collector/message.c)
 
 $(FUZZERS): $(BUILD)/bin/%: $(BUILD)/obj/tests/fuzz/%.o $(SYMBOLS_ARCHIVE) $(COMMON_ARCHIVES)

@@ -38,6 +38,7 @@ enum shape {
 	POLLED,
 	RESIDENT,
 	IOCTL,
+	MAPPED, /* New pages replace what was at the result. */
 	BY_COMMAND, /* See `commands`. */
 };
 
@@ -120,6 +121,7 @@ static const struct rule {
 	{ "get_mempolicy ", { ONE(0, 4), { DESCRIPTORS, 1, 0, 2 } } },
 	{ "move_pages ", { { ARGUMENT, 4, 4, 1 } } },
 	{ "mincore ", { SPECIAL(RESIDENT, 2) } },
+	{ "mmap ", { SPECIAL(MAPPED, 0) } },
 	{ "msgrcv ", { ONE(1, 8), { RESULT, 1, 1, UNLIMITED } } },
 	{ "mq_getsetattr ", { ONE(2, 64) } },
 	{ "cachestat ", { ONE(2, 40) } },
@@ -335,6 +337,8 @@ static void apply(const struct nrm_finished_call *call, struct output output)
 
 	if (output.shape == BY_COMMAND)
 		apply_commands(call);
+	else if (output.shape == MAPPED)
+		wrote(call, call->result, call->arguments[1]);
 	switch (address ? output.shape : NOTHING) {
 	case LENGTH_AT:
 		fill_buffer(call, address, call->arguments[output.from]);

@@ -116,6 +116,46 @@ struct x86_register {
 unsigned int x86_written_registers(const struct x86_decoded *decoded,
 				   struct x86_register out[X86_MAX_WRITTEN]);
 
+/* The ids of nrm_register_name(). Those of enum x86_reg come first. */
+enum x86_register_id {
+	X86_ID_VECTOR = X86_REG_COUNT,
+	X86_ID_MASK = X86_ID_VECTOR + 32,
+	X86_ID_X87 = X86_ID_MASK + 8,
+	X86_ID_MXCSR = X86_ID_X87 + 8,
+	X86_ID_MMX,
+};
+
+unsigned int x86_register_id(enum x86_file file, unsigned int number);
+
+/* How an instruction moves a value, where that is simple. */
+enum x86_move {
+	X86_MOVE_OTHER,
+	X86_MOVE_COPY, /* destination = source + addend; without a source, a constant. */
+	X86_MOVE_NARROW, /* A copy of fewer than 64 bits. */
+	X86_MOVE_LOAD, /* The destination's low bytes are what it loads. */
+	X86_MOVE_STORE, /* It stores the source's low bytes or, without a source, the addend. */
+};
+
+/* Registers are ids here, and X86_NO_REG is none. */
+struct x86_meaning {
+	unsigned __int128 written; /* A bit for each id. */
+	int64_t addend;
+	int32_t stack_change; /* What a push, pop, call or return adds to rsp; leave, to rbp. */
+	uint8_t move; /* enum x86_move */
+	uint8_t destination, source;
+	bool relative; /* The addend is an address in the instruction's module. */
+	bool leaves;
+	bool clears_upper; /* What lies above the bytes that it writes of a vector becomes 0. */
+	bool clears_all_upper; /* vzeroupper */
+	bool unlisted; /* It writes registers that x86_written_registers() does not tell. */
+	/* Of its first operand in memory. With `tells`, the base is the address less the offset. */
+	uint8_t base, index;
+	bool tells;
+	int64_t offset;
+};
+
+void x86_meaning(const struct x86_decoded *decoded, uint64_t address, struct x86_meaning *ret);
+
 /* The rest exists on x86-64 hosts only, since save areas differ between processors. */
 
 #define X86_REGISTER_BYTES 64

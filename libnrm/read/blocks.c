@@ -135,6 +135,35 @@ static void take_operand(struct nrm_input *in, struct nrm_bytes *operands)
 	nrm_bytes_append(operands, &operand, sizeof(operand));
 }
 
+/* They follow the instructions, in a block that has any. */
+static const struct nrm_effect *take_effects(struct nrm_arena *arena, struct nrm_input *in,
+					     struct nrm_insn *insns, uint32_t count)
+{
+	struct nrm_bytes effects = { 0 };
+
+	for (uint32_t i = 0; i < count && nrm_input_more(in); i++) {
+		insns[i].first_effect = NRM_ITEM_COUNT(effects, struct nrm_effect);
+		insns[i].effect_count = nrm_input_number(in, NRM_MAX_INSN_EFFECTS);
+		for (unsigned int left = insns[i].effect_count; left; left--) {
+			const uint8_t *fields = nrm_input_take(in, 4);
+			uint64_t addend = nrm_unzigzag(nrm_input_number(in, UINT64_MAX));
+
+			if (fields)
+				nrm_bytes_append(&effects,
+						 &(struct nrm_effect){ (int64_t)addend, fields[0],
+								       fields[1], fields[2],
+								       fields[3] },
+						 sizeof(struct nrm_effect));
+		}
+	}
+	const struct nrm_effect *kept =
+		effects.size ? nrm_arena_keep(arena, effects.data, effects.size) : NULL;
+
+	arena->failed |= effects.failed;
+	nrm_bytes_free(&effects);
+	return kept;
+}
+
 static bool expand_whole(struct nrm_dictionary *dictionary, const struct stored_block *stored,
 			 struct nrm_block *block)
 {
@@ -159,6 +188,7 @@ static bool expand_whole(struct nrm_dictionary *dictionary, const struct stored_
 		next_address = insn->address + insn->length;
 	}
 	block->operand_count = NRM_ITEM_COUNT(operands, struct nrm_operand);
+	block->effects = take_effects(&dictionary->arena, &in, insns, block->insn_count);
 	if (!in.failed) {
 		block->insns = nrm_arena_keep(&dictionary->arena, insns,
 					      block->insn_count * sizeof(insns[0]));
@@ -192,8 +222,10 @@ static const struct nrm_block *keep_expanded(struct nrm_dictionary *dictionary,
 {
 	if (dictionary->arena.failed || !nrm_block_valid(block))
 		return NULL;
-	return dictionary->expanded[block->id] =
-		       nrm_arena_keep(&dictionary->arena, block, sizeof(*block));
+	const struct nrm_block *kept = nrm_arena_keep(&dictionary->arena, block, sizeof(*block));
+
+	dictionary->expanded[block->id] = kept;
+	return kept;
 }
 
 const struct nrm_block *nrm_blocks_expand(const struct nrm_dictionary *shared, uint32_t id)

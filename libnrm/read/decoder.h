@@ -19,6 +19,31 @@ struct nrm_decoded {
 /* Whether the ids and sizes in an event other than a run are possible. */
 bool nrm_event_in_range(const struct nrm_info *info, const struct nrm_event *event);
 
+/* Where a chunk's next run has its blocks and values. */
+struct nrm_run_place {
+	size_t run, block, value;
+};
+
+/* nrm_event_load(), and a run's pointers. */
+static inline void nrm_decoded_next(const struct nrm_decoded *decoded, struct nrm_event_input *in,
+				    struct nrm_run_place *place, struct nrm_event *event)
+{
+	nrm_event_load(in, event);
+	if (event->kind != NRM_EVENT_RUN)
+		return;
+	event->run.blocks = NRM_ITEMS(decoded->blocks, uint32_t) + place->block;
+	event->run.values = NRM_ITEMS(decoded->values, uint64_t) + place->value;
+	event->run.first = 0;
+	place->block += event->run.block_count;
+	place->value += NRM_ITEMS(decoded->run_values, uint32_t)[place->run++];
+}
+
+static inline size_t nrm_decoded_bytes(const struct nrm_decoded *decoded)
+{
+	return decoded->events.capacity + decoded->times.capacity + decoded->blocks.capacity +
+	       decoded->values.capacity + decoded->run_values.capacity;
+}
+
 struct nrm_decoder;
 
 /* NULL when memory has run out. */

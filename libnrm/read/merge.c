@@ -7,7 +7,7 @@ struct open_chunk {
 	struct nrm_event event;
 	struct nrm_decoded decoded;
 	struct nrm_event_input events;
-	size_t next_run, next_block, next_value;
+	struct nrm_run_place next;
 };
 
 typedef const struct nrm_chunk *chunk_pointer;
@@ -32,8 +32,7 @@ static size_t heap_size(const struct nrm_merge *merge)
 
 static size_t decoded_bytes(const struct nrm_decoded *decoded)
 {
-	return sizeof(struct open_chunk) + decoded->events.capacity + decoded->blocks.capacity +
-	       decoded->values.capacity + decoded->run_values.capacity + decoded->times.capacity;
+	return sizeof(struct open_chunk) + nrm_decoded_bytes(decoded);
 }
 
 static void close_chunk(struct nrm_merge *merge, struct open_chunk *open)
@@ -150,16 +149,7 @@ uint64_t nrm_merge_seek(struct nrm_merge *merge, uint64_t skip, bool ahead)
 
 static void load_event(struct open_chunk *open)
 {
-	struct nrm_event *event = &open->event;
-
-	nrm_event_load(&open->events, event);
-	if (event->kind != NRM_EVENT_RUN)
-		return;
-	event->run.blocks = NRM_ITEMS(open->decoded.blocks, uint32_t) + open->next_block;
-	event->run.values = NRM_ITEMS(open->decoded.values, uint64_t) + open->next_value;
-	event->run.first = 0;
-	open->next_block += event->run.block_count;
-	open->next_value += NRM_ITEMS(open->decoded.run_values, uint32_t)[open->next_run++];
+	nrm_decoded_next(&open->decoded, &open->events, &open->next, &open->event);
 }
 
 static bool comes_before(const struct open_chunk *a, const struct open_chunk *b)
@@ -275,7 +265,7 @@ bool nrm_merge_start_peek(const struct nrm_merge *merge, struct nrm_peek *peek)
 
 	peek->chunk = top->decoded.chunk;
 	peek->events = top->events;
-	peek->block = NRM_ITEMS(top->decoded.blocks, uint32_t) + top->next_block;
+	peek->block = NRM_ITEMS(top->decoded.blocks, uint32_t) + top->next.block;
 	peek->event.task = top->event.task;
 	peek->event.time = top->event.time;
 	return true;

@@ -2,6 +2,7 @@
 /* The simple reader: a cursor whose runs hold only whole blocks, at their real addresses. */
 #include <stdlib.h>
 
+#include "libnrm/operands.h"
 #include "libnrm/read/blocks.h"
 #include "libnrm/read/trace.h"
 
@@ -28,6 +29,13 @@ struct nrm_reader {
 	struct recent_copy recent[RECENT_COPIES];
 	struct nrm_bytes run_blocks;
 	struct nrm_event event;
+
+	/* A run whose blocks hold registers is handed out an instruction and a register at a time.
+	 */
+	struct nrm_event rest;
+	struct nrm_value values[NRM_MAX_INSN_EFFECTS];
+	unsigned int value_count, next_value;
+	uint32_t single_block;
 
 	/* For nrm_reader_next_insn(). */
 	struct nrm_event run;
@@ -135,6 +143,7 @@ struct nrm_error *nrm_reader_select(struct nrm_reader *reader, int32_t tid, uint
 				    uint64_t count)
 {
 	reader->selected = true;
+	reader->rest.run.instructions = reader->value_count = 0;
 	reader->run.run.block_count = reader->next_insn = 0;
 	return nrm_cursor_select(
 		reader->cursor,
@@ -221,6 +230,48 @@ static bool copy_run(struct nrm_reader *reader, const struct nrm_event *run,
 	return ids;
 }
 
+static bool take_register(struct nrm_reader *reader)
+{
+	while (reader->next_value < reader->value_count) {
+		const struct nrm_value *value = &reader->values[reader->next_value++];
+
+		if (value->access.size)
+			continue;
+		reader->event.position = reader->rest.position;
+		nrm_value_as_event(value, &reader->event);
+		return true;
+	}
+	return false;
+}
+
+static struct nrm_error *take_instruction(struct nrm_reader *reader, const struct nrm_event **ret)
+{
+	struct nrm_event *rest = &reader->rest;
+	const struct nrm_block *block = nrm_trace_block(reader->trace, *rest->run.blocks);
+
+	reader->single_block = copy_block(reader, rest->task, block, rest->run.first, 1);
+	if (!reader->single_block)
+		return nrm_arena_error(&reader->arena, reader->trace->source.path);
+	reader->value_count = nrm_insn_values(
+		block, &block->insns[rest->run.first], rest->run.values,
+		nrm_trace_placement(reader->trace, rest->task, block->mapping).shift,
+		reader->values);
+	reader->next_value = 0;
+	reader->event = *rest;
+	reader->event.run.blocks = &reader->single_block;
+	reader->event.run.block_count = reader->event.run.instructions = 1;
+	reader->event.run.first = 0;
+	rest->position++;
+	rest->run.instructions--;
+	if (++rest->run.first == block->insn_count) {
+		rest->run.first = 0;
+		rest->run.blocks++;
+		rest->run.values += block->value_count;
+	}
+	*ret = &reader->event;
+	return NULL;
+}
+
 struct nrm_error *nrm_reader_next(struct nrm_reader *reader, const struct nrm_event **ret)
 {
 	const struct nrm_event *event;
@@ -228,7 +279,18 @@ struct nrm_error *nrm_reader_next(struct nrm_reader *reader, const struct nrm_ev
 	*ret = NULL;
 	if (!reader->selected)
 		NRM_TRY(nrm_reader_select(reader, 0, 0, NRM_ALL));
+	if (take_register(reader)) {
+		*ret = &reader->event;
+		return NULL;
+	}
+	if (reader->rest.run.instructions)
+		return take_instruction(reader, ret);
 	NRM_TRY(nrm_cursor_next(reader->cursor, &event));
+	if (event && event->kind == NRM_EVENT_RUN &&
+	    nrm_reader_info(reader)->capabilities & NRM_CAP_REGISTERS) {
+		reader->rest = *event;
+		return take_instruction(reader, ret);
+	}
 	if (event && event->kind == NRM_EVENT_RUN) {
 		const struct nrm_block *first = nrm_trace_block(reader->trace, *event->run.blocks);
 		bool is_cut = event->run.instructions < first->insn_count;

@@ -209,6 +209,22 @@ static void put_operand(struct nrm_bytes *out, const struct nrm_operand *operand
 	put_numbers(out, NUMBERS(operand->size, nrm_zigzag(operand->displacement - shift)));
 }
 
+static void put_effects(struct nrm_bytes *out, const struct nrm_block *block,
+			const struct nrm_insn *insn, uint64_t shift)
+{
+	nrm_bytes_number(out, insn->effect_count);
+	for (unsigned int i = 0; i < insn->effect_count; i++) {
+		const struct nrm_effect *effect = &block->effects[insn->first_effect + i];
+		const uint8_t fields[] = { effect->target, effect->flags, effect->size,
+					   effect->value };
+
+		nrm_bytes_append(out, fields, sizeof(fields));
+		nrm_bytes_number(out,
+				 nrm_zigzag(effect->addend -
+					    (effect->flags & NRM_EFFECT_RELATIVE ? shift : 0)));
+	}
+}
+
 /* Stores it at its home, `shift` bytes below its addresses. */
 static void put_block(struct nrm_bytes *out, const struct nrm_block *block, uint32_t home,
 		      uint64_t shift)
@@ -226,6 +242,8 @@ static void put_block(struct nrm_bytes *out, const struct nrm_block *block, uint
 			put_operand(out, &block->operands[insn->first_operand + i], shift);
 		next_address = insn->address + insn->length;
 	}
+	for (uint32_t i = 0; block->effects && i < block->insn_count; i++)
+		put_effects(out, block, &block->insns[i], shift);
 }
 
 /* Commits the composed block or part; `line_of` is the block whose history it shares, or 0. */

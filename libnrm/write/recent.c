@@ -7,7 +7,7 @@
 
 #define MOST_BYTES (256U << 20) /* For a task that makes events and runs hardly any code. */
 
-/* Followed by records, or by an event and its text. */
+/* Followed by records, or by an event, its data and its text. */
 struct entry {
 	uint64_t time;
 	uint32_t size;
@@ -26,7 +26,8 @@ static struct nrm_event event_at(const uint8_t *contents)
 	struct nrm_event event;
 
 	memcpy(&event, contents, sizeof(event));
-	event.text = (const char *)contents + sizeof(event);
+	event.data = contents + sizeof(event);
+	event.text = (const char *)event.data + nrm_event_data_size(&event);
 	return event;
 }
 
@@ -102,14 +103,15 @@ static void add(struct nrm_stream *stream, struct entry entry)
 void nrm_recent_event(struct nrm_stream *stream, const struct nrm_event *event)
 {
 	size_t length = event->text ? strnlen(event->text, NRM_MAX_TEXT) : 0;
-	uint8_t *contents = make_room(stream, sizeof(*event) + length + 1);
+	size_t data = nrm_event_data_size(event), size = sizeof(*event) + data + length + 1;
+	uint8_t *to = make_room(stream, size);
 
-	if (!contents)
+	if (!to)
 		return;
-	memcpy(contents, event, sizeof(*event));
-	memcpy(contents + sizeof(*event), event->text ?: "", length);
-	contents[sizeof(*event) + length] = 0;
-	add(stream, (struct entry){ event->time, sizeof(*event) + length + 1, 0 });
+	to = mempcpy(to, event, sizeof(*event));
+	to = data ? mempcpy(to, event->data, data) : to;
+	*(char *)mempcpy(to, event->text ?: "", length) = 0;
+	add(stream, (struct entry){ event->time, size, 0 });
 }
 
 struct nrm_consumed nrm_recent_records(struct nrm_stream *stream, uint64_t time,

@@ -182,7 +182,7 @@ const char *disasm_site(struct replay *replay, const struct nrm_site *site)
 	const char *fresh =
 		disasm_bytes(disasm, site->bytes, site->facts.length, site->address, NULL);
 
-	if (!disasm->names_address)
+	if (!disasm->names_address && site->id)
 		*text = g_string_chunk_insert(disasm->strings, fresh);
 	return fresh;
 }

@@ -7,7 +7,7 @@
 
 /*
  * Such as "call 0x401136 <work>", with single spaces and no tab. It is valid until the next
- * call. The site may be one from nrm_executed_site().
+ * call. The site may be one from nrm_executed_site(), or a made-up one with id 0.
  */
 const char *disasm_site(struct replay *replay, const struct nrm_site *site);
 

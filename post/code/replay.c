@@ -121,6 +121,7 @@ struct nrm_error *replay_require(const struct replay *replay, unsigned int needs
 		{ NRM_CAP_KERNEL, "kernel code", "with 'swtrace run --with-kernel'" },
 		{ NRM_CAP_PHYSICAL, "physical addresses", "with 'swtrace run --engine vm'" },
 		{ NRM_CAP_REGISTERS, "register values", "with 'swtrace run --regs'" },
+		{ NRM_CAP_VALUES, "values", "with 'swtrace run --values'" },
 		{ NRM_CAP_SAMPLES, "samples", "with 'swtrace profile'" },
 		{ NRM_CAP_WAITS, "wait times", "with 'swtrace profile --thread-time'" },
 		{ NRM_CAP_COUNTERS, "counters", "with 'swtrace monitor'" },

@@ -16,6 +16,22 @@ void event_print_register(struct output *out, const struct nrm_event *event)
 		output_printf(out, "%016" PRIx64, event->reg.value[--words]);
 }
 
+void event_print_data(struct output *out, const struct nrm_event *event)
+{
+	uint64_t number = 0, size = event->memory.size;
+	bool is_read = event->memory.source == NRM_MEMORY_LOADED ||
+		       event->memory.source == NRM_MEMORY_SEEN;
+
+	output_printf(out, "%c:%" PRIx64 "=", is_read ? 'r' : 'w', event->memory.address);
+	for (uint64_t i = 0; i < size; i++)
+		if (size <= sizeof(number))
+			number |= (uint64_t)event->data[i] << 8 * i;
+		else
+			output_printf(out, "%02x", event->data[i]);
+	if (size <= sizeof(number))
+		output_printf(out, "%" PRIx64, number);
+}
+
 static void print_change(struct output *out, const struct nrm_event *event)
 {
 	uint64_t value = event->change.value;
@@ -147,6 +163,10 @@ void event_print(struct output *out, struct replay *replay, const struct nrm_eve
 		output_printf(out, "outer-frame %" PRIu64 " address=%" PRIx64 " stack=%" PRIx64,
 			      event->outer.depth, event->outer.return_address,
 			      event->outer.stack_pointer);
+		break;
+	case NRM_EVENT_MEMORY:
+		output_text(out, "memory ");
+		event_print_data(out, event);
 		break;
 	case NRM_EVENT_PAGE:
 		output_printf(out, "page %" PRIx64 ":%" PRIu64 " physical=%" PRIx64,

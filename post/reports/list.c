@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -list: a line an instruction. */
+#include "libnrm/operands.h"
 #include "post/code/disasm.h"
 #include "post/code/source.h"
 #include "post/report/event_text.h"
@@ -10,7 +11,7 @@
 #define LEAD_ROOM 32
 #define ACCESS_ROOM (4 + 2 * TEXT_NUMBER_ROOM)
 
-static bool with_registers, with_source, with_physical;
+static bool with_registers, with_values, with_source, with_physical;
 static const char *focus;
 
 enum focus_state {
@@ -112,6 +113,46 @@ static void end_line(struct listing *listing)
 	listing->has_register = false;
 }
 
+static void add_to_line(struct listing *listing, const struct nrm_event *event)
+{
+	if (event->kind == NRM_EVENT_MEMORY && !with_values)
+		return;
+	if (listing->has_register)
+		output_char(listing->out, ',');
+	listing->has_register = true;
+	if (event->kind == NRM_EVENT_REGISTER)
+		event_print_register(listing->out, event);
+	else
+		event_print_data(listing->out, event);
+}
+
+/* As the events of a stepped instruction come: its registers, then its data by operand. */
+static void list_values(struct listing *listing, const struct nrm_executed_block *block,
+			uint32_t index)
+{
+	const struct nrm_block *raw = block->code->raw;
+	struct nrm_value values[NRM_MAX_INSN_EFFECTS];
+	unsigned int count =
+		nrm_insn_values(raw, &raw->insns[index], block->values, block->shift, values);
+	struct nrm_event event;
+
+	for (const struct nrm_value *value = values; value < values + count; value++) {
+		if (value->access.size)
+			continue;
+		nrm_value_as_event(value, &event);
+		add_to_line(listing, &event);
+	}
+	for (uint32_t operand = 0; operand < raw->insns[index].operand_count; operand++)
+		for (const struct nrm_value *value = values; value < values + count; value++)
+			if (value->access.size && value->target == operand)
+				add_to_line(listing,
+					    &(struct nrm_event){ .kind = NRM_EVENT_MEMORY,
+								 .memory = { value->access.address,
+									     value->size,
+									     value->access.write },
+								 .data = value->bytes });
+}
+
 static void list_source(struct listing *listing, const struct nrm_task *task,
 			const struct nrm_site *site)
 {
@@ -170,6 +211,8 @@ static inline void list_instructions(struct listing *listing, const struct nrm_t
 		}
 		*at++ = with_registers ? '\t' : '\n';
 		out->at = at;
+		if (with_registers)
+			list_values(listing, block, i);
 	}
 }
 
@@ -220,15 +263,15 @@ static void list_event(void *context, const struct nrm_batch *batch)
 		return;
 
 	const bool is_register = event->kind == NRM_EVENT_REGISTER;
+	const bool is_data = event->kind == NRM_EVENT_MEMORY;
 
 	if (event->kind == NRM_EVENT_RUN) {
 		list_run(listing, batch);
-	} else if (is_register && listing->open_line == event->task) {
-		if (listing->has_register)
-			output_char(listing->out, ',');
-		listing->has_register = true;
-		event_print_register(listing->out, event);
-	} else if (!is_register || with_registers) {
+	} else if ((is_register || (is_data && event->memory.source <= NRM_MEMORY_STORED)) &&
+		   listing->open_line == event->task) {
+		add_to_line(listing, event);
+	} else if (is_data ? with_values
+			   : event->kind != NRM_EVENT_STATE && (!is_register || with_registers)) {
 		end_line(listing);
 		output_printf(listing->out, "# %d %d ", event->task->pid, event->task->tid);
 		event_print(listing->out, listing->replay, event);
@@ -257,6 +300,9 @@ static struct nrm_error *run_list(struct report_job *job)
 				   .focus_of_node = focus_of_node,
 				   .focus_of_task = focus_of_task };
 
+	with_registers |= with_values;
+	if (with_values)
+		NRM_TRY(replay_require(job->replay, NRM_CAP_VALUES, "values"));
 	if (with_registers)
 		NRM_TRY(replay_require(job->replay, NRM_CAP_REGISTERS, "regs"));
 	if (focus)
@@ -283,6 +329,8 @@ static const struct option_spec list_options[] = {
 	{ "physical", NULL,
 	  "add a column with the physical addresses of each instruction and its accesses",
 	  OPTION_FLAG, &with_physical, NULL },
+	{ "values", NULL, "add to that column the data that it loaded and stored", OPTION_FLAG,
+	  &with_values, NULL },
 	{ "source", NULL, "add each source line, before its instructions", OPTION_FLAG,
 	  &with_source, NULL },
 	{ "focus", "SYM", "only this function and what it calls", OPTION_TEXT, &focus, NULL },

@@ -43,6 +43,8 @@ static const char *missing_ability(const struct engine_ops *engine,
 		return options->sampling ? "take samples" : "record instructions";
 	if (options->sampling)
 		return NULL;
+	if (options->values && !(engine->capabilities & NRM_CAP_VALUES))
+		return "record values (--values)";
 	if (options->registers && !(engine->capabilities & NRM_CAP_REGISTERS))
 		return "record registers (--regs)";
 	if (options->with_kernel && !(engine->capabilities & NRM_CAP_KERNEL))
@@ -162,5 +164,6 @@ unsigned int engine_recorded_capabilities(const struct engine_ops *engine,
 	return engine->capabilities &
 	       ~((waits ? 0U : NRM_CAP_WAITS) | (options->no_data ? NRM_CAP_DATA : 0U) |
 		 (options->registers ? 0U : NRM_CAP_REGISTERS) |
+		 (options->values ? 0U : NRM_CAP_VALUES) |
 		 (options->user_only ? NRM_CAP_KERNEL : 0U));
 }

@@ -86,6 +86,10 @@ static void append_losses(const struct collector *collector, GString *out)
 	struct recording_totals totals = recording_totals(collector->recording);
 	g_autofree char *notices = status_notices(collector, collector->notices_told);
 
+	if (totals.crashes)
+		g_string_append_printf(out, "process %d crashed (%s)%s; post -crash shows why\n",
+				       totals.crashed_pid, strsignal(totals.crash_signal),
+				       totals.crashes > 1 ? ", and so did others" : "");
 	if (totals.gaps) {
 		append_count(out, totals.gaps, "gap");
 		g_string_append(out, " in the trace; post -stats gives the reasons\n");

@@ -31,6 +31,8 @@ const struct option_spec tracing_option_table[] = {
 	{ "no-data", NULL, "leave out data addresses", OPTION_FLAG, &parsed.no_data, NULL },
 	{ "regs", NULL, "record the registers that each instruction writes", OPTION_FLAG,
 	  &parsed.registers, NULL },
+	{ "values", NULL, "record those, and the data of loads, stores and system calls",
+	  OPTION_FLAG, &parsed.values, NULL },
 	{ "user-only", NULL, "leave out kernel instructions", OPTION_FLAG, &parsed.user_only,
 	  NULL },
 	{ "interrupts", NULL, "trace inside interrupts too (driver, vm)", OPTION_FLAG,
@@ -42,6 +44,9 @@ const struct option_spec tracing_option_table[] = {
 
 static struct nrm_error *check_window(void)
 {
+	parsed.registers |= parsed.values;
+	if (parsed.values && parsed.no_data)
+		return nrm_error_new("--values needs the data addresses; leave out --no-data");
 	if (count_given && !parsed.count)
 		return nrm_error_new("--count 0 would record nothing; leave it out to record all");
 	if (last_given && !parsed.last)

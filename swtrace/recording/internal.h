@@ -22,6 +22,9 @@ struct recording {
 
 	_Atomic uint64_t instructions, skipped, samples, gaps, thread_count;
 
+	_Atomic unsigned int crashes;
+	_Atomic int crashed_pid, crash_signal; /* Of the first. */
+
 	GMutex lock; /* For what follows. */
 	GHashTable *tracks; /* The latest of each thread, open or resting. */
 	GHashTable *annotations; /* Streams of threads that have no track. */
@@ -46,6 +49,7 @@ struct track {
 	bool exited;
 	bool outside; /* Its last instruction was passed over. */
 	uint64_t skipped; /* Not yet stated in a gap. */
+	int signal; /* The last that it took. */
 	bool in_call;
 	struct nrm_event call; /* Its last system call. */
 };

@@ -41,6 +41,7 @@ struct trace_options {
 	uint64_t last;
 	bool no_data;
 	bool registers;
+	bool values; /* It comes with `registers`. */
 	bool user_only;
 	bool with_kernel; /* Only an engine that records kernel code will do. */
 	bool interrupts;

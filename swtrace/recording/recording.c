@@ -150,6 +150,9 @@ struct recording_totals recording_totals(struct recording *recording)
 		.samples = recording->samples,
 		.gaps = recording->gaps,
 		.bytes = nrm_writer_bytes(recording->writer),
+		.crashes = recording->crashes,
+		.crashed_pid = recording->crashed_pid,
+		.crash_signal = recording->crash_signal,
 		.threads = recording->thread_count,
 	};
 }

@@ -39,6 +39,8 @@ struct recording_totals {
 	uint64_t gaps; /* Without those that the user asked for. */
 	uint64_t bytes;
 	uint64_t threads;
+	unsigned int crashes;
+	int crashed_pid, crash_signal; /* Of the first. */
 };
 
 struct recording_totals recording_totals(struct recording *recording);

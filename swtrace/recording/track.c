@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* A track's life, and its events. */
+#include <sys/wait.h>
+
+#include "common/crash.h"
 #include "libnrm/isa/syscalls.h"
 #include "swtrace/recording/internal.h"
 #include "swtrace/system/process.h"
@@ -186,6 +189,8 @@ static void add_to_instruction(struct track *track, const struct nrm_event *even
 {
 	bool is_transition = event->kind == NRM_EVENT_TRANSITION;
 
+	if (is_transition && event->signal.what == NRM_TRANSITION_SIGNAL)
+		track->signal = (int)event->signal.number;
 	if (is_transition && event->signal.what == NRM_TRANSITION_SIGNAL && event->signal.mapping)
 		images_name(track->recording->images, event->signal.mapping, event->signal.address);
 	if (is_transition && event->syscall.what == NRM_TRANSITION_SYSCALL)
@@ -196,6 +201,18 @@ static void add_to_instruction(struct track *track, const struct nrm_event *even
 		nrm_stream_event(track->stream, event);
 }
 
+/* All threads die of the signal, but only one took it. */
+static void note_crash(struct track *track, uint64_t status)
+{
+	struct recording *recording = track->recording;
+
+	if (!WIFSIGNALED((int)status) || WTERMSIG((int)status) != track->signal ||
+	    !signal_is_crash(track->signal) || recording->crashes++)
+		return;
+	recording->crashed_pid = track->pid;
+	recording->crash_signal = track->signal;
+}
+
 void track_event(struct track *track, const struct nrm_event *event)
 {
 	switch (event->kind) {
@@ -203,6 +220,8 @@ void track_event(struct track *track, const struct nrm_event *event)
 	case NRM_EVENT_REGISTER:
 	case NRM_EVENT_RESULT:
 	case NRM_EVENT_WRITTEN:
+	case NRM_EVENT_MEMORY:
+	case NRM_EVENT_STATE:
 		if (track->outside)
 			nrm_stream_pass_event(track->stream, event);
 		else
@@ -232,6 +251,8 @@ void track_event(struct track *track, const struct nrm_event *event)
 		    event->change.what == NRM_TASK_DETACH)
 			track_state_skipped(track, event->time);
 		track->exited = event->change.what == NRM_TASK_EXIT;
+		if (track->exited && !track->outside)
+			note_crash(track, event->change.value);
 		track->ended = track->exited || event->change.what == NRM_TASK_EXEC;
 		break;
 	default:

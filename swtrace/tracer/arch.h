@@ -10,6 +10,7 @@
 
 #define ARCH_MAX_HARDWARE_BREAKPOINTS 4
 #define ARCH_MAX_REGISTER_EVENTS 40
+#define ARCH_STATE_BYTES 4096
 #define ARCH_RETURNING_CALL_BYTES 144
 
 struct arch_description {
@@ -145,6 +146,14 @@ bool execution_hide_step(const struct execution *execution, bool completed, int 
 /* The NRM_EVENT_REGISTER events of an instruction that has just run, all but their times. */
 unsigned int insn_register_events(const struct insn *insn, pid_t tid, const struct cpu *after,
 				  struct nrm_event out[ARCH_MAX_REGISTER_EVENTS]);
+
+/* Whether it writes registers that those events do not tell. */
+bool insn_hides_registers(const struct insn *insn);
+/* The data of an NRM_EVENT_STATE. Returns its size, which is 0 where values are not recorded. */
+size_t cpu_describe_state(pid_t tid, const struct cpu *cpu, uint8_t out[ARCH_STATE_BYTES]);
+/* What an access of a completed instruction has moved, if its registers tell that. */
+bool execution_moved_bytes(const struct execution *execution, const struct cpu *after,
+			   const struct nrm_access *access, uint8_t out[NRM_REGISTER_BYTES]);
 
 enum trap_kind {
 	TRAP_KIND_OTHER,

@@ -26,7 +26,7 @@ static void record_result(struct thread *thread, int64_t result)
 	struct nrm_event event = event_result(0, thread->call.made.number, result);
 
 	if (thread->call.recorded)
-		outlet_event(thread->outlet, &event);
+		values_record_result(thread, &event);
 	thread->call.recorded = false;
 }
 
@@ -34,6 +34,7 @@ static void end_call(struct thread *thread)
 {
 	if (thread->call.recorded)
 		step_record_registers(thread, &thread->step.execution.insn);
+	thread->values.until_state = 0;
 	/* It returns the registers of what a signal interrupted. */
 	if (!thread->call.foreign && thread->call.made.number == SYS_rt_sigreturn)
 		thread->call.recorded = false;

@@ -36,7 +36,7 @@ struct item {
 			void *context;
 			bool large;
 		};
-		struct nrm_event event; /* Owns its text. */
+		struct nrm_event event; /* Owns its text and data. */
 		struct {
 			struct nrm_step step; /* Owns its bytes and accesses. */
 			uint64_t time;
@@ -53,6 +53,7 @@ static void write_item(struct track *track, struct item *item)
 	case ITEM_EVENT:
 		track_event(track, &item->event);
 		g_free((void *)item->event.text);
+		g_free((void *)item->event.data);
 		break;
 	case ITEM_STEP:
 		track_step(track, item->time, &item->step);
@@ -176,6 +177,7 @@ void outlet_event(struct outlet *outlet, const struct nrm_event *event)
 		return;
 	item.event.time = nrm_now();
 	item.event.text = g_strdup(event->text ? event->text : "");
+	item.event.data = event->data ? g_memdup2(event->data, event->memory.size) : NULL;
 	if (g_atomic_int_get(&outlet->busy))
 		enqueue(outlet, &item);
 	else

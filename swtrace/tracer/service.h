@@ -16,11 +16,17 @@ struct nrm_error *tracer_drain(struct engine *engine);
 unsigned int tracer_targets(const struct engine *engine);
 void tracer_destroy(struct engine *engine);
 
-#define TRACER_ENGINE_OPS                                                            \
-	.blind_spot = "kernel code",                                                 \
-	.capabilities = NRM_CAP_INSTRUCTIONS | NRM_CAP_DATA | NRM_CAP_REGISTERS,     \
-	.features = ENGINE_FUNCTION, .probe = tracer_probe, .attach = tracer_attach, \
-	.detach = tracer_detach, .poll_fd = tracer_poll_fd, .drain = tracer_drain,   \
+#ifdef __x86_64__
+#define TRACER_VALUES NRM_CAP_VALUES
+#else
+#define TRACER_VALUES 0
+#endif
+
+#define TRACER_ENGINE_OPS                                                                        \
+	.blind_spot = "kernel code",                                                             \
+	.capabilities = NRM_CAP_INSTRUCTIONS | NRM_CAP_DATA | NRM_CAP_REGISTERS | TRACER_VALUES, \
+	.features = ENGINE_FUNCTION, .probe = tracer_probe, .attach = tracer_attach,             \
+	.detach = tracer_detach, .poll_fd = tracer_poll_fd, .drain = tracer_drain,               \
 	.targets = tracer_targets, .destroy = tracer_destroy
 
 #endif

@@ -218,5 +218,6 @@ void signal_delivered(struct thread *thread)
 	if (!thread->recording)
 		return;
 	signal_record(thread);
+	values_record_signal_frame(thread, thread->signal.sp);
 	function_note_handler(thread);
 }

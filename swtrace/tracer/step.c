@@ -116,6 +116,7 @@ static void begin_execution(struct thread *thread)
 	thread->step.execution.insn = *step_decode(thread->space, thread->cpu.pc);
 	thread->step.execution.before = thread->cpu;
 	execution_begin(&thread->step.execution, thread->tid);
+	values_before_step(thread, &thread->step.execution);
 }
 
 /* The name of the mapping at the pc, which a thread whose calls are not watched may have made. */
@@ -202,6 +203,7 @@ static void record_completed(struct thread *thread)
 	execution_end(step, &thread->cpu);
 	step_record(thread, step);
 	step_record_registers(thread, insn);
+	values_after_step(thread, step);
 	if (insn->flow == NRM_FLOW_NONE && distance != insn->length)
 		record_follower(thread);
 	if (insn->flow == NRM_FLOW_RETURN || insn->flow == NRM_FLOW_INDIRECT_JUMP)

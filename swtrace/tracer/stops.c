@@ -97,6 +97,7 @@ void thread_begin_window(struct thread *thread)
 	GArray *frames = g_array_new(FALSE, FALSE, sizeof(struct nrm_event));
 
 	thread->recording = true;
+	thread->values.until_state = 0;
 	outlet_change(thread->outlet, NRM_TASK_STACK, thread->cpu.sp, "");
 	thread->function.frames_whole = thread_unwind(thread, frames);
 	for (unsigned int i = 0; i < frames->len; i++)
@@ -169,6 +170,8 @@ void thread_advance(struct thread *thread)
 		sequence_adopt_thread(thread);
 	if (!thread->recording && thread_in_scope(thread))
 		thread_begin_window(thread);
+	if (!call_will_restart(thread))
+		values_record_state(thread);
 	run_followed(thread);
 }
 
@@ -178,6 +181,8 @@ static void conclude(struct thread *thread, bool stepped)
 	enum run run = thread->run;
 
 	thread->run = RUN_IDLE;
+	if (run != RUN_STEP)
+		thread->values.until_state = 0;
 	if (run == RUN_STEP)
 		step_finish(thread, stepped);
 	else if (run == RUN_SEQUENCE)
@@ -265,10 +270,14 @@ static void exit_stop(struct thread *thread)
 
 	ptrace(PTRACE_GETEVENTMSG, tid, NULL, &status);
 	if (thread->run == RUN_SIGNAL && WTERMSIG((int)status) == thread->signal.info.si_signo &&
-	    thread->recording)
+	    thread->recording) {
 		signal_record(thread);
-	else if (thread->run != RUN_SIGNAL)
+		values_record_stack(thread);
+	} else if (thread->run != RUN_SIGNAL) {
 		conclude(thread, false);
+	}
+	thread->values.until_state = 0;
+	values_record_state(thread);
 	thread_exited(thread, (int)status);
 	ptrace(PTRACE_DETACH, tid, NULL, 0);
 }

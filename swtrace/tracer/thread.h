@@ -11,6 +11,7 @@
 #include "swtrace/tracer/signals.h"
 #include "swtrace/tracer/space.h"
 #include "swtrace/tracer/step.h"
+#include "swtrace/tracer/values.h"
 #include "swtrace/tracer/tracer.h"
 
 struct process {
@@ -64,6 +65,7 @@ struct thread {
 	uint64_t mapping_calls_before; /* Its space's count when its own call began. */
 
 	struct step_state step;
+	struct values_state values;
 	struct sequence_state sequence;
 	struct call_state call;
 	struct signal_state signal;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* Trace files, through the reader, the replay layer and the call stacks. */
+#include <nrm_inspect.h>
+
 #include "libnrm/read/source.h"
 #include "libnrm/write/file.h"
 #include "post/profile/profile.h"
@@ -18,6 +20,25 @@ static void read_insns(struct nrm_reader *reader, uint64_t skip, uint64_t count)
 	nrm_error_free(error);
 }
 
+static void inspect(const struct nrm_trace *trace, uint64_t position)
+{
+	struct nrm_inspector *inspector = nrm_inspector_new(trace);
+	struct nrm_byte_history history[16];
+	struct nrm_registers registers;
+	uint8_t bytes[16], states[16];
+	struct nrm_moment moment;
+
+	if (nrm_moment_at(inspector, position, &moment)) {
+		nrm_inspect_ending(inspector, moment.task);
+		nrm_inspect_registers(inspector, moment, &registers);
+		uint64_t stack = nrm_load64(registers.bytes[nrm_register_id("rsp")]);
+
+		nrm_inspect_memory(inspector, moment, stack, sizeof(bytes), bytes, states);
+		nrm_inspect_writers(inspector, moment, stack, G_N_ELEMENTS(history), history);
+	}
+	nrm_inspector_free(inspector);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct replay_settings settings = { .count = MOST_INSTRUCTIONS };
@@ -30,6 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	read_insns(replay->reader, replay->info->instructions / 3, MOST_INSTRUCTIONS);
 	nrm_error_free(profile_build(replay, &(struct profile_filter){ 0 }, &profile));
 	profile_free(profile);
+	if (replay->info->instructions <= MOST_INSTRUCTIONS)
+		inspect(replay->trace, replay->info->instructions / 2);
 	replay_close(replay);
 	return 0;
 }

@@ -29,7 +29,8 @@ def test_each_kind_of_trace_is_kept():
 
 @each_trace
 def test_listing(trace):
-    options = {"registers": ["-regs"], "last": ["-count", 100]}.get(trace.stem, [])
+    options = {"registers": ["-regs"], "last": ["-count", 100], "values": ["-values"],
+               "repeats": ["-last", 100]}.get(trace.stem, [])
     listing = run(POST, "-r", trace, "-list", *options).stdout
     assert without_disassembly(listing) == without_disassembly(
         trace.with_suffix(".list").read_text())
@@ -60,5 +61,6 @@ def test_the_constants_keep_their_values():
     source = "".join(f"#include <{name}.h>\n" for name in ("nrm", "perfutil", "perfometer",
                                                            "perfcolorcodes"))
     source += "".join(f'static_assert({name} == {value}, "{name}");\n' for name, value in constants)
+    source += "static_assert(sizeof(nrm_insn) == 32, \"instructions come in arrays\");\n"
     assert len(constants) > 100
     run("g++", f"-I{ROOT}/include", "-Wall", "-Werror", "-fsyntax-only", "-xc++", "-", input=source)

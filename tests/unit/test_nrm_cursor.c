@@ -142,7 +142,8 @@ static struct model write_placed(void)
 	const struct nrm_operand fixed = { 0x20,	 4, 0, 0, NRM_NO_VALUE, NRM_NO_VALUE,
 					   NRM_NO_VALUE, 0, 0, 0 };
 	struct nrm_operand operands[] = { fixed, fixed, fixed };
-	struct nrm_insn insns[] = { { 0, 0, 2, 1, { 0 } }, { 0, 2, 1, 1, { 0 } } };
+	struct nrm_insn insns[] = { { .operand_count = 2, .length = 1 },
+				    { .first_operand = 2, .operand_count = 1, .length = 1 } };
 	struct nrm_block block = { .insn_count = 2, .insns = insns, .operands = operands };
 	struct model file = model_empty();
 	struct nrm_writer *writer;

@@ -75,7 +75,8 @@ static enum admission admit(struct thread *thread)
 		thread_begin_window(thread);
 	visit_of(thread)->flavour = fast->flavour;
 	if (fast->tracer->options->registers &&
-	    visit_flavour(thread, fast->flavour) == FLAVOUR_RECORD)
+	    visit_flavour(thread, fast->flavour) == FLAVOUR_RECORD &&
+	    (fast->tracer->options->no_data || !translator_has_usual_flags(&thread->cpu)))
 		return ADMISSION_STEP;
 	admission = residence_prepare(residence, thread);
 	if (admission != ADMITTED)
@@ -258,8 +259,6 @@ static struct nrm_error *create(struct recording *recording, const char *directo
 				struct engine **ret)
 {
 	(void)directory;
-	if (recording_options(recording)->registers)
-		recording_notice(recording, "--regs single-steps what it records, which is slow");
 	return tracer_create(recording, &code_cache, ret);
 }
 

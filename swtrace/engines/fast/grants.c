@@ -100,7 +100,7 @@ static void recall(struct visit *visit)
 
 bool grants_choose_flavour(struct fast *fast)
 {
-	/* Under --regs the other way is to step. */
+	/* Under --regs the other way is slow. */
 	bool is_cheap = fast->flavour == FLAVOUR_COUNT || fast->tracer->options->registers;
 	bool should_count = next_share(fast) >= (is_cheap ? LEAST_SHARE : LEAST_SHARE_TO_START);
 

@@ -22,7 +22,7 @@
 #define LEAST_FRAGMENT_BYTES 64
 #define MAX_FRAGMENT_BYTES (CHUNK_BYTES / 2)
 #define MAX_FRAGMENT_INSNS 64
-#define MAX_FRAGMENT_VALUES 64
+#define MAX_FRAGMENT_VALUES 192
 
 #define HEADER_BYTES 4096
 #define TABLE_SLOTS 0x10000
@@ -116,6 +116,7 @@
 	WORD(target) /* The program's address at which to go on. */                             \
 	WORD(limit) /* Negated: what `base` plus the progress is tested against. */             \
 	WORD(frame) /* Added to the stack pointer, it is small once --function has returned. */ \
+	WORD(copy) /* Of what an instruction loads, under --values. */                          \
 	WORD(thread_pointer)                                                                    \
 	WORD(flags)                                                                             \
 	WORD(resume) /* Where in the cache to go on. */                                         \

@@ -23,10 +23,13 @@ struct reader {
 
 void path_start(const struct view *view, unsigned int flavour, uint64_t pc)
 {
+	const struct trace_options *options = view->space->tracer->options;
+	struct plan *plan = view->copy->cache->plan;
 	bool records = flavour == FLAVOUR_RECORD;
 
-	plan_start(view->copy->cache->plan, pc, records,
-		   records && !view->space->tracer->options->no_data);
+	plan_start(plan, pc, records, records && !options->no_data);
+	plan->with_registers = plan->with_data && options->registers;
+	plan->with_values = plan->with_data && options->values;
 }
 
 static bool in_region(const struct reader *reader, uint64_t address)

@@ -40,14 +40,17 @@ struct plan {
 	uint64_t start;
 	bool records;
 	bool with_data;
+	bool with_registers, with_values; /* Set them after plan_start(). Both need the data. */
 	/* It begins with an atomic instruction, whose time goes in a marker before its record. */
 	bool timed;
 	unsigned int count;
 	unsigned int operand_count;
 	unsigned int value_count;
+	unsigned int effect_count;
 	struct planned steps[MAX_FRAGMENT_INSNS];
 	struct nrm_insn insns[MAX_FRAGMENT_INSNS];
 	struct nrm_operand operands[MAX_FRAGMENT_INSNS * MAX_INSN_OPERANDS];
+	struct nrm_effect effects[MAX_FRAGMENT_INSNS * NRM_MAX_INSN_EFFECTS];
 };
 
 struct plan *plan_new(void);
@@ -77,6 +80,7 @@ static inline struct nrm_block plan_block(const struct plan *plan)
 		.value_count = plan->value_count,
 		.insns = plan->insns,
 		.operands = plan->operands,
+		.effects = plan->with_registers ? plan->effects : NULL,
 	};
 }
 

@@ -22,6 +22,7 @@ static bool renew_grant(struct visit *visit, uint64_t status)
 	/* A window is about to open, and its outer frames take a stop. */
 	if (!grants_choose_flavour(fast) || grant_ends_counting(visit, fast))
 		return false;
+	/* A stop after each buffer records all registers, from which a reader can start. */
 	if (fast->tracer->options->registers &&
 	    visit_flavour(visit->thread, fast->flavour) == FLAVOUR_RECORD)
 		return false;

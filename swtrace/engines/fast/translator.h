@@ -97,6 +97,8 @@ uint64_t translator_clock(void);
 void translator_describe_host(struct header *header);
 /* NULL, or why the thread must be stepped in this state; an empty text when that is passing. */
 const char *translator_refusal(pid_t tid, const struct cpu *cpu, bool first_time);
+/* Whether its flags are such that translated code can record them for --regs. */
+bool translator_has_usual_flags(const struct cpu *cpu);
 /* Whether the call needs the program's own state on this processor. */
 bool translator_call_stops(int64_t number);
 /* The call that a system call instruction would make with these registers. */
@@ -137,7 +139,7 @@ bool translator_recover_fragment(struct code *code, struct emission *emission, u
 /* Gives the segment back, and says which system call the thread is in or returns from; -1: none. */
 void translator_leave(struct cpu *cpu, uint64_t segment, int64_t call);
 /* Adds the values that an unfinished record lacks. True if *ret is an instruction half done. */
-bool translator_finish_record(const struct plan *plan, const struct recovery *recovery,
+bool translator_finish_record(const struct plan *plan, const struct recovery *recovery, pid_t tid,
 			      const struct cpu *cpu, uint8_t *values, struct execution *ret);
 /* The general registers of a thread that waits for an answer. */
 void translator_waiting_cpu(const struct slots *slots, struct cpu *ret);

@@ -192,8 +192,8 @@ static uint32_t finish_record(struct visit *visit, struct fragment *fragment,
 	uint32_t token = MARKER_TIME;
 	uint64_t now = translator_clock();
 
-	if (translator_finish_record(plan, recovery, &visit->thread->cpu, record + sizeof(token),
-				     &unfinished))
+	if (translator_finish_record(plan, recovery, visit->thread->tid, &visit->thread->cpu,
+				     record + sizeof(token), &unfinished))
 		step_suspend(visit->thread, &unfinished);
 	if (!recovery->done)
 		return 0;

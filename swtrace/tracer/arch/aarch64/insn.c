@@ -251,3 +251,23 @@ unsigned int insn_register_events(const struct insn *insn, pid_t tid, const stru
 		count += describe_register(facts->writes[i], tid, after, &out[count]);
 	return count;
 }
+
+/* Only x86-64 has values. */
+bool insn_hides_registers(const struct insn *insn)
+{
+	(void)insn;
+	return false;
+}
+
+size_t cpu_describe_state(pid_t tid, const struct cpu *cpu, uint8_t out[ARCH_STATE_BYTES])
+{
+	(void)tid, (void)cpu, (void)out;
+	return 0;
+}
+
+bool execution_moved_bytes(const struct execution *execution, const struct cpu *after,
+			   const struct nrm_access *access, uint8_t out[NRM_REGISTER_BYTES])
+{
+	(void)execution, (void)after, (void)access, (void)out;
+	return false;
+}

@@ -9,6 +9,7 @@
 #include "swtrace/tracer/arch/x86_64/registers.h"
 
 #define LONG_REPEAT 3
+#define RESUME_FLAG 0x10000ULL
 #define LEGACY_SYSCALL_VECTOR 0x80
 
 enum flag_use {
@@ -210,4 +211,88 @@ unsigned int insn_register_events(const struct insn *insn, pid_t tid, const stru
 	for (unsigned int i = 0; i < count; i++)
 		events += x86_register_event(&written[i], &state, &out[events]);
 	return events;
+}
+
+static bool meaning_of(const struct insn *insn, struct x86_meaning *ret)
+{
+	struct x86_decoded decoded;
+
+	if (!x86_decode(insn->bytes, insn->length, &decoded))
+		return false;
+	x86_meaning(&decoded, insn->address, ret);
+	return true;
+}
+
+bool insn_hides_registers(const struct insn *insn)
+{
+	struct x86_meaning meaning;
+
+	return !meaning_of(insn, &meaning) || meaning.unlisted;
+}
+
+bool cpu_read_register(pid_t tid, enum x86_file file, unsigned int number,
+		       uint8_t out[X86_REGISTER_BYTES])
+{
+	struct vectors vectors = { .tid = tid };
+
+	return read_vector(&vectors, file, number, out);
+}
+
+/* A vector's upper bytes are left out when they are 0. */
+static uint8_t *put_register(uint8_t *to, unsigned int id, const void *bytes, size_t size)
+{
+	static const uint8_t zeros[X86_REGISTER_BYTES / 2];
+
+	while (size > 16 && !memcmp((const uint8_t *)bytes + size / 2, zeros, size / 2))
+		size /= 2;
+	*to++ = id;
+	*to++ = size;
+	return mempcpy(to, bytes, size);
+}
+
+size_t cpu_describe_state(pid_t tid, const struct cpu *cpu, uint8_t out[ARCH_STATE_BYTES])
+{
+	static const struct {
+		enum x86_file file;
+		unsigned int count, size;
+	} files[] = {
+		{ X86_FILE_VECTOR, 32, 64 }, { X86_FILE_MASK, 8, 8 }, { X86_FILE_X87, 8, 10 },
+		{ X86_FILE_MXCSR, 1, 4 },    { X86_FILE_MMX, 8, 8 },
+	};
+	struct vectors vectors = { .tid = tid };
+	uint8_t bytes[X86_REGISTER_BYTES], *to = out;
+	struct x86_state state;
+
+	load_state(cpu, &state);
+	/* The processor sets it for the sake of the kernel, at a fault. */
+	state.regs[X86_RFLAGS] &= ~RESUME_FLAG;
+	for (enum x86_reg reg = X86_RAX; reg < X86_REG_COUNT; reg++)
+		to = put_register(to, reg, &state.regs[reg], sizeof(state.regs[reg]));
+	for (size_t i = 0; i < sizeof(files) / sizeof(files[0]); i++)
+		for (unsigned int n = 0; n < files[i].count; n++)
+			if (read_vector(&vectors, files[i].file, n, bytes))
+				to = put_register(to, x86_register_id(files[i].file, n), bytes,
+						  files[i].size);
+	return to - out;
+}
+
+bool execution_moved_bytes(const struct execution *execution, const struct cpu *after,
+			   const struct nrm_access *access, uint8_t out[NRM_REGISTER_BYTES])
+{
+	struct x86_meaning meaning;
+	uint64_t value;
+
+	if (access->size > sizeof(value) || detail_of(&execution->insn)->memory.repeats ||
+	    !meaning_of(&execution->insn, &meaning))
+		return false;
+	if (!access->write && meaning.move == X86_MOVE_LOAD && meaning.destination <= X86_R15)
+		value = cpu_get(after, meaning.destination);
+	else if (access->write && meaning.move == X86_MOVE_STORE && meaning.source <= X86_R15)
+		value = cpu_get(&execution->before, meaning.source);
+	else if (access->write && meaning.move == X86_MOVE_STORE && meaning.source == X86_NO_REG)
+		value = meaning.addend;
+	else
+		return false;
+	memcpy(out, &value, sizeof(value));
+	return true;
 }

@@ -16,4 +16,8 @@
 uint64_t cpu_get(const struct cpu *cpu, enum x86_reg reg);
 void cpu_set(struct cpu *cpu, enum x86_reg reg, uint64_t value);
 
+/* A register of a stopped thread, of any file but the general one. */
+bool cpu_read_register(pid_t tid, enum x86_file file, unsigned int number,
+		       uint8_t out[X86_REGISTER_BYTES]);
+
 #endif

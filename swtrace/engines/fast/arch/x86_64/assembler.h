@@ -94,10 +94,13 @@ enum opcode {
 	OP_STORE_IMMEDIATE8 = 0xc6,
 	OP_STORE_IMMEDIATE = 0xc7,
 	OP_PUSH_OR_JUMP = 0xff,
+	OP_SAVE_STATE = 0x0fae,
+	OP_ZERO_EXTEND_BYTE = 0x0fb6,
 	OP_ZERO_EXTEND_WORD = 0x0fb7,
 };
 
 /* The register field of opcodes that serve several instructions. */
+#define EXTENSION_STORE_MXCSR 3
 #define EXTENSION_JUMP 4
 #define EXTENSION_PUSH 6
 #define EXTENSION_COMPARE 7

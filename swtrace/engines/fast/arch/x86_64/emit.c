@@ -81,6 +81,54 @@ static struct address in_record(const struct assembler *as, int32_t offset)
 	return in_buffer(as->state.pointer, offset - as->state.advance);
 }
 
+static void emit_flags_capture(struct assembler *as, struct address to)
+{
+	borrow(as, X86_RAX);
+	put_bytes(as, "\x9f", 1); /* lahf */
+	put_bytes(as, "\x0f\x90\xc0", 3); /* seto al */
+	put_registers(as, OP_ZERO_EXTEND_WORD, false, X86_RAX, X86_RAX);
+	put_memory(as, OP_STORE, true, X86_RAX, to);
+	give_back(as, X86_RAX);
+}
+
+/* A load here faults just where the instruction would, and the thread then stands before that. */
+static void emit_memory_capture(struct assembler *as, const struct planned *step,
+				const struct capture *capture, struct address to)
+{
+	const struct x86_operand *operand = &step->machine->operands[capture->number];
+	enum opcode load = operand->size == 1	? OP_ZERO_EXTEND_BYTE
+			   : operand->size == 2 ? OP_ZERO_EXTEND_WORD
+						: OP_LOAD;
+	enum x86_reg scratch = relocate_scratch(as, step, ALL_REGISTERS), base = operand->base;
+	bool far = operand->flags & NRM_OPERAND_RELATIVE;
+
+	borrow(as, scratch);
+	if (far) {
+		base = capture->words > 1 ? relocate_scratch(as, step, ALL_REGISTERS) : scratch;
+		if (base != scratch)
+			borrow(as, base);
+		put_program_address(as, base, operand->displacement);
+	}
+	for (int32_t word = 0; word < capture->words; word++, to.displacement += 8) {
+		put_memory(as, load, operand->size >= 8, scratch,
+			   (struct address){
+				   .segment = operand->segment == X86_FS_BASE ? PREFIX_FS : 0,
+				   .narrow = operand->flags & NRM_OPERAND_ADDRESS32,
+				   .base = base,
+				   .index = operand->index,
+				   .shift = operand->shift,
+				   .displacement =
+					   (int32_t)((far ? 0 : operand->displacement) + 8L * word),
+			   });
+		put_memory(as, OP_STORE, true, scratch, to);
+	}
+	if (step->machine->uses_copy)
+		put_memory(as, OP_STORE, true, scratch, in_slot(SLOT(copy)));
+	if (far && base != scratch)
+		give_back(as, base);
+	give_back(as, scratch);
+}
+
 static void emit_capture(struct writer *writer, const struct planned *step,
 			 const struct capture *capture)
 {
@@ -90,6 +138,20 @@ static void emit_capture(struct writer *writer, const struct planned *step,
 	struct address to = in_record(as, values + 8 * capture->slot);
 	enum x86_reg scratch;
 
+	if (capture->file == CAPTURE_MEMORY) {
+		emit_memory_capture(as, step, capture, to);
+		return;
+	}
+	if (capture->file == X86_FILE_MXCSR) {
+		put_memory(as, OP_STORE_IMMEDIATE, true, 0, to);
+		put_data(as, &(uint32_t){ 0 }, sizeof(uint32_t));
+		put_memory(as, OP_SAVE_STATE, false, EXTENSION_STORE_MXCSR, to);
+		return;
+	}
+	if (capture->file == X86_FILE_GENERAL && capture->number == X86_RFLAGS) {
+		emit_flags_capture(as, to);
+		return;
+	}
 	if (capture->file == X86_FILE_VECTOR) {
 		put_vector_store(as, to, capture->number, capture->words * 8,
 				 insn->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY);

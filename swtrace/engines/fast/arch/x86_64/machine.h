@@ -27,6 +27,9 @@ enum relocation_kind {
 	RELOCATE_DISTANCE, /* 32 bits: from the cache to the program. */
 };
 
+/* In the place of a register's file: the data of the operand with that number. */
+#define CAPTURE_MEMORY 0xff
+
 /* A register to store in the record. */
 struct capture {
 	uint8_t file; /* enum x86_file */
@@ -36,13 +39,15 @@ struct capture {
 	bool after; /* Once the instruction has run. */
 };
 
-#define MAX_CAPTURES 8
+#define MAX_CAPTURES 32
 
 struct machine_step {
 	struct x86_decoded decoded;
 	uint32_t used; /* General registers that it reads or writes. */
 	bool resumable;
 	bool repeats;
+	bool uses_copy; /* It reads its operand from where the capture has put a copy. */
+	struct x86_operand operands[X86_MAX_OPERANDS]; /* Those that are captured. */
 	uint8_t capture_count;
 	struct capture captures[MAX_CAPTURES];
 };
@@ -65,5 +70,17 @@ struct machine_plan {
 enum x86_reg plan_spare_register(const struct plan *plan);
 /* values.c: fills in the operands and captures of steps[count], or returns false. */
 bool values_assign(struct plan *plan, const struct x86_memory *memory);
+/* Returns the first of the slots that it takes. */
+uint8_t values_capture(struct plan *plan, unsigned int file, unsigned int number,
+		       unsigned int words, bool after);
+/* What a register holds before steps[count]; it is captured if need be. */
+struct known values_of(struct plan *plan, enum x86_reg reg);
+
+/* effects.c. The last two are called before and after the instruction's writes are followed. */
+bool effects_can_follow(const struct x86_decoded *decoded, const struct x86_meaning *meaning);
+void effects_before(struct plan *plan, const struct x86_memory *memory,
+		    const struct x86_meaning *meaning);
+void effects_after(struct plan *plan, const struct x86_memory *memory,
+		   const struct x86_meaning *meaning);
 
 #endif

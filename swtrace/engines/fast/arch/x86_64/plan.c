@@ -33,7 +33,8 @@ void plan_start(struct plan *plan, uint64_t start, bool records, bool with_data)
 	plan->start = start;
 	plan->records = records;
 	plan->with_data = with_data;
-	plan->timed = false;
+	plan->timed = plan->with_registers = plan->with_values = false;
+	plan->effect_count = 0;
 	plan->count = plan->operand_count = plan->value_count = plan->machine->used = 0;
 	memset(plan->machine->known, 0, sizeof(plan->machine->known));
 }
@@ -184,6 +185,7 @@ bool plan_append(struct plan *plan, const uint8_t *bytes, size_t size, uint64_t 
 	*insn = (struct nrm_insn){
 		.address = address,
 		.first_operand = plan->operand_count,
+		.first_effect = plan->effect_count,
 		.length = step->machine->decoded.insn.length,
 	};
 	memcpy(insn->bytes, bytes, insn->length);
@@ -192,6 +194,7 @@ bool plan_append(struct plan *plan, const uint8_t *bytes, size_t size, uint64_t 
 	step->machine->resumable = memory.resumable;
 	step->machine->repeats = memory.repeats;
 	step->machine->capture_count = 0;
+	step->machine->uses_copy = false;
 	for (unsigned int i = 0; i < memory.count; i++) {
 		const struct x86_operand *operand = &memory.operands[i];
 
@@ -211,6 +214,7 @@ void plan_shorten(struct plan *plan)
 {
 	plan->count--;
 	plan->operand_count = plan->insns[plan->count].first_operand;
+	plan->effect_count = plan->insns[plan->count].first_effect;
 	plan->value_count = plan->count ? plan->steps[plan->count - 1].value_count : 0;
 }
 

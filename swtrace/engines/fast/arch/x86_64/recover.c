@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Finds the program's own state in a thread that has stopped anywhere in the cache. */
 #include <string.h>
+#include <sys/uio.h>
 
 #include "swtrace/engines/fast/arch/x86_64/emit.h"
 #include "swtrace/engines/fast/arch/x86_64/entries.h"
@@ -130,30 +131,61 @@ static bool find_unfinished(const struct plan *plan, unsigned int index, const s
 	return ret->access_count || !cpu_same_registers(&ret->before, cpu);
 }
 
-static void store_captures(const struct machine_step *step, bool after, const struct cpu *cpu,
-			   uint8_t *values)
+/* The thread has stopped right behind the instruction, so it still shows what was to be captured.
+ */
+static void complete_captures(const struct plan *plan, unsigned int index, pid_t tid,
+			      const struct cpu *cpu, uint8_t *values)
 {
-	for (unsigned int i = 0; i < step->capture_count; i++) {
-		const struct capture *capture = &step->captures[i];
-		uint64_t value;
+	const struct machine_step *step = plan->steps[index].machine;
+	const struct nrm_block block = plan_block(plan);
+	uint64_t flags = cpu_get(cpu, X86_RFLAGS), recorded[MAX_FRAGMENT_VALUES];
 
-		if (capture->after != after)
+	memcpy(recorded, values, plan->steps[index].value_count * sizeof(*recorded));
+	for (const struct capture *capture = step->captures;
+	     capture < step->captures + step->capture_count; capture++) {
+		uint64_t words[X86_REGISTER_BYTES / sizeof(uint64_t)] = { 0 };
+		struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
+
+		if (!capture->after)
 			continue;
-		value = cpu_get(cpu, capture->number);
-		memcpy(values + capture->slot * sizeof(value), &value, sizeof(value));
+		if (capture->file == CAPTURE_MEMORY) {
+			nrm_insn_accesses(&block, &plan->insns[index], recorded, accesses);
+			process_vm_readv(
+				tid, &(struct iovec){ words, accesses[capture->number].size }, 1,
+				&(struct iovec){ (void *)accesses[capture->number].address,
+						 accesses[capture->number].size },
+				1, 0);
+		} else if (capture->file != X86_FILE_GENERAL) {
+			cpu_read_register(tid, capture->file, capture->number, (uint8_t *)words);
+		} else if (capture->number == X86_RFLAGS) {
+			words[0] = (flags & 0xff) << 8 | !!(flags & OVERFLOW_FLAG);
+		} else {
+			words[0] = cpu_get(cpu, capture->number);
+		}
+		memcpy(values + capture->slot * sizeof(*words), words,
+		       capture->words * sizeof(*words));
 	}
 }
 
 void translator_begin_record(const struct plan *plan, const struct cpu *before, uint8_t *values)
 {
-	store_captures(plan->steps[0].machine, false, before, values);
+	const struct machine_step *step = plan->steps[0].machine;
+
+	for (const struct capture *capture = step->captures;
+	     capture < step->captures + step->capture_count; capture++) {
+		if (capture->after)
+			continue;
+		uint64_t value = cpu_get(before, capture->number);
+
+		memcpy(values + capture->slot * sizeof(value), &value, sizeof(value));
+	}
 }
 
-bool translator_finish_record(const struct plan *plan, const struct recovery *recovery,
+bool translator_finish_record(const struct plan *plan, const struct recovery *recovery, pid_t tid,
 			      const struct cpu *cpu, uint8_t *values, struct execution *ret)
 {
 	if (recovery->done && recovery->values_after)
-		store_captures(plan->steps[recovery->done - 1].machine, true, cpu, values);
+		complete_captures(plan, recovery->done - 1, tid, cpu, values);
 	return recovery->values_before && plan->with_data &&
 	       plan->steps[recovery->done].machine->resumable &&
 	       find_unfinished(plan, recovery->done, cpu, values, ret);

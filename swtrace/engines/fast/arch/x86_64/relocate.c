@@ -11,6 +11,8 @@
 #define MODRM_DISPLACEMENT32 0x80
 #define MODRM_SIB 0x04
 #define SIB_ABSOLUTE 0x25
+#define REX 0x40
+#define REX_INDEX 0x02
 /* With a cache of at most half as much, any two distances below this add up to under 2 GiB. */
 #define NEAR_BYTES (1LL << 30)
 
@@ -118,6 +120,30 @@ static void put_rip_relative(struct assembler *as, const struct emission *emissi
 	}
 }
 
+/* Keeps the instruction but for its operand, which becomes the slot that holds a copy. */
+static void put_using_copy(struct assembler *as, const struct plan *plan, unsigned int index)
+{
+	const ZydisDecodedInstruction *insn = &plan->steps[index].machine->decoded.insn;
+	const uint8_t *own = plan->insns[index].bytes;
+	unsigned int modrm = insn->raw.modrm.offset;
+	unsigned int rest = modrm + 1 + (insn->raw.modrm.rm == MODRM_SIB) + insn->raw.disp.size / 8;
+	uint8_t bytes[NRM_MAX_INSN_BYTES + 1] = { PREFIX_GS }, *to = bytes + 1;
+	int32_t slot = SLOT(copy);
+
+	for (unsigned int i = 0; i < modrm; i++) {
+		bool is_prefix = i < insn->raw.prefix_count;
+
+		if (is_prefix && (own[i] & 0xf0) == REX)
+			*to++ = own[i] & ~REX_INDEX;
+		else if (!is_prefix || own[i] == 0x66 || own[i] == 0xf2 || own[i] == 0xf3)
+			*to++ = own[i];
+	}
+	*to++ = (own[modrm] & MODRM_REG_BITS) | MODRM_SIB;
+	*to++ = SIB_ABSOLUTE;
+	to = mempcpy(mempcpy(to, &slot, sizeof(slot)), own + rest, insn->length - rest);
+	put_bytes(as, bytes, to - bytes);
+}
+
 void relocate_copy(struct assembler *as, const struct emission *emission, unsigned int index)
 {
 	const struct plan *plan = emission->plan;
@@ -125,6 +151,8 @@ void relocate_copy(struct assembler *as, const struct emission *emission, unsign
 
 	if (insn->mnemonic == ZYDIS_MNEMONIC_NOP)
 		; /* Padding aligns nothing here. */
+	else if (plan->steps[index].machine->uses_copy)
+		put_using_copy(as, plan, index);
 	else if (is_rip_relative(insn))
 		put_rip_relative(as, emission, index);
 	else

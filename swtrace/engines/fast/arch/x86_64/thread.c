@@ -51,6 +51,13 @@ const char *translator_refusal(pid_t tid, const struct cpu *cpu, bool first_time
 	return cpu_get(cpu, X86_RFLAGS) & ALIGNMENT_CHECK_FLAG ? "" : NULL;
 }
 
+bool translator_has_usual_flags(const struct cpu *cpu)
+{
+	const uint64_t status_and_resume = 0x108d5, usual = 0x202;
+
+	return (cpu_get(cpu, X86_RFLAGS) & ~status_and_resume) == usual;
+}
+
 bool translator_call_stops(int64_t number)
 {
 	static const int64_t uretprobe = 335, uprobe = 336;

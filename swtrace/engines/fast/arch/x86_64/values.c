@@ -9,8 +9,11 @@
 
 /* A gather's indexes and mask, with its base and segment. */
 #define MAX_INSN_VALUES 14
+/* With its results, and the data of its operands. */
+#define MAX_INSN_VALUES_WITH_EFFECTS 48
+#define MAX_ADDRESS_VALUES 64 /* Of a fragment. */
 
-static uint8_t capture(struct plan *plan, enum x86_file file, unsigned int number,
+uint8_t values_capture(struct plan *plan, unsigned int file, unsigned int number,
 		       unsigned int words, bool after)
 {
 	struct planned *step = &plan->steps[plan->count];
@@ -25,7 +28,7 @@ static uint8_t capture(struct plan *plan, enum x86_file file, unsigned int numbe
 static struct known capture_general(struct plan *plan, enum x86_reg reg, bool after)
 {
 	return (struct known){ .valid = true,
-			       .slot = capture(plan, X86_FILE_GENERAL, reg, 1, after) };
+			       .slot = values_capture(plan, X86_FILE_GENERAL, reg, 1, after) };
 }
 
 static struct known constant(uint64_t value)
@@ -41,7 +44,7 @@ static struct known module_address(uint64_t address)
 	return known;
 }
 
-static struct known value_of(struct plan *plan, enum x86_reg reg)
+struct known values_of(struct plan *plan, enum x86_reg reg)
 {
 	if (reg == X86_NO_REG)
 		return constant(0);
@@ -53,7 +56,7 @@ static struct known value_of(struct plan *plan, enum x86_reg reg)
 /* Vector registers are stored as a whole xmm, ymm or zmm. */
 static uint8_t capture_vector(struct plan *plan, unsigned int number, unsigned int bytes)
 {
-	return capture(plan, X86_FILE_VECTOR, number, bytes < 16 ? 2 : bytes / 8, false);
+	return values_capture(plan, X86_FILE_VECTOR, number, bytes < 16 ? 2 : bytes / 8, false);
 }
 
 static struct nrm_operand convert(struct plan *plan, const struct x86_operand *source)
@@ -64,7 +67,7 @@ static struct nrm_operand convert(struct plan *plan, const struct x86_operand *s
 		.size = source->size,
 		.form = source->form,
 		.flags = source->flags,
-		.segment = value_of(plan, source->segment).slot,
+		.segment = values_of(plan, source->segment).slot,
 		.shift = source->shift,
 		.extra = NRM_NO_VALUE,
 		.lanes = source->lanes,
@@ -75,8 +78,8 @@ static struct nrm_operand convert(struct plan *plan, const struct x86_operand *s
 	/* Only the base may move with the module: an index is scaled, and added to another. */
 	if (!gather && source->index != X86_NO_REG && plan->machine->known[source->index].moves)
 		plan->machine->known[source->index] = (struct known){ 0 };
-	base = value_of(plan, source->base);
-	index = value_of(plan, gather ? X86_NO_REG : source->index);
+	base = values_of(plan, source->base);
+	index = values_of(plan, gather ? X86_NO_REG : source->index);
 	operand.flags |= base.moves ? NRM_OPERAND_RELATIVE : 0;
 	operand.base = base.slot;
 	operand.index = index.slot;
@@ -91,7 +94,7 @@ static struct nrm_operand convert(struct plan *plan, const struct x86_operand *s
 	else if (source->flags & NRM_OPERAND_SIGN_MASK)
 		operand.extra = capture_vector(plan, source->extra, source->lanes * source->size);
 	else if (gather || source->form == NRM_OPERAND_MASKED)
-		operand.extra = capture(plan, X86_FILE_MASK, source->extra, 1, false);
+		operand.extra = values_capture(plan, X86_FILE_MASK, source->extra, 1, false);
 	return operand;
 }
 
@@ -187,6 +190,8 @@ static struct known stack_after(const struct plan *plan, const ZydisDecodedInstr
 		return plus(plan->machine->known[X86_RSP], -8);
 	case ZYDIS_MNEMONIC_POP:
 		return plus(plan->machine->known[X86_RSP], 8);
+	case ZYDIS_MNEMONIC_RET:
+		return plus(plan->machine->known[X86_RSP], 8 + (uint16_t)insn->raw.imm[0].value.u);
 	case ZYDIS_MNEMONIC_LEAVE:
 		return plus(plan->machine->known[X86_RBP], 8);
 	default:
@@ -210,6 +215,10 @@ static void follow_writes(struct plan *plan)
 		destination = x86_general_register(first->reg.value);
 	if (destination != X86_NO_REG)
 		result = result_of(plan, decoded, destination);
+	if (step->action == ACTION_LOOP && decoded->insn.address_width == 64 && count) {
+		destination = X86_RCX;
+		result = plus(plan->machine->known[X86_RCX], UINT64_MAX);
+	}
 	for (unsigned int i = 0; i < count; i++)
 		if (written[i].file == X86_FILE_GENERAL && written[i].number <= X86_R15)
 			plan->machine->known[written[i].number].valid = false;
@@ -221,11 +230,19 @@ static void follow_writes(struct plan *plan)
 
 bool values_assign(struct plan *plan, const struct x86_memory *memory)
 {
+	const struct x86_decoded *decoded = &plan->steps[plan->count].machine->decoded;
 	struct x86_operand operands[X86_MAX_OPERANDS];
+	struct x86_meaning meaning;
 
-	if ((memory->count || memory->hint.form) &&
-	    plan->value_count + MAX_INSN_VALUES > MAX_FRAGMENT_VALUES)
+	if (plan->with_registers) {
+		x86_meaning(decoded, plan->insns[plan->count].address, &meaning);
+		if (!effects_can_follow(decoded, &meaning) ||
+		    plan->value_count + MAX_INSN_VALUES_WITH_EFFECTS > MAX_FRAGMENT_VALUES)
+			return false;
+	} else if ((memory->count || memory->hint.form) &&
+		   plan->value_count + MAX_INSN_VALUES > MAX_ADDRESS_VALUES) {
 		return false;
+	}
 	memcpy(operands, memory->operands, sizeof(operands));
 	for (unsigned int i = 0; i < memory->count; i++)
 		if (!untwist(plan, &operands[i]))
@@ -235,6 +252,10 @@ bool values_assign(struct plan *plan, const struct x86_memory *memory)
 	if (memory->hint.form)
 		plan->operands[plan->operand_count++] = convert(plan, &memory->hint);
 	plan->insns[plan->count].operand_count = memory->count + !!memory->hint.form;
+	if (plan->with_registers)
+		effects_before(plan, memory, &meaning);
 	follow_writes(plan);
+	if (plan->with_registers)
+		effects_after(plan, memory, &meaning);
 	return true;
 }

@@ -10,6 +10,7 @@
 #define BYTES_BETWEEN_SAMPLES (256 << 10)
 #define LEAST_SAMPLE_BYTES (16 << 10)
 #define SAMPLED_RECORDS 4096
+#define LONGER_TO_TEACH 2
 #define HOT_RECORDS 128
 #define LEAST_EVIDENCE 16
 #define LONGEST_PAUSE 127
@@ -109,7 +110,21 @@ static bool plan_hot_path(struct view *view, struct fragment *head, uint64_t bas
 	return plan->count > 0;
 }
 
-static void read_sample(struct view *view, const uint8_t *records, size_t size, GPtrArray *heated)
+/*
+ * A unit learns from one process, and then only from one that has run for much longer. Later runs of
+ * a program thus have the same records as earlier ones, and are compressed against those.
+ */
+static bool teaches(const struct hot_pace *pace, struct unit *unit)
+{
+	if (pace->bytes > unit->taught_bytes * LONGER_TO_TEACH)
+		unit->teacher = pace;
+	if (unit->teacher != pace || pace->bytes < unit->taught_bytes)
+		return false;
+	unit->taught_bytes = pace->bytes;
+	return true;
+}
+
+static void read_sample(struct view *view, const struct hot_pace *pace, const uint8_t *records, size_t size, GPtrArray *heated)
 {
 	struct nrm_writer *writer = recording_writer(view->space->tracer->recording);
 	struct fragment *previous = NULL;
@@ -125,6 +140,8 @@ static void read_sample(struct view *view, const uint8_t *records, size_t size, 
 			continue; /* A marker. */
 		fragment =
 			g_hash_table_lookup(view->copy->cache->by_token, GUINT_TO_POINTER(token));
+		if (fragment && !teaches(pace, fragment->node->unit))
+			fragment = NULL;
 		if (previous && fragment)
 			vote(previous, nrm_writer_block_insns(writer, previous_token),
 			     fragment->node);
@@ -140,12 +157,13 @@ void hot_learn(struct view *view, struct hot_pace *pace, const uint8_t *records,
 {
 	g_autoptr(GPtrArray) heated = NULL;
 
+	pace->bytes += size;
 	pace->unsampled_bytes += size;
 	if (size < LEAST_SAMPLE_BYTES || view->retired->len ||
 	    pace->unsampled_bytes < (size_t)(pace->pause + 1) * BYTES_BETWEEN_SAMPLES)
 		return;
 	heated = g_ptr_array_new();
-	read_sample(view, records, size, heated);
+	read_sample(view, pace, records, size, heated);
 	/* Adding code may free the units that no process uses. */
 	for (unsigned int i = heated->len; i-- > 0;)
 		if (!view_base_of(view, ((struct fragment *)heated->pdata[i])->node->unit,

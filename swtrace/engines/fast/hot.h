@@ -10,6 +10,7 @@
 
 /* Samples grow rarer while they find nothing new. */
 struct hot_pace {
+	uint64_t bytes; /* All that the process has recorded. */
 	size_t unsampled_bytes;
 	unsigned int pause;
 };

@@ -67,7 +67,7 @@ static bool install(struct view *view, struct fragment *fragment, uint64_t base,
 	}
 	if (!unit_install(fragment, &emission, base, view->copy->origin, successors))
 		return false;
-	if (fragment->node->looked_up)
+	if (fragment->node->target)
 		view_enter(view, fragment, base);
 	return true;
 }

@@ -39,7 +39,7 @@ struct unit *unit_new(struct cache *cache, GBytes *key, uint64_t size)
 	chunks_init(&unit->chunks);
 	for (unsigned int flavour = 0; flavour < FLAVOURS; flavour++)
 		unit->nodes[flavour] = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	unit->targets = g_ptr_array_new();
+	unit->targets = g_array_new(FALSE, TRUE, sizeof(struct target));
 	unit->links = g_array_new(FALSE, TRUE, sizeof(struct link));
 	g_array_set_size(unit->links, 1);
 	unit->tokens = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -77,7 +77,7 @@ static void free_if_unused(struct unit *unit)
 	chunks_clear(&unit->chunks, unit->cache);
 	for (unsigned int flavour = 0; flavour < FLAVOURS; flavour++)
 		g_hash_table_unref(unit->nodes[flavour]);
-	g_ptr_array_unref(unit->targets);
+	g_array_unref(unit->targets);
 	g_array_unref(unit->links);
 	g_array_unref(unit->tokens);
 	g_tree_unref(unit->pages);
@@ -129,11 +129,27 @@ struct node *unit_node(struct unit *unit, unsigned int flavour, uint64_t offset)
 	return node;
 }
 
-void unit_add_target(struct node *node)
+static struct target *target_of(const struct node *node)
 {
-	if (!node->looked_up)
-		g_ptr_array_add(node->unit->targets, node);
-	node->looked_up = true;
+	return &g_array_index(node->unit->targets, struct target, node->target - 1);
+}
+
+static void set_fragment(struct node *node, struct fragment *fragment)
+{
+	node->fragment = fragment;
+	if (node->target)
+		*target_of(node) = (struct target){ fragment ? fragment->start : 0, node->offset % TABLE_SLOTS,
+						    fragment ? fragment->entries.indirect : 0, node->flavour };
+}
+
+const struct target *unit_add_target(struct node *node)
+{
+	if (!node->target) {
+		node->target = node->unit->targets->len + 1;
+		g_array_set_size(node->unit->targets, node->target);
+		set_fragment(node, node->fragment);
+	}
+	return target_of(node);
 }
 
 bool node_is_foreign(const struct node *node)
@@ -192,13 +208,13 @@ static void retire(struct fragment *fragment)
 	struct unit *unit = fragment->node->unit;
 
 	chunks_patch(&unit->chunks, unit->cache, translator_retire(fragment->start));
-	unit->retired_targets += fragment->node->looked_up;
+	unit->retired_targets += fragment->node->target != 0;
 }
 
 void unit_kill(struct fragment *fragment)
 {
 	retire(fragment);
-	fragment->node->fragment = NULL;
+	set_fragment(fragment->node, NULL);
 	relink(fragment->node);
 }
 
@@ -350,7 +366,7 @@ bool unit_install(struct fragment *fragment, struct emission *emission, uint64_t
 	g_ptr_array_add(chunk->fragments, fragment);
 	note_pages(fragment, emission->plan, base);
 	note_tokens(fragment, emission);
-	node->fragment = fragment;
+	set_fragment(node, fragment);
 	for (unsigned int i = 0; i < emission->exit_count; i++) {
 		struct node *to = unit_node(unit, node->flavour, emission->exits[i].target - base);
 		struct link link = { fragment, emission->exits[i].site, to->links,

@@ -19,8 +19,16 @@ struct node {
 	struct fragment *fragment; /* Without one, jumps go to the stub. */
 	uint32_t stub; /* 0 until a jump needs it. */
 	uint32_t links; /* The first of the jumps to it, in unit->links, or 0. */
+	uint32_t target; /* If it is looked up: its number, from 1, in unit->targets. */
 	uint8_t flavour;
-	bool looked_up; /* Its fragments belong in the lookup tables. */
+};
+
+/* What a lookup table needs to know of a node. Each new process goes through all of these. */
+struct target {
+	uint32_t start; /* Of its fragment, or 0. */
+	uint16_t offset; /* The low bits of the node's. */
+	uint8_t indirect_entry;
+	uint8_t flavour;
 };
 
 /* It is kept after its code has changed, since a thread may still be running it. */
@@ -49,8 +57,10 @@ struct unit {
 	uint64_t size;
 	struct chunks chunks;
 	GHashTable *nodes[FLAVOURS]; /* By offset. */
-	GPtrArray *targets; /* The nodes that are looked up. */
+	GArray *targets;
 	unsigned int retired_targets; /* Dead fragments that may be in a lookup table. */
+	const void *teacher; /* These two are hot.c's. */
+	uint64_t taught_bytes;
 	GArray *links;
 	GArray *tokens; /* Those that it has put in the cache's by_token. */
 	GTree *pages; /* The fragments with code from each page. */
@@ -70,7 +80,8 @@ void unit_forget_shared(struct cache *cache, bool all);
 
 struct node *unit_find_node(const struct unit *unit, unsigned int flavour, uint64_t offset);
 struct node *unit_node(struct unit *unit, unsigned int flavour, uint64_t offset);
-void unit_add_target(struct node *node);
+/* From now on its fragments belong in the lookup tables. */
+const struct target *unit_add_target(struct node *node);
 /* Whether the node's stub does a lookup: its code may be in another unit. */
 bool node_is_foreign(const struct node *node);
 

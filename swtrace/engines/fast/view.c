@@ -34,11 +34,6 @@ static struct binding *binding_number(const GArray *bindings, unsigned int index
 	return &g_array_index(bindings, struct binding, index);
 }
 
-static size_t entered_bytes(uint64_t cache_bytes)
-{
-	return cache_bytes / LEAST_FRAGMENT_BYTES / 8;
-}
-
 struct view *view_new(struct space *space, struct tampering *tampering, struct copy *copy)
 {
 	struct view *view = g_new0(struct view, 1);
@@ -51,7 +46,7 @@ struct view *view_new(struct space *space, struct tampering *tampering, struct c
 	view->bindings = g_array_new(FALSE, FALSE, sizeof(struct binding));
 	view->retired = g_array_new(FALSE, FALSE, sizeof(struct binding));
 	view->unsteady_pages = g_hash_table_new(NULL, NULL);
-	view->entered = g_malloc0(entered_bytes(copy->cache->bytes));
+	view->entered = g_array_new(FALSE, TRUE, 1);
 	return view;
 }
 
@@ -90,7 +85,7 @@ void view_free(struct view *view)
 	g_array_unref(view->bindings);
 	g_array_unref(view->retired);
 	g_hash_table_unref(view->unsteady_pages);
-	g_free(view->entered);
+	g_array_unref(view->entered);
 	copy_unref(view->copy);
 	g_free(view);
 }
@@ -100,32 +95,30 @@ static uint32_t *word_at(const struct view *view, int32_t offset)
 	return (uint32_t *)(view->origin + offset);
 }
 
-static void push(struct view *view, const struct fragment *fragment, uint64_t base)
+static void push(struct view *view, const struct target *target, uint64_t base)
 {
-	int32_t flavour = fragment->node->flavour;
+	int32_t flavour = target->flavour;
 	uint32_t *slot = word_at(view, TABLE_OFFSET(flavour)) +
-			 (base + fragment->node->offset) % TABLE_SLOTS;
-	uint32_t number = fragment->start / LEAST_FRAGMENT_BYTES;
+			 (base + target->offset) % TABLE_SLOTS;
+	uint32_t number = target->start / LEAST_FRAGMENT_BYTES;
 
-	if (view->entered[number / 8] >> number % 8 & 1)
+	if (number / 8 >= view->entered->len)
+		g_array_set_size(view->entered, number / 8 + 1);
+	if (!target->start || view->entered->data[number / 8] >> number % 8 & 1)
 		return;
-	view->entered[number / 8] |= 1 << number % 8;
+	view->entered->data[number / 8] |= 1 << number % 8;
 	/* One call is cheaper than a fault for each page. */
 	if (!(view->flavours >> flavour & 1))
 		madvise(word_at(view, TABLE_OFFSET(flavour)), TABLE_BYTES, MADV_POPULATE_WRITE);
 	view->flavours |= 1 << flavour;
-	*word_at(view, CHAIN_OFFSET((int32_t)fragment->start)) = *slot;
-	__atomic_store_n(slot, fragment->start + fragment->entries.indirect, __ATOMIC_RELEASE);
+	*word_at(view, CHAIN_OFFSET((int32_t)target->start)) = *slot;
+	__atomic_store_n(slot, target->start + target->indirect_entry, __ATOMIC_RELEASE);
 }
 
 static void push_targets(struct view *view, const struct unit *unit, uint64_t base)
 {
-	for (unsigned int i = 0; view->origin && i < unit->targets->len; i++) {
-		const struct node *node = unit->targets->pdata[i];
-
-		if (node->fragment)
-			push(view, node->fragment, base);
-	}
+	for (unsigned int i = 0; view->origin && i < unit->targets->len; i++)
+		push(view, &g_array_index(unit->targets, struct target, i), base);
 }
 
 /* Threads may run meanwhile: each entry compares its target, and a lookup that fails asks. */
@@ -134,8 +127,7 @@ static void refill_tables(struct view *view)
 	for (int32_t flavour = 0; flavour < FLAVOURS; flavour++)
 		if (view->flavours >> flavour & 1)
 			memset(word_at(view, TABLE_OFFSET(flavour)), 0, TABLE_BYTES);
-	memset(view->entered, 0,
-	       entered_bytes((uint64_t)view->copy->cache->chunks->len * CHUNK_BYTES));
+	g_array_set_size(view->entered, 0);
 	view->own->retired_targets = 0;
 	push_targets(view, view->own, 0);
 	for (unsigned int i = 0; i < view->bindings->len; i++) {
@@ -154,10 +146,9 @@ void view_open(struct view *view, uint8_t *origin)
 
 void view_enter(struct view *view, const struct fragment *fragment, uint64_t base)
 {
-	unit_add_target(fragment->node);
 	if (view->own->retired_targets > MOST_RETIRED_TARGETS)
 		refill_tables(view);
-	push(view, fragment, base);
+	push(view, unit_add_target(fragment->node), base);
 }
 
 static const struct binding *find_binding(const struct view *view, uint64_t pc)

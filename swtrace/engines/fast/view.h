@@ -24,7 +24,7 @@ struct view {
 	GArray *retired; /* Former bindings, whose code a thread may still be in. */
 	GHashTable *unsteady_pages; /* Read-only, and written all the same; by number. */
 	uint8_t *origin; /* In the collector: the end of the tables and the header. */
-	uint8_t *entered; /* A bit for each fragment that is in a table. */
+	GArray *entered; /* A bit for each fragment that is in a table. */
 	unsigned int flavours; /* A bit for each table that is in use. */
 };
 

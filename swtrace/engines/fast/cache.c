@@ -91,6 +91,7 @@ void chunks_clear(struct chunks *chunks, struct cache *cache)
 		struct chunk *chunk = chunks->list->pdata[i];
 
 		cache->chunks->pdata[chunk->start / CHUNK_BYTES] = NULL;
+		cache->chunk_count--;
 		g_array_unref(chunk->relocations);
 		g_ptr_array_unref(chunk->fragments);
 		g_ptr_array_unref(chunk->stubs);
@@ -112,6 +113,7 @@ struct chunk *chunks_grow(struct chunks *chunks, struct cache *cache, struct uni
 	if (place == cache->chunks->len)
 		g_ptr_array_add(cache->chunks, NULL);
 	chunk = cache->chunks->pdata[place] = g_new(struct chunk, 1);
+	cache->chunk_count++;
 	chunk->unit = unit;
 	chunk->start = chunk->end = place * CHUNK_BYTES;
 	chunk->relocations = g_array_new(FALSE, FALSE, sizeof(struct relocation));

@@ -41,6 +41,8 @@ struct cache {
 	uint32_t bytes;
 	bool full; /* Its processes are to move to a new one. */
 	GPtrArray *chunks; /* By their place; NULL where there is none. */
+	unsigned int chunk_count;
+	GQueue idle_units; /* Shared ones that no process uses, the longest idle first. */
 	GHashTable *units; /* The shared ones, by their key. */
 	GHashTable *by_token; /* A fragment that has an exit with that token. */
 	struct plan *plan; /* Working space, as is the next. */

@@ -208,7 +208,7 @@ static bool withdraw(struct thread *thread)
 
 static void drop_cache(void *cache)
 {
-	unit_forget_shared(cache, true);
+	unit_forget_shared(cache);
 	cache_unref(cache);
 }
 

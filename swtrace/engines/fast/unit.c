@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define MAX_STUB_BYTES 32
+/* Past this, the code of programs that have ended makes way for new code. */
+#define KEPT_BYTES (128 << 20)
 
 struct link {
 	struct fragment *from;
@@ -58,10 +60,20 @@ static bool is_known(const struct unit *unit)
 	return unit->key && g_hash_table_lookup(unit->cache->units, unit->key) == unit;
 }
 
+static void set_idle(struct unit *unit, bool idle)
+{
+	if (unit->idle.data)
+		g_queue_unlink(&unit->cache->idle_units, &unit->idle);
+	unit->idle.data = idle ? unit : NULL;
+	if (idle)
+		g_queue_push_tail_link(&unit->cache->idle_units, &unit->idle);
+}
+
 static void free_if_unused(struct unit *unit)
 {
 	GHashTable *by_token = unit->cache->by_token;
 
+	set_idle(unit, !unit->chunks.holders->len && is_known(unit));
 	if (unit->chunks.holders->len || is_known(unit))
 		return;
 	for (unsigned int i = 0; i < unit->tokens->len; i++) {
@@ -94,22 +106,24 @@ void unit_forget(struct unit *unit)
 	free_if_unused(unit);
 }
 
+bool unit_hold(struct unit *unit, struct copy *copy, uint64_t base)
+{
+	set_idle(unit, false);
+	return chunks_hold(&unit->chunks, copy, base);
+}
+
 void unit_release(struct unit *unit, const struct copy *copy)
 {
 	chunks_release(&unit->chunks, copy);
 	free_if_unused(unit);
 }
 
-void unit_forget_shared(struct cache *cache, bool all)
+void unit_forget_shared(struct cache *cache)
 {
 	g_autoptr(GList) units = g_hash_table_get_values(cache->units);
 
-	for (const GList *link = units; link; link = link->next) {
-		struct unit *unit = link->data;
-
-		if (all || !unit->chunks.holders->len)
-			unit_forget(unit);
-	}
+	for (const GList *link = units; link; link = link->next)
+		unit_forget(link->data);
 }
 
 struct node *unit_find_node(const struct unit *unit, unsigned int flavour, uint64_t offset)
@@ -325,15 +339,15 @@ static bool emit_into(const struct chunk *chunk, struct emission *emission)
 static struct chunk *emit(struct unit *unit, struct emission *emission)
 {
 	struct chunk *chunk = last_chunk(unit);
+	struct cache *cache = unit->cache;
 
 	if (chunk && emit_into(chunk, emission))
 		return chunk;
-	chunk = chunks_grow(&unit->chunks, unit->cache, unit);
-	if (!chunk) {
-		unit_forget_shared(unit->cache, false);
-		chunk = chunks_grow(&unit->chunks, unit->cache, unit);
-	}
-	unit->cache->full |= !chunk;
+	while (cache->idle_units.length &&
+	       (cache->chunk_count + 1) * CHUNK_BYTES >= MIN(cache->bytes, KEPT_BYTES))
+		unit_forget(g_queue_peek_head(&cache->idle_units));
+	chunk = chunks_grow(&unit->chunks, cache, unit);
+	cache->full |= !chunk;
 	return chunk && emit_into(chunk, emission) ? chunk : NULL;
 }
 

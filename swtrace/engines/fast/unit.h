@@ -54,6 +54,7 @@ struct fragment {
 struct unit {
 	struct cache *cache;
 	GBytes *key; /* NULL for an own unit. */
+	GList idle; /* Its data is set while it is among the cache's idle units. */
 	uint64_t size;
 	struct chunks chunks;
 	GHashTable *nodes[FLAVOURS]; /* By offset. */
@@ -74,9 +75,10 @@ struct unit {
 struct unit *unit_new(struct cache *cache, GBytes *key, uint64_t size);
 /* No further process will use it. It is freed once no copy holds it. */
 void unit_forget(struct unit *unit);
+/* As chunks_hold(). */
+bool unit_hold(struct unit *unit, struct copy *copy, uint64_t base);
 void unit_release(struct unit *unit, const struct copy *copy);
-/* Forgets the cache's shared units: all, or those that no process uses. */
-void unit_forget_shared(struct cache *cache, bool all);
+void unit_forget_shared(struct cache *cache);
 
 struct node *unit_find_node(const struct unit *unit, unsigned int flavour, uint64_t offset);
 struct node *unit_node(struct unit *unit, unsigned int flavour, uint64_t offset);

@@ -42,7 +42,7 @@ struct view *view_new(struct space *space, struct tampering *tampering, struct c
 	view->tampering = tampering;
 	view->copy = copy;
 	view->own = unit_new(copy->cache, NULL, 0);
-	chunks_hold(&view->own->chunks, copy, 0);
+	unit_hold(view->own, copy, 0);
 	view->bindings = g_array_new(FALSE, FALSE, sizeof(struct binding));
 	view->retired = g_array_new(FALSE, FALSE, sizeof(struct binding));
 	view->unsteady_pages = g_hash_table_new(NULL, NULL);
@@ -58,7 +58,7 @@ struct view *view_fork(const struct view *parent, struct space *child)
 		const struct binding *binding = binding_number(parent->bindings, i);
 
 		if (binding->unit->key &&
-		    chunks_hold(&binding->unit->chunks, view->copy, binding->base))
+		    unit_hold(binding->unit, view->copy, binding->base))
 			g_array_append_val(view->bindings, *binding);
 	}
 	return view;
@@ -281,7 +281,7 @@ static struct unit *hold_shared_unit(struct view *view, const struct image_regio
 		g_clear_pointer(&unit, unit_forget);
 	if (!unit)
 		unit = unit_new(cache, g_steal_pointer(&key), region->end - region->start);
-	return chunks_hold(&unit->chunks, view->copy, region->start) ? unit : NULL;
+	return unit_hold(unit, view->copy, region->start) ? unit : NULL;
 }
 
 static void watch_file(const struct view *view, const struct image_region *region)

@@ -206,9 +206,18 @@ def test_no_call_of_ours_trips_the_filter_that_the_collector_has_too():
     assert done.stdout == "locked\ndone\n" and len(Trace().within("compute")) > 4000
 
 
+# Their sockets are not for loopback, and some reach beyond any namespace.
+OTHER_FAMILIES = ("VSOCK", "CANTest", "ISOTP", "J1939", "RDS", "QIPCRTR", "Bluetooth", "TIPC")
+
+
 def python_verdicts(*tracer, arguments):
-    """CPython's own tests; those that would use more than loopback need a resource to be named."""
-    text = run(*tracer, "/usr/bin/python3", "-m", "test", "-v", *arguments, status=None,
+    """CPython's own tests, in a network of their own that has only loopback."""
+    alone = ("unshare", "--net", *(("--map-root-user",) if os.geteuid() else ()))
+    if run(*alone, "true", status=None).returncode:
+        pytest.skip("network namespaces are not available")
+    ignored = [word for family in OTHER_FAMILIES for word in ("--ignore", f"*{family}*")]
+    text = run(*alone, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *tracer,
+               "/usr/bin/python3", "-m", "test", "-v", *ignored, *arguments, status=None,
                timeout=3000, env=bare_environment()).stdout
     return dict(re.findall(r"^\w+ \((test\.[\w.]+)\)(?:\n.*)? \.\.\. (ok|FAIL|ERROR|skipped)",
                            text, re.M))

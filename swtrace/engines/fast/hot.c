@@ -111,8 +111,8 @@ static bool plan_hot_path(struct view *view, struct fragment *head, uint64_t bas
 }
 
 /*
- * A unit learns from one process, and then only from one that has run for much longer. Later runs of
- * a program thus have the same records as earlier ones, and are compressed against those.
+ * A unit learns from one process, and then only from one that has run for much longer. Later runs
+ * of a program thus have the same records as earlier ones, and are compressed against those.
  */
 static bool teaches(const struct hot_pace *pace, struct unit *unit)
 {
@@ -124,7 +124,8 @@ static bool teaches(const struct hot_pace *pace, struct unit *unit)
 	return true;
 }
 
-static void read_sample(struct view *view, const struct hot_pace *pace, const uint8_t *records, size_t size, GPtrArray *heated)
+static void read_sample(struct view *view, const struct hot_pace *pace, const uint8_t *records,
+			size_t size, GPtrArray *heated)
 {
 	struct nrm_writer *writer = recording_writer(view->space->tracer->recording);
 	struct fragment *previous = NULL;

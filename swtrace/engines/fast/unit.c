@@ -152,8 +152,9 @@ static void set_fragment(struct node *node, struct fragment *fragment)
 {
 	node->fragment = fragment;
 	if (node->target)
-		*target_of(node) = (struct target){ fragment ? fragment->start : 0, node->offset % TABLE_SLOTS,
-						    fragment ? fragment->entries.indirect : 0, node->flavour };
+		*target_of(node) =
+			(struct target){ fragment ? fragment->start : 0, node->offset % TABLE_SLOTS,
+					 fragment ? fragment->entries.indirect : 0, node->flavour };
 }
 
 const struct target *unit_add_target(struct node *node)

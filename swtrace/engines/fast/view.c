@@ -57,8 +57,7 @@ struct view *view_fork(const struct view *parent, struct space *child)
 	for (unsigned int i = 0; i < parent->bindings->len; i++) {
 		const struct binding *binding = binding_number(parent->bindings, i);
 
-		if (binding->unit->key &&
-		    unit_hold(binding->unit, view->copy, binding->base))
+		if (binding->unit->key && unit_hold(binding->unit, view->copy, binding->base))
 			g_array_append_val(view->bindings, *binding);
 	}
 	return view;
@@ -98,8 +97,8 @@ static uint32_t *word_at(const struct view *view, int32_t offset)
 static void push(struct view *view, const struct target *target, uint64_t base)
 {
 	int32_t flavour = target->flavour;
-	uint32_t *slot = word_at(view, TABLE_OFFSET(flavour)) +
-			 (base + target->offset) % TABLE_SLOTS;
+	uint32_t *slot =
+		word_at(view, TABLE_OFFSET(flavour)) + (base + target->offset) % TABLE_SLOTS;
 	uint32_t number = target->start / LEAST_FRAGMENT_BYTES;
 
 	if (number / 8 >= view->entered->len)

@@ -4,6 +4,7 @@ import hashlib
 import os
 import pty
 import select
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from collecting import children_of, is_running, started
+from collecting import children_of, is_running, run_confined, started
 from guest.debian import CACHE
 from harness import BUILD, ROOT, SWTRACE, run, stats, wait_for
 from machines import command, kernel, record
@@ -108,9 +109,13 @@ def test_a_panic_is_named_and_the_trace_leads_to_it():
 
 
 def test_a_full_disk_stops_the_recording_and_not_the_command():
-    done = record("sh", "-c", "ls -R /usr/include/linux | tail -n 0; echo done", status=2,
-                  options=["-o", "/dev/full"])
-    assert done.stdout == "done\n" and "No space left" in done.stderr
+    words = command("sh", "-c", "ls -lR /usr/include/linux | tail -n 0; echo done",
+                    options=["-o", "disk/trace"])
+    done = run_confined(f"""mkdir disk && mount -t tmpfs -o size=2m disk disk
+        {shlex.join(map(str, words))} || echo "status $?"
+        cp disk/trace* kept""")
+    assert done.stdout == "done\nstatus 2\n" and "No space left" in done.stderr
+    assert stats("kept", status=3)["instructions"] > 0
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@
 #include "swtrace/engines/qemu/command.h"
 #include "swtrace/engines/qemu/threads.h"
 #include "swtrace/images/images.h"
+#include "swtrace/system/proc.h"
 
 /* A fork's child that has not taken its slot by then was killed first. */
 #define BIRTH_NANOSECONDS 5000000000
@@ -56,12 +57,15 @@ static bool is_gone(const struct emulated_process *process)
 static void look_for_end(struct qemu_engine *engine, unsigned int slot)
 {
 	struct emulated_process *process = &engine->processes[slot];
+	struct proc_stat remains;
 
 	if (!process->gone_at && is_gone(process)) {
 		process->gone_at = nrm_now();
 		if (process->pidfd >= 0)
 			close(process->pidfd);
 		process->pidfd = -1;
+		if (proc_read_stat(process->pid, &remains) && remains.ended && remains.exit_status)
+			qemu_report_status(engine->shared, process->pid, remains.exit_status);
 	}
 	process->ended = process->gone_at &&
 			 (QEMU_LOAD(engine->shared->processes[slot].ending) != QEMU_ENDING_NONE ||

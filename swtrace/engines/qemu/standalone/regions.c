@@ -10,7 +10,7 @@
 #include "swtrace/engines/qemu/standalone/plugin.h"
 
 /* The host puts the emulator itself, its heap and its libraries above this. */
-#define EMULATOR_START (UINT64_C(1) << 46)
+#define EMULATOR_START (UINT64_C(0x55) << 40)
 
 struct maps_line {
 	struct qemu_region *region;

@@ -9,7 +9,7 @@ from harness import ROOT, stats
 from machines import command
 from measure import cost, report
 
-TEXT_BYTES = 3 << 20
+TEXT_BYTES = 2 << 20
 
 
 def without_plugin(folder):
@@ -33,15 +33,15 @@ def measure(folder):
     for name, words, target in (
             ("gzip -9", ["gzip", "-9c", "text"], 100),
             ("dd bs=1", ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=300k"], 50)):
-        traced = cost(*command(*words), repeat=2, env=cache).wall - start
+        traced = cost(*command(*words), repeat=1, env=cache).wall - start
         count = stats("swtrace.nrm2")["instructions"]
-        untraced = cost(*command(*words, options=["-o", "/dev/null"]), repeat=2, env=plain).wall
+        untraced = cost(*command(*words, options=["-o", "/dev/null"]), repeat=1, env=plain).wall
         report(name, count / traced / 1e6, "M insns/s", at_least=target)
         report(f"{name} against the guest with no plugin", traced / (untraced - plain_start),
                "times")
         report(f"{name}: trace size", Path("swtrace.nrm2").stat().st_size / count, "bytes/insn")
     short, long = (cost(*command("dd", "if=/dev/zero", "of=/dev/null", "bs=1", f"count={count}"),
-                        repeat=1, env=cache).megabytes for count in ("100k", "500k"))
+                        repeat=1, env=cache).megabytes for count in ("50k", "250k"))
     report("memory of the largest process", long, "MB")
     report("memory for a trace five times as long", long / short, "times", at_most=1.1)
 

@@ -100,6 +100,7 @@ static struct nrm_error *find_parts(const struct trace_options *options, struct 
 		.without_plugins = "use one that was configured with --enable-plugins",
 	};
 
+	parts->plugin = g_string_new("");
 	if (options->arch >= G_N_ELEMENTS(models) || !models[options->arch].emulator)
 		return nrm_error_coded(
 			ENOTSUP,
@@ -107,7 +108,6 @@ static struct nrm_error *find_parts(const struct trace_options *options, struct 
 			arch);
 	NRM_TRY(check_size(&options->vm));
 	parts->model = &models[options->arch];
-	parts->plugin = g_string_new("");
 	parts->init = qemu_own_file(init);
 	request.emulator = parts->model->emulator;
 	request.package = parts->model->package;

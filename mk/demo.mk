@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: MIT
 # `make demo` installs what is missing, builds, traces the examples and shows the result.
 
-DEMO_PROGRAMS := $(BUILD)/demo/search $(BUILD)/demo/matrix $(BUILD)/demo/testcase
+DEMO_PROGRAMS := $(addprefix $(BUILD)/demo/,search matrix crash testcase)
 TEST_NEEDS += $(DEMO_PROGRAMS)
+# Its fault is the point.
+NO_TIDY += examples/crash.c
 
 $(DEMO_PROGRAMS): $(BUILD)/demo/%: examples/%.c $(BUILD)/lib/libperfutil.a
 	@mkdir -p $(@D)

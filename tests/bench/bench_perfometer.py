@@ -85,14 +85,14 @@ def many_processes(load, page):
         wait_for(lambda: server.errors().count(": connected on") == PROCESSES, "all programs")
         page.open(server.url)
         page.wait(lambda: len(page.all(".tile")) == PROCESSES, "all small graphs")
-        time.sleep(20)
+        time.sleep(8)
         agents = [pid for program in programs[:16] for pid in program.agents()]
-        own, beside = share_of_a_core(15, [server.pid], agents)
+        own, beside = share_of_a_core(8, [server.pid], agents)
         graphs = server.get("overview", metric="cpu", seconds=1)["programs"]
         assert all(graph["state"] == "running" and graph["values"] for graph in graphs)
         report(f"perf_server: {PROCESSES} processes, recording, page open", own, "cores",
                at_most=0.5)
-        report("each swtrace beside them", 100 * beside / len(agents), "% of a core")
+        report("each agent beside them", 100 * beside / len(agents), "% of a core")
 
 
 def main():

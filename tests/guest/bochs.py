@@ -10,10 +10,10 @@ from guest.vm import COMPLAINT, Guest
 from harness import run
 
 LOADER = ("/usr/lib/ISOLINUX/isolinux.bin", "/usr/lib/syslinux/modules/bios/ldlinux.c32")
-# Its clock counts instructions. A triple fault, which is how the guest reboots, ends it.
+# Its clock counts instructions.
 SETTINGS = """
 megs: {megabytes}
-cpu: {cpu}, ips=400000000, reset_on_triple_fault=0
+cpu: {cpu}, ips=400000000
 clock: sync=none
 romimage: file={root}/usr/share/bochs/BIOS-bochs-latest, options=fastboot
 vgaromimage: file={root}/usr/share/vgabios/vgabios.bin
@@ -55,8 +55,8 @@ class BochsGuest(Guest):
     def __init__(self, kernel, cpu):
         super().__init__(kernel, cpus=1, megabytes=512)
         self.cpu = cpu
-        self.kernel_options += ["reboot=t", "console=ttyS0,115200"]
-        self.write("/results", "results=/dev/ttyS1; stty -F $results raw 115200\n")
+        self.kernel_options += ["console=ttyS0,115200", "panic=0"]
+        self.write("/machine", "results=/dev/ttyS1 end=poweroff; stty -F $results raw 115200\n")
 
     def complaint(self):
         """While it boots, Linux objects to what Bochs says of the processor's cores."""

@@ -47,12 +47,12 @@ script() {
         </dev/null >"/out/$1.stdout" 2>"/out/$1.stderr"
     echo $? >"/out/$1.status"
 }
-. /results
+. /machine
 . /plan
 tar cf $results -C /out . 2>/dev/null
 sync
 echo "guest: finished"
-reboot -f
+$end -f
 """
 
 
@@ -93,6 +93,7 @@ class Guest:
         # With a thread for each CPU, QEMU 7.2 can run a stale translation of code that the
         # kernel is patching, as it does for a tracepoint, and the guest dies of an int3.
         self.threads = "single"
+        self.isolates_page_tables = True
         self.qemu_options = []
         self.kernel_options = []
         self.console = ""
@@ -104,7 +105,7 @@ class Guest:
                                 Path(f"/usr/lib/{machine.triplet}")]
         self.file(packages(machine, "busybox-static") / "bin/busybox", "/bin/busybox")
         self.write("/init", INIT, 0o755)
-        self.write("/results", "results=/dev/vda\n")
+        self.write("/machine", "results=/dev/vda end=reboot\n")
         self.write("/etc/passwd", PASSWD)
         self.write("/etc/group", "root:x:0:\nuser:x:1000:\nother:x:1001:\n")
         self.modules("virtio_pci", "virtio_blk")
@@ -169,7 +170,8 @@ class Guest:
 
     def kernel_command_line(self):
         return " ".join([f"console={self.kernel.machine.console}", "loglevel=5", "panic=-1",
-                         "oops=panic", "no_timer_check", "cryptomgr.notests", "pti=on",
+                         "oops=panic", "no_timer_check", "cryptomgr.notests",
+                         f"pti={'on' if self.isolates_page_tables else 'off'}",
                          *self.kernel_options])
 
     def command(self, folder):

@@ -70,6 +70,7 @@ static bool arrange(struct thread *thread, bool woken)
 	outcome = restart_arrange(thread->tid, &thread->cpu, &call->cut);
 	call->in_stub = outcome == RESTART_IN_STUB;
 	thread->cpu_changed |= outcome != RESTART_UNTOUCHED;
+	thread_store_cpu(thread); /* A rescue must find the registers that go with the stack. */
 	return call_will_restart(thread);
 }
 

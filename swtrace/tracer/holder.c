@@ -26,7 +26,7 @@
 #define TICK_US 5000
 /* Asleep at this many ticks in a row, it waits for a dead thread. */
 #define STUCK_TICKS 4
-#define MOST_TICKS 400
+#define MOST_TICKS 2000
 
 /* clone(), by the name that the sanitizers do not take for a fork. */
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -43,7 +43,7 @@ struct holder {
 };
 
 static __thread const struct holder *current;
-static __thread volatile sig_atomic_t orphaned;
+static __thread volatile sig_atomic_t orphaned, rescue_put_off;
 
 static void rescue(void)
 {
@@ -66,6 +66,11 @@ void holder_check_collector(void)
 		rescue_and_exit();
 }
 
+void holder_put_off_rescue(bool put_off)
+{
+	rescue_put_off = put_off;
+}
+
 /* Gives the holder time to reach holder_check_collector(), unless it never will. */
 static void on_orphaned(int signal G_GNUC_UNUSED)
 {
@@ -77,7 +82,7 @@ static void on_orphaned(int signal G_GNUC_UNUSED)
 		return;
 	orphaned = true;
 	getrusage(RUSAGE_THREAD, &usage);
-	ticks_asleep = usage.ru_nvcsw > sleeps ? ticks_asleep + 1 : 0;
+	ticks_asleep = usage.ru_nvcsw > sleeps && !rescue_put_off ? ticks_asleep + 1 : 0;
 	sleeps = usage.ru_nvcsw;
 	if (ticks_asleep == STUCK_TICKS || ++ticks == MOST_TICKS)
 		rescue_and_exit();

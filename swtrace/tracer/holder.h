@@ -34,6 +34,8 @@ void holder_wake(const struct holder *holder);
 void holder_sleep(uint64_t nanoseconds);
 /* The same, but holder_wake() is left for later. False when no thread has stopped or ended. */
 bool holder_await_child(uint64_t nanoseconds);
+/* Around work that `rescue` could not take over; it waits for some seconds. */
+void holder_put_off_rescue(bool put_off);
 /* To be called often, at points where `rescue` finds everything in order. */
 void holder_check_collector(void);
 

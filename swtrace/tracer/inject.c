@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "swtrace/system/proc.h"
+#include "swtrace/tracer/holder.h"
 #include "swtrace/tracer/stops.h"
 #include "swtrace/tracer/tasks.h"
 
@@ -180,11 +181,13 @@ int64_t inject_call(struct thread *thread, const struct system_call *call)
 		return -EPERM; /* The call would raise SIGSYS. */
 	if (!cpu_is_native(&thread->cpu))
 		return -ENOEXEC;
+	holder_put_off_rescue(true);
 	planted = plant_returning_call(thread, mask);
 	address = planted ?: find_instruction(thread);
 	result = address ? call_if_allowed(thread, call, address, mask) : -ENOEXEC;
 	if (planted)
 		space_write(thread->space, planted, blank, sizeof(blank));
+	holder_put_off_rescue(false);
 	return result;
 }
 

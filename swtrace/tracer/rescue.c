@@ -4,11 +4,12 @@
 
 #include <unistd.h>
 
+#include "libnrm/writer.h"
 #include "swtrace/system/proc.h"
 #include "swtrace/tracer/stops.h"
 
-#define PAUSE_US 200
-#define MOST_PAUSES 50000
+#define PAUSE_US 1000
+#define MOST_PAUSES 10000
 
 /* The event of a stop, or 0. */
 static int event_of(const siginfo_t *stop)
@@ -45,19 +46,31 @@ static void clean_new_child(const struct thread *parent)
 	breakpoints_erase(parent->space, (pid_t)child);
 }
 
-static void let_call_go_on(struct thread *thread, int signal)
+/* A detach is like a signal: at a call's entry it would cut the call short, with nobody there. */
+static void run_to_exit(struct thread *thread, const struct __ptrace_syscall_info *entry)
 {
-	struct __ptrace_syscall_info stop = { 0 };
+	struct call_state *call = &thread->call;
 
-	ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof(stop), &stop);
+	if (!call->restarts) {
+		call->cut = (struct cut_call){ .began = nrm_now() };
+		cpu_system_call(&thread->cpu, &call->cut.made);
+		call->foreign = entry->arch != host_arch.audit_id;
+	}
+	thread->run = RUN_IN_CALL;
+	signal_restore_mask(thread);
+	thread_interrupt(thread);
+	ptrace(PTRACE_SYSCALL, thread->tid, NULL, 0);
+}
+
+static void let_call_go_on(struct thread *thread, bool at_exit, int signal)
+{
 	if (thread->call.postponed) {
 		call_undo_interruption(thread);
-	} else if (stop.op == PTRACE_SYSCALL_INFO_EXIT && thread->run == RUN_IN_CALL &&
-		   !thread->call.foreign) {
+	} else if (at_exit && thread->run == RUN_IN_CALL && !thread->call.foreign) {
 		thread->call.cut.woken = true;
 		thread->cpu_changed |=
 			restart_arrange(thread->tid, &thread->cpu, &thread->call.cut);
-	} else if (stop.op != PTRACE_SYSCALL_INFO_ENTRY) {
+	} else {
 		thread_store_cpu(thread);
 		restart_thread(thread->tid, &thread->call.sighting, signal);
 	}
@@ -66,6 +79,7 @@ static void let_call_go_on(struct thread *thread, int signal)
 /* False while the thread has yet to stop. */
 static bool release(struct thread *thread)
 {
+	struct __ptrace_syscall_info call = { 0 };
 	int event, signal = 0, held;
 	siginfo_t stop;
 
@@ -79,7 +93,13 @@ static bool release(struct thread *thread)
 		ptrace(PTRACE_CONT, thread->tid, NULL, 0);
 		return false;
 	}
-	if (thread->run == RUN_ACCELERATED)
+	ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof(call), &call);
+	if (call.op == PTRACE_SYSCALL_INFO_ENTRY && !thread->call.postponed) {
+		breakpoints_erase(thread->space, thread->tid); /* The call may be a fork. */
+		run_to_exit(thread, &call);
+		return false;
+	}
+	if (thread->tracer->accelerator)
 		thread->tracer->accelerator->rescue(thread);
 	if (thread->run == RUN_STEP)
 		step_hide(thread, thread->cpu.pc != thread->step.execution.insn.address);
@@ -91,7 +111,7 @@ static bool release(struct thread *thread)
 		breakpoints_erase(thread->space, thread->tid);
 	breakpoints_set_hardware(thread, NULL, 0);
 	if (!event || event == PTRACE_EVENT_STOP)
-		let_call_go_on(thread, signal);
+		let_call_go_on(thread, call.op == PTRACE_SYSCALL_INFO_EXIT, signal);
 	thread_store_cpu(thread);
 	held = signal ? 0 : signal_close_mask(thread);
 	signal_restore_mask(thread);
@@ -112,12 +132,16 @@ void rescue_threads(struct tracer *tracer)
 		restart_sight(thread->tid, &thread->call.sighting);
 		thread_interrupt(thread);
 	}
+	/* Only a thread that is stuck in the kernel is given up on, not one that waits for a CPU.
+	 */
 	for (unsigned int pauses = 0; waiting && pauses < MOST_PAUSES; pauses++) {
 		waiting = 0;
 		g_hash_table_iter_init(&threads, tracer->threads);
 		while (g_hash_table_iter_next(&threads, NULL, (void **)&thread)) {
 			thread->ending = thread->ending || release(thread);
 			waiting += !thread->ending;
+			if (!thread->ending && proc_state(thread->tid, thread->tid, NULL) == 'R')
+				pauses = 0;
 		}
 		if (waiting)
 			usleep(PAUSE_US);

@@ -264,6 +264,7 @@ static void recover(struct visit *visit)
 		progress = progress_in_code(visit, fragment, &recovery);
 	translator_leave(&thread->cpu, visit->segment, calling ? (int64_t)slots.call_number : -1);
 	thread->cpu_changed = true;
+	thread_store_cpu(thread); /* Before the slots are given up, which a rescue would need. */
 	grant_end(visit, progress);
 	visit_follow_scope(visit, slots.status);
 	visit->looked_up = slots.request == REQUEST_LOOKUP ? thread->cpu.pc : 0;

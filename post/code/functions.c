@@ -53,8 +53,11 @@ static char *demangle(G_GNUC_UNUSED void *context, const char *name, bool with_p
 	return name_demangle(name, with_parameters);
 }
 
-static void pass_notice(G_GNUC_UNUSED void *context, const char *text)
+static void pass_notice(void *context, const char *text)
 {
+	const struct replay *replay = context;
+
+	g_ptr_array_add(replay->notices, g_strdup(text));
 	notice("%s", text);
 }
 

@@ -70,6 +70,7 @@ struct nrm_error *replay_open(const char *path, const struct replay_settings *se
 
 	replay->path = g_intern_string(path);
 	replay->settings = settings ? *settings : (struct replay_settings){ .count = NRM_ALL };
+	replay->notices = g_ptr_array_new_with_free_func(g_free);
 	replay->analyses = TABLE_NEW(struct nrm_analysis);
 
 	struct nrm_error *error = load(replay);
@@ -91,6 +92,7 @@ void replay_close(struct replay *replay)
 	nrm_replay_free(replay->core);
 	kernel_symbols_free(replay->kernel_symbols);
 	g_array_unref(replay->analyses);
+	g_ptr_array_unref(replay->notices);
 	nrm_trace_close(replay->trace);
 	g_free(replay->import_damage);
 	g_free(replay);

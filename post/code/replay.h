@@ -36,6 +36,7 @@ struct replay {
 	const char *path;
 	struct replay_settings settings;
 	bool shows_inlined; /* Inlined calls are frames. Set it before anything is read. */
+	GPtrArray *notices; /* What the replay has said that its stacks lack. */
 	/* The rest is private. */
 	struct nrm_walk *walk;
 	GArray *analyses;

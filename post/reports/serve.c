@@ -11,6 +11,7 @@
 #include "post/report/report.h"
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
+#include "post/viewer/models.h"
 #include "post/viewer/page.h"
 
 #define MOST_STEPS 20000
@@ -88,6 +89,21 @@ static struct nrm_error *get_calls(void *context, struct http_request *request)
 	return reply(request, call_log_chart(view->call_log, from, to, MOST_BOXES));
 }
 
+/* The first call that begins in the range, or with `back` the last. */
+static struct nrm_error *get_match(void *context, struct http_request *request)
+{
+	struct view *view = ((struct service *)context)->view;
+	struct call_search search = { .words = http_query(request, "search") ?: "",
+				      .backward = http_query(request, "back") };
+
+	NRM_TRY(query_range(view, request, &search.from, &search.to));
+	if (http_query(request, "pid"))
+		NRM_TRY(query_count(request, "pid", &search.pid));
+	if (http_query(request, "tid"))
+		NRM_TRY(query_count(request, "tid", &search.tid));
+	return reply(request, call_log_find(view->call_log, &search));
+}
+
 static struct nrm_error *get_steps(void *context, struct http_request *request)
 {
 	struct view *view = ((struct service *)context)->view;
@@ -118,6 +134,7 @@ static const struct http_route routes[] = {
 	{ "GET", "", get_page },
 	{ "GET", "code", get_code },
 	{ "GET", "calls", get_calls },
+	{ "GET", "match", get_match },
 	{ "GET", "steps", get_steps },
 	{ "GET", "addresses", get_addresses },
 	{ 0 },
@@ -181,7 +198,7 @@ static struct nrm_error *run_serve(struct report_job *job)
 	struct service *service = job->state;
 	char *json;
 
-	view_finish(service->view);
+	NRM_TRY(view_finish(service->view));
 	NRM_TRY(view_document(service->view, &json));
 	service->page = (struct page){ title, viewer_page_files, VIEWER_MODULE, json };
 
@@ -202,6 +219,8 @@ static const struct report serve_report = {
 	.help = "the viewer for a trace of any size, at the address that it prints",
 	.flags = REPORT_OPENS_OUTPUT,
 	.options = serve_options,
+	.shared_options = viewer_options,
+	.model_options = model_options,
 	.prepare = prepare_serve,
 	.run = run_serve,
 };

@@ -2,8 +2,9 @@
 #include "post/viewer/catalog.h"
 
 #include "post/io/numbers.h"
+#include "post/viewer/labels.h"
 
-#define LONGEST_NAME 400
+#define LONGEST_NAME 1000
 /* Slices are given up before the tree has fewer nodes than its limit divided by this. */
 #define TREE_GIVES_WAY_BY 4
 
@@ -148,16 +149,21 @@ static json_t *shortened(const char *name)
 	return json_take_text(g_strdup_printf("%.*s...", LONGEST_NAME, name));
 }
 
-static json_t *entry_to_json(const struct entry *entry, size_t module)
+static json_t *entry_to_json(const struct entry *entry, size_t module, GHashTable *labels)
 {
 	const struct nrm_function *function = entry->function;
-	json_t *object = json_pack("{so sI}", "name", shortened(function->bare_name), "module",
-				   json_count(module));
+	const char *label = g_hash_table_lookup(labels, function->bare_name) ?: function->bare_name;
+	json_t *object =
+		json_pack("{so sI}", "name", shortened(label), "module", json_count(module));
 
-	if (strcmp(function->name, function->bare_name) != 0)
+	if (strcmp(function->name, label) != 0)
 		json_object_set_new(object, "signature", shortened(function->name));
 	if (function->flags & NRM_FUNCTION_KERNEL)
 		json_object_set_new(object, "kernel", json_true());
+	if (function->flags & NRM_FUNCTION_INLINED)
+		json_object_set_new(object, "inlined", json_true());
+	if (!function->module || function->module->kind == NRM_MODULE_ANONYMOUS)
+		json_object_set_new(object, "generated", json_true());
 	if (entry->calls)
 		json_object_set_new(object, "calls", json_integer(json_count(entry->calls)));
 	return object;
@@ -169,9 +175,21 @@ static json_t *module_to_json(const char *name, const char *path)
 			 0);
 }
 
+static GHashTable *label_entries(struct catalog *catalog)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+	for (uint32_t id = ENTRY_FIRST_FUNCTION; id < catalog->entries->len; id++)
+		if (catalog_entry(catalog, id)->used)
+			g_ptr_array_add(names,
+					(void *)catalog_entry(catalog, id)->function->bare_name);
+	return labels_of(names);
+}
+
 void catalog_names_to_json(struct catalog *catalog, json_t *document)
 {
 	g_autoptr(GHashTable) by_path = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) labels = label_entries(catalog);
 	json_t *functions = json_array(), *modules = json_pack("[o]", module_to_json("", ""));
 
 	for (uint32_t id = 0; id < ENTRY_FIRST_FUNCTION; id++)
@@ -198,7 +216,7 @@ void catalog_names_to_json(struct catalog *catalog, json_t *document)
 		weight = json_object_get(json_array_get(modules, module), "weight");
 		json_integer_set(weight,
 				 json_count(json_integer_value(weight) + entry->own_weight));
-		json_array_append_new(functions, entry_to_json(entry, module));
+		json_array_append_new(functions, entry_to_json(entry, module, labels));
 	}
 	json_object_update_new(document,
 			       json_pack("{so so}", "functions", functions, "modules", modules));

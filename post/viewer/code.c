@@ -2,7 +2,7 @@
 /* One function's assembly and source, with the weights of each instruction. */
 #include "post/io/numbers.h"
 #include "post/profile/annotation.h"
-#include "post/viewer/view.h"
+#include "post/viewer/models.h"
 
 #define LINES_AROUND 4
 /* A shorter stretch of lines that have no code is shown rather than skipped. */
@@ -17,6 +17,8 @@ struct source_file {
 
 struct writing {
 	struct view *view;
+	const struct nrm_function *function;
+	const struct nrm_mapping *mapping; /* May be NULL. */
 	unsigned int shift; /* Of the slices in the series. */
 	struct tally files;
 	json_t *series;
@@ -28,7 +30,8 @@ static int compare_uses(const void *a, const void *b)
 {
 	const struct code_use *left = a, *right = b;
 
-	return order_of(left->module_address, right->module_address);
+	return order_of(left->module_address, right->module_address)
+		       ?: order_of(right->called_weight, left->called_weight);
 }
 
 static struct annotation *annotate_uses(struct view *view, const struct nrm_function *function,
@@ -44,9 +47,11 @@ static struct annotation *annotate_uses(struct view *view, const struct nrm_func
 	for (guint i = 0; i < uses->len; i++) {
 		const struct code_use *use = &g_array_index(uses, struct code_use, i);
 
-		TALLY_AT(&profile.spots, struct profile_spot, .function = function->id,
-			 .address = use->module_address)
-			->site = use->site;
+		struct profile_spot *spot =
+			TALLY_AT(&profile.spots, struct profile_spot, .function = function->id,
+				 .address = use->module_address);
+
+		spot->site = spot->site ?: use->site;
 	}
 	annotation = annotate_function(&profile, function);
 	tally_clear(&profile.spots);
@@ -77,22 +82,15 @@ static void set_series(struct writing *writing, json_t *row, const char *name, s
 	cells_clear(cells);
 }
 
-static void add_callee(struct view *view, json_t *row, uint32_t callee)
+static void add_callee(struct view *view, json_t *row, const struct code_use *use)
 {
-	json_t *callees = json_object_get(row, "callees"), *known;
-	size_t i;
-
-	if (!callees) {
-		callees = json_array();
-		json_object_set_new(row, "callees", callees);
-	}
-	json_array_foreach(callees, i, known)
-		if (json_integer_value(known) == callee)
-			return;
-	if (i < MOST_CALLEES) {
-		catalog_entry(&view->catalog, callee)->used = true;
-		json_append_count(callees, callee);
-	}
+	if (!json_object_get(row, "callees"))
+		json_object_update_new(row, json_pack("{s[] s[]}", "callees", "called"));
+	if (json_array_size(json_object_get(row, "callees")) == MOST_CALLEES)
+		return;
+	catalog_entry(&view->catalog, use->callee)->used = true;
+	json_append_count(json_object_get(row, "callees"), use->callee);
+	json_append_count(json_object_get(row, "called"), use->called_weight);
 }
 
 static void add_uses(struct writing *writing, json_t *row, enum nrm_flow flow,
@@ -112,29 +110,54 @@ static void add_uses(struct writing *writing, json_t *row, enum nrm_flow flow,
 		if (use->taken_key && conditional)
 			cells_copy_key(weights, use->taken_key, &taken);
 		if (use->callee && branches)
-			add_callee(writing->view, row, use->callee);
+			add_callee(writing->view, row, use);
 	}
 	set_series(writing, row, "own", &own);
 	set_series(writing, row, "taken", &taken);
 }
 
-static void add_source(struct writing *writing, json_t *row, const struct annotated_insn *insn)
+/* The file's index. */
+static size_t add_line(struct writing *writing, const struct source_frame *frame)
 {
-	const struct source_frame *frame = insn->frames;
-	struct source_file *file;
+	const uint32_t index =
+		TALLY_INDEX(&writing->files, struct source_file, .path = frame->file);
+	struct source_file *file = &TALLY_ITEMS(writing->files, struct source_file)[index];
 
-	if (!insn->frame_count || !frame->file || !frame->line)
-		return;
-	file = TALLY_AT(&writing->files, struct source_file, .path = frame->file);
 	if (!file->lines)
 		file->lines = TABLE_NEW(guint);
 	g_array_append_val(file->lines, frame->line);
-	json_object_update_new(
-		row, json_pack("{sI sI}", "file",
-			       json_count(file - TALLY_ITEMS(writing->files, struct source_file)),
-			       "line", json_count(frame->line)));
-	if (insn->frame_count > 1 && frame->function)
-		json_object_set_new(row, "inlined", json_text(frame->function));
+	return index;
+}
+
+static void add_source(struct writing *writing, json_t *row, const struct annotated_insn *insn)
+{
+	const struct source_frame *frames = insn->frames;
+	json_t *outer = insn->frame_count > 1 ? json_array() : NULL;
+
+	/* From the outside in, so that the function's own file comes first. */
+	for (unsigned int i = insn->frame_count; outer && i-- > 1;)
+		if (frames[i].line)
+			json_array_append_new(
+				outer, json_pack("[I I]", json_count(add_line(writing, &frames[i])),
+						 json_count(frames[i].line)));
+	if (outer)
+		json_object_update_new(row, json_pack("{so so}", "outer", outer, "inlined",
+						      json_text(frames->function ?: "?")));
+	if (insn->frame_count && frames->file && frames->line)
+		json_object_update_new(row, json_pack("{sI sI}", "file",
+						      json_count(add_line(writing, frames)), "line",
+						      json_count(frames->line)));
+}
+
+/* The entries of the inlined calls that hold an instruction, so that the page can open one. */
+static void add_inlined(struct view *view, json_t *row, const struct nrm_inlined *inlined)
+{
+	json_t *entries = inlined ? json_array() : NULL;
+
+	for (; inlined; inlined = inlined->outer)
+		json_append_count(entries, catalog_function(&view->catalog, inlined->function));
+	if (entries)
+		json_object_set_new(row, "within", entries);
 }
 
 /* Consumes the file's lines. */
@@ -163,6 +186,31 @@ static json_t *file_to_json(struct sources *sources, const struct source_file *f
 		}
 	}
 	return json_pack("{so so}", "path", json_text(file->path), "lines", lines);
+}
+
+/* Samples have no sites, so the address is looked up in any mapping of the module. */
+static const struct nrm_inlined *inlined_at(const struct writing *writing,
+					    const struct code_use *use, const struct code_use *end)
+{
+	for (const struct code_use *each = use; each < end; each++)
+		if (each->site)
+			return each->site->inlined;
+	if (use == end || !writing->mapping)
+		return NULL;
+	return nrm_replay_inlined_at(writing->view->replay->core, writing->mapping->id,
+				     use->module_address + writing->mapping->bias);
+}
+
+static const struct nrm_mapping *mapping_of(const struct replay *replay,
+					    const struct nrm_function *function)
+{
+	const struct nrm_mapping *mapping = NULL;
+
+	for (uint32_t id = 1;
+	     function && function->module && (mapping = nrm_trace_mapping(replay->trace, id)); id++)
+		if (mapping->module == function->module->id)
+			break;
+	return mapping;
 }
 
 static json_t *rows_to_json(struct writing *writing, const struct annotation *annotation,
@@ -195,6 +243,8 @@ static json_t *rows_to_json(struct writing *writing, const struct annotation *an
 				row, "target",
 				json_integer(*TABLE_AT(row_of_label, guint, insn->target_label)));
 		add_source(writing, row, insn);
+		add_inlined(writing->view, row, inlined_at(writing, first, use));
+		models_add_costs(writing->view->models, writing->function, insn->address, row);
 		json_array_append_new(rows, row);
 	}
 	return rows;
@@ -203,17 +253,22 @@ static json_t *rows_to_json(struct writing *writing, const struct annotation *an
 json_t *view_code(struct view *view, uint32_t entry, bool sliced)
 {
 	GArray *uses = entry < view->code_uses->len ? view->code_uses->pdata[entry] : NULL;
+	const struct nrm_function *function = catalog_entry(&view->catalog, entry)->function;
 	const unsigned int page_shift = view->catalog.weights.shift;
-	struct writing writing = { view, page_shift, TALLY_NEW(struct source_file, lines),
-				   json_array(), json_object() };
+	struct writing writing = { view,
+				   function,
+				   mapping_of(view->replay, function),
+				   page_shift,
+				   TALLY_NEW(struct source_file, lines),
+				   json_array(),
+				   json_object() };
 	json_t *rows, *files = json_array();
 
 	sliced &= view->code_weights.shift <= page_shift;
 	if (!sliced)
 		writing.shift = CELL_SLICE_BITS;
 	if (uses) {
-		struct annotation *annotation =
-			annotate_uses(view, catalog_entry(&view->catalog, entry)->function, uses);
+		struct annotation *annotation = annotate_uses(view, function, uses);
 
 		g_array_sort(uses, compare_uses);
 		rows = rows_to_json(&writing, annotation, uses);

@@ -3,6 +3,8 @@
 #include "post/io/numbers.h"
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
+#include "post/viewer/crash.h"
+#include "post/viewer/models.h"
 #include "post/viewer/timeline.h"
 
 /* With the scripts, a page then stays under 10 MB. */
@@ -99,6 +101,11 @@ static json_t *code_to_json(struct view *view, size_t most_bytes)
 		if (view->code_uses->pdata[id])
 			g_array_append_val(order, id);
 	g_array_sort_with_data(order, most_wanted_first, &view->catalog);
+	if (view->crash->has_fault)
+		g_array_prepend_vals(order,
+				     &(uint32_t){ catalog_function(
+					     &view->catalog, view->crash->fault.site.function) },
+				     1);
 	for (guint i = 0; i < order->len && spent < most_bytes; i++) {
 		const uint32_t id = g_array_index(order, uint32_t, i);
 		g_autofree char *key = g_strdup_printf("%u", id);
@@ -110,6 +117,7 @@ static json_t *code_to_json(struct view *view, size_t most_bytes)
 			code = view_code(view, id, false);
 			size = json_dumpb(code, NULL, 0, JSON_COMPACT);
 		}
+		catalog_entry(&view->catalog, id)->used = true;
 		json_object_set_new(all, key, code);
 		spent += size;
 	}
@@ -127,8 +135,12 @@ static struct nrm_error *add_windows(struct view *view, const struct budget *bud
 {
 	json_t *calls = json_object_get(document, "calls"),
 	       *maps = json_object_get(document, "addresses");
-	const uint64_t steps_end = view->axis.from + budget->steps;
-	const bool has_detail = budget->steps && steps_end < view->axis.to;
+	/* They are the first ones, or those that lead to a crash. */
+	const uint64_t crash =
+		view->crash->signal.task ? view_place(view, &view->crash->signal) : 0;
+	const uint64_t steps_end = MAX(view->axis.from + budget->steps, crash);
+	const uint64_t steps_from = steps_end - budget->steps;
+	const bool has_detail = budget->steps && budget->steps < view->axis.to - view->axis.from;
 	json_t *window =
 		call_log_chart(view->call_log, view->axis.from, view->axis.to, budget->boxes);
 
@@ -136,9 +148,9 @@ static struct nrm_error *add_windows(struct view *view, const struct budget *bud
 	if (has_detail && is_sampled(window))
 		json_array_insert_new(
 			calls, 0,
-			call_log_chart(view->call_log, view->axis.from, steps_end, budget->boxes));
+			call_log_chart(view->call_log, steps_from, steps_end, budget->boxes));
 	if (budget->steps) {
-		NRM_TRY(view_steps(view, view->axis.from, steps_end, &window));
+		NRM_TRY(view_steps(view, steps_from, steps_end, &window));
 		json_object_set_new(document, "steps", window);
 	}
 	if (!view->addresses)
@@ -147,8 +159,8 @@ static struct nrm_error *add_windows(struct view *view, const struct budget *bud
 				    &window));
 	json_array_append_new(maps, window);
 	if (has_detail && is_sampled(window)) {
-		NRM_TRY(address_samples_map(view->addresses, view->axis.from, steps_end,
-					    budget->points, &window));
+		NRM_TRY(address_samples_map(view->addresses, steps_from, steps_end, budget->points,
+					    &window));
 		json_array_insert_new(maps, 0, window);
 	}
 	return NULL;
@@ -180,6 +192,8 @@ static struct nrm_error *make_document(struct view *view, const struct budget *b
 		NRM_TRY(add_windows(view, budget, document));
 	timeline_to_json(view->timeline, document);
 	summary_to_json(view, document);
+	crash_to_json(view, document);
+	models_to_json(view->models, document);
 	catalog_names_to_json(catalog, document);
 	*ret = view_dump(json_incref(document));
 	return NULL;

@@ -2,6 +2,7 @@
 /* A range of instructions, one by one, with the data that each touched. */
 #include "post/code/disasm.h"
 #include "post/code/source.h"
+#include "post/viewer/crash.h"
 #include "post/viewer/timeline.h"
 
 struct listed_site {
@@ -14,7 +15,7 @@ struct listing {
 	struct tally site_indexes;
 	json_t *access_indexes; /* By their text. */
 	const struct nrm_task *task;
-	json_t *sites, *accesses, *steps, *threads, *notes;
+	json_t *sites, *accesses, *steps, *threads, *notes, *faults;
 };
 
 static json_t *line_to_json(struct replay *replay, const struct nrm_site *site)
@@ -29,6 +30,16 @@ static json_t *line_to_json(struct replay *replay, const struct nrm_site *site)
 	return json_take_text(g_strdup_printf("%s:%u", name, frame.line));
 }
 
+static json_t *site_to_json(struct view *view, const struct nrm_site *site)
+{
+	return json_pack("[o i I o o o]", json_sprintf("%" PRIx64, site->address),
+			 catalog_function(&view->catalog, site->function),
+			 json_count(site->module_address - site->function->start),
+			 json_text(disasm_site(view->replay, site)),
+			 line_to_json(view->replay, site),
+			 json_sprintf("%" PRIx64, site->module_address));
+}
+
 static uint32_t site_index(struct listing *listing, const struct nrm_executed_block *block,
 			   uint32_t at)
 {
@@ -39,13 +50,7 @@ static uint32_t site_index(struct listing *listing, const struct nrm_executed_bl
 			 ->index;
 
 	if (!*index) {
-		json_array_append_new(
-			listing->sites,
-			json_pack("[o i I o o]", json_sprintf("%" PRIx64, site->address),
-				  catalog_function(&view->catalog, site->function),
-				  json_count(site->module_address - site->function->start),
-				  json_text(disasm_site(view->replay, site)),
-				  line_to_json(view->replay, site)));
+		json_array_append_new(listing->sites, site_to_json(view, site));
 		*index = json_array_size(listing->sites);
 	}
 	return *index - 1;
@@ -96,8 +101,14 @@ static void list_event(void *context, const struct nrm_batch *batch)
 
 	if (event->kind != NRM_EVENT_RUN) {
 		char *text = event_summary(event);
+		struct fault fault;
 
-		if (text)
+		if (fault_site(view->replay, event, &fault))
+			json_array_append_new(listing->faults,
+					      json_pack("[I o o]", json_count(event->position),
+							site_to_json(view, &fault.site),
+							json_take_text(text)));
+		else if (text)
 			json_array_append_new(listing->notes,
 					      json_pack("[I o]", json_count(event->position),
 							json_take_text(text)));
@@ -117,13 +128,19 @@ struct nrm_error *view_steps(struct view *view, uint64_t from, uint64_t to, json
 {
 	json_auto_t *access_indexes = json_object();
 	struct listing listing = {
-		view,	      { 0 },	    access_indexes, NULL,	  json_array(),
-		json_array(), json_array(), json_array(),   json_array(),
+		.view = view,
+		.access_indexes = access_indexes,
+		.sites = json_array(),
+		.accesses = json_array(),
+		.steps = json_array(),
+		.threads = json_array(),
+		.notes = json_array(),
+		.faults = json_array(),
 	};
-	json_auto_t *result =
-		json_pack("{sI so so so so so}", "from", json_count(from), "sites", listing.sites,
-			  "accesses", listing.accesses, "steps", listing.steps, "threads",
-			  listing.threads, "notes", listing.notes);
+	json_auto_t *result = json_pack("{sI so so so so so so}", "from", json_count(from), "sites",
+					listing.sites, "accesses", listing.accesses, "steps",
+					listing.steps, "threads", listing.threads, "notes",
+					listing.notes, "faults", listing.faults);
 
 	NRM_TRY(replay_select(view->replay, view->replay->settings.tid, from, to - from));
 	listing.site_indexes = TALLY_NEW(struct listed_site, index);

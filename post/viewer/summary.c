@@ -71,6 +71,8 @@ static json_t *list_missing(struct view *view)
 	if (replay_damage(replay))
 		add_line(lines, "The file is incomplete: %s.", replay_damage(replay));
 	list_gaps(view, lines);
+	for (guint i = 0; i < replay->notices->len; i++)
+		add_line(lines, "Some call stacks are cut: %s.", (char *)replay->notices->pdata[i]);
 	if ((view->traced || timeline->samples) && !(has & NRM_CAP_KERNEL))
 		add_line(lines, "Kernel code was not recorded.");
 	if (view->traced && !(has & NRM_CAP_DATA))
@@ -124,7 +126,8 @@ static json_t *list_totals(struct view *view)
 	for (uint32_t id = ENTRY_FIRST_FUNCTION; id < catalog->entries->len; id++) {
 		const struct entry *entry = catalog_entry(catalog, id);
 
-		functions += entry->weight_below > 0;
+		functions +=
+			entry->weight_below && !(entry->function->flags & NRM_FUNCTION_INLINED);
 		if (entry->own_weight && (entry->function->flags & NRM_FUNCTION_KERNEL))
 			kernel += entry->own_weight;
 	}

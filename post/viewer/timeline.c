@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "post/viewer/crash.h"
+
 #define COLUMNS 1024
 #define MOST_MOMENTS 10000
 /* Past this many, a further moment needs a column of its own. */
@@ -65,6 +67,8 @@ char *event_summary(const struct nrm_event *event)
 				       *event->text ? ", " : "", LONGEST_LABEL, event->text);
 	if (event->kind != NRM_EVENT_TRANSITION || event->transition.what == NRM_TRANSITION_CPU)
 		return NULL;
+	if (event->transition.what == NRM_TRANSITION_SIGNAL)
+		return signal_words(event->transition.number);
 	if (event->transition.what == NRM_TRANSITION_SIGNAL_RETURN)
 		return g_strdup(nrm_transition_name(event->transition.what));
 	return g_strdup_printf("%s %" PRIu64, nrm_transition_name(event->transition.what),

@@ -3,6 +3,8 @@
 
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
+#include "post/viewer/crash.h"
+#include "post/viewer/models.h"
 #include "post/viewer/timeline.h"
 
 #define MOST_SLICES 400
@@ -35,6 +37,7 @@ static void observe(void *shard, const struct nrm_batch *batch)
 		address_samples_feed(view->addresses, batch);
 	if (batch->block_count || !batch->event)
 		return;
+	crash_feed(view, batch->event);
 	timeline_feed(view->timeline, batch->event);
 	if (view->addresses && !is_partial(view))
 		nrm_region_history_feed(view->regions, batch->event);
@@ -123,6 +126,7 @@ struct nrm_error *view_prepare(struct replay *replay, bool served, struct view *
 		.tracks = TALLY_NEW(struct track, unused),
 		.code_uses = g_ptr_array_new_with_free_func(free_uses),
 		.timeline = timeline_new(view),
+		.crash = crash_new(),
 		.regions = nrm_region_history_new(replay->core),
 	};
 	catalog_init(&view->catalog);
@@ -135,6 +139,7 @@ struct nrm_error *view_prepare(struct replay *replay, bool served, struct view *
 		if (is_partial(view))
 			NRM_TRY(nrm_region_history_read(view->regions, &selection));
 	}
+	NRM_TRY(models_prepare(view));
 	if (view->traced)
 		view->call_log = call_log_prepare(view);
 	replay_add(replay, &(struct nrm_analysis){ .context = view,
@@ -147,18 +152,22 @@ struct nrm_error *view_prepare(struct replay *replay, bool served, struct view *
 			       &view->profile);
 }
 
-void view_finish(struct view *view)
+struct nrm_error *view_finish(struct view *view)
 {
+	crash_finish(view);
 	view_list_uses(view);
 	g_clear_pointer(&view->profile, profile_free);
 	catalog_total(&view->catalog);
 	cells_merge(&view->code_weights);
+	return view->models ? models_finish(view->models) : NULL;
 }
 
 void view_free(struct view *view)
 {
 	address_samples_free(view->addresses);
 	nrm_region_history_free(view->regions);
+	models_free(view->models);
+	crash_free(view->crash);
 	call_log_free(view->call_log);
 	profile_free(view->profile);
 	g_array_unref(view->catalog_nodes);

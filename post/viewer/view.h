@@ -23,6 +23,7 @@ struct code_use {
 	uint32_t own_key; /* Each of the three may be 0. */
 	uint32_t taken_key;
 	uint32_t callee; /* An entry. */
+	uint64_t called_weight; /* Of those calls, in the whole selection. */
 };
 
 struct view {
@@ -43,9 +44,11 @@ struct view {
 	struct cells code_weights;
 	GPtrArray *code_uses; /* For each entry, NULL or a GArray. */
 	struct timeline *timeline;
+	struct crash *crash;
 
 	/* Only when traced. */
 	struct call_log *call_log;
+	struct models *models; /* May be NULL. */
 	struct nrm_region_history *regions;
 	struct address_samples *addresses; /* NULL without data addresses. */
 };
@@ -53,7 +56,7 @@ struct view {
 /* The replay's next pass fills it; then call view_finish(). Free it also on failure. */
 NRM_MUST_CHECK struct nrm_error *view_prepare(struct replay *replay, bool served,
 					      struct view **ret);
-void view_finish(struct view *view);
+NRM_MUST_CHECK struct nrm_error *view_finish(struct view *view);
 void view_free(struct view *view);
 
 /* These give JSON text, which the caller frees with free(). */
@@ -73,6 +76,8 @@ uint64_t view_place(const struct view *view, const struct nrm_event *event);
 
 /* weights.c: during the pass, and after it. */
 void view_add_cell(void *view, const struct profile_cell *cell);
+void view_add_use(struct view *view, const struct nrm_function *function,
+		  const struct code_use *use);
 void view_list_uses(struct view *view);
 
 /* With `sliced`, the weights are given for each slice if they can be. */

@@ -60,8 +60,8 @@ void view_add_cell(void *context, const struct profile_cell *cell)
 			  cell->slice, track_of(view, cell), cell->weight);
 }
 
-static void add_use(struct view *view, const struct nrm_function *function,
-		    const struct code_use *use)
+void view_add_use(struct view *view, const struct nrm_function *function,
+		  const struct code_use *use)
 {
 	const uint32_t entry = catalog_function(&view->catalog, function);
 
@@ -76,13 +76,13 @@ static void add_piece(struct view *view, const struct profile_piece *piece, uint
 {
 	for (uint32_t i = piece->first, end = i + piece->count; i < end; i++) {
 		const struct nrm_site *site = piece->code->sites[i];
-		struct code_use use = { site->module_address, site, OWN_KEY(index), 0, 0 };
+		struct code_use use = { site->module_address, site, OWN_KEY(index), 0, 0, 0 };
 
 		if (i + 1 == end)
 			use.taken_key = TAKEN_KEY(index);
 		else if (piece_passes_taken(piece, i))
 			use.taken_key = OWN_KEY(index);
-		add_use(view, site->function, &use);
+		view_add_use(view, site->function, &use);
 	}
 }
 
@@ -99,17 +99,18 @@ void view_list_uses(struct view *view)
 					      .own_key = OWN_KEY(index++) };
 
 		if (spot->address)
-			add_use(view, replay_function(replay, spot->function), &use);
+			view_add_use(view, replay_function(replay, spot->function), &use);
 	}
 	TALLY_FOR_EACH(profile->calls, struct profile_call, call)
 		if (call->address)
-			add_use(view, replay_function(replay, call->caller),
-				&(struct code_use){
-					.module_address = call->address,
-					.callee = catalog_function(
-						&view->catalog,
-						replay_function(replay, call->callee)),
-				});
+			view_add_use(view, replay_function(replay, call->caller),
+				     &(struct code_use){
+					     .module_address = call->address,
+					     .called_weight = call->weight,
+					     .callee = catalog_function(
+						     &view->catalog,
+						     replay_function(replay, call->callee)),
+				     });
 	TALLY_FOR_EACH(profile->tree.nodes, struct tree_node, node)
 		if (node->calls)
 			catalog_entry(&view->catalog,

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
-"""post's text reports against libopcodes, and its simulator outputs against cat."""
+"""post's text reports against libopcodes, its simulator outputs against cat, and its summaries on
+all cores against one."""
 import os
 import tempfile
 from pathlib import Path
@@ -11,6 +12,10 @@ TEXT_COUNT = 30_000_000
 BINARY_COUNT = 10_000_000
 SAMPLE_COUNT = 200_000
 ROUNDS = 10
+QUERY = """create table t(a, b);
+    with recursive c(x) as (select 1 union all select x + 1 from c where x < 60000)
+    insert into t select x, hex(x * 7919 % 10007) from c;
+    create index i on t(b); select count(distinct b) from t;"""
 
 
 def record_gzip(trace):
@@ -29,9 +34,26 @@ def libopcodes_rate(trace, folder):
     return SAMPLE_COUNT * ROUNDS / cost(program, code, ROUNDS).wall
 
 
+def summaries(folder):
+    trace = folder / "sqlite.nrm2"
+    run(SWTRACE, "run", "-o", trace, "--", "sqlite3", ":memory:", QUERY)
+    count, cores = stats(trace)["instructions"], os.sched_getaffinity(0)
+    walls = []
+    for options in ["-stats"], ["-tree"], ["-callgrind"], ["-stats", "-tree", "-callgrind"]:
+        command = (POST, "-r", trace, *options)
+        walls.append(cost(*command, cwd=folder).wall)
+        report(f"post {' '.join(options)}", count / walls[-1] / 1e6, "M/s")
+        if len(options) == 1:
+            alone = cost("taskset", "-c", min(cores), *command, cwd=folder).wall
+            report("  against one core", alone / walls[-1], "times",
+                   at_least=1.5 if len(cores) > 1 else None)
+    report("  against one after the other", sum(walls[:-1]) / walls[-1], "times", at_least=1.3)
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        summaries(folder)
         trace, out = folder / "gzip.nrm2", folder / "out"
         record_gzip(trace)
         baseline = libopcodes_rate(trace, folder)

@@ -8,18 +8,21 @@ import {
   LABEL_WIDTH,
   MARGIN,
   ZoomAxis,
+  cursor,
   jumpChoices,
   zoomButtons,
 } from "post/viewer/page/axis.js";
 import { KIND_COLORS, legend } from "post/viewer/page/colors.js";
 import { WindowSource, data, threadLabel } from "post/viewer/page/data.js";
 import { clamp, isThreadShown } from "post/viewer/page/model.js";
-import { choose } from "post/viewer/page/state.js";
+import { keyDistance } from "post/viewer/page/rows.js";
+import { adjust, choice, choose } from "post/viewer/page/state.js";
 import { Surface } from "post/viewer/page/surface.js";
 
 const LEAST_BAND_HEIGHT = 16;
 const BAND_GAP = 3;
 const REACH = 5;
+const PAGES = 20;
 
 /**
  * @typedef {import("post/viewer/page/data.js").Addresses} Addresses
@@ -45,6 +48,10 @@ export class AddressView {
       if (at !== undefined) choose(jumpChoices(at));
     });
     this.detail = el("span", { class: "muted", id: "detail" });
+    this.status = el("div", { class: "status", "aria-live": "polite" });
+    /** Of the points of the instruction at the cursor, the one that keys have chosen. */
+    this.chosenRow = -1;
+    this.surface.root.addEventListener("keydown", (event) => this.onKey(event));
     this.root = el(
       "div",
       { class: "view", id: "addresses" },
@@ -60,7 +67,31 @@ export class AddressView {
         zoomButtons(),
       ),
       this.surface.root,
+      this.status,
     );
+  }
+
+  /** The index of the first point at or after the cursor, or -1. */
+  chosen() {
+    const at = choice("at") ? cursor() : Infinity;
+    const own = this.points.findIndex((p) => p.position === at && p.row === this.chosenRow);
+    return own >= 0 ? own : this.points.findIndex(({ position }) => position >= at);
+  }
+
+  /** @param {KeyboardEvent} event */
+  onKey(event) {
+    const distance = keyDistance(event, Math.ceil(this.points.length / PAGES));
+    let index = this.chosen();
+    if (event.key === "Enter" && index >= 0) choose(jumpChoices(this.points[index].position));
+    if (!distance || !this.points.length) return;
+    event.preventDefault();
+    const { position, row } = this.points[index] ?? {};
+    index = clamp(index + distance, 0, this.points.length - 1);
+    // A read-modify-write is two points in one place.
+    const isSame = this.points[index].position === position && this.points[index].row === row;
+    const point = this.points[index + Number(isSame && distance > 0)] ?? this.points[index];
+    this.chosenRow = point.row;
+    adjust({ at: point.position });
   }
 
   /**
@@ -87,13 +118,17 @@ export class AddressView {
    */
   describe(x, y) {
     const point = this.pointNear(x, y);
-    if (!point) return undefined;
+    const hint = el("span", { class: "muted" }, "Click to see the instruction");
+    return point && [...this.describePoint(point), hint];
+  }
+
+  /** @param {Point} point */
+  describePoint(point) {
     const { band, address } = this.rows[point.row];
     return [
       `${point.write ? "Write to" : "Read from"} ${band.name}`,
       `In the ${formatBytes(band.rowBytes)} from ${address}`,
       `Instruction ${formatInteger(point.position)}, ${threadLabel(point.thread)}`,
-      el("span", { class: "muted" }, "Click to see the instruction"),
     ];
   }
 
@@ -178,6 +213,13 @@ export class AddressView {
     }
     context.globalAlpha = 1;
     axis.draw();
+    const point = this.points[this.chosen()];
+    context.strokeStyle = themeValue("text");
+    if (point)
+      context.strokeRect(axis.xOf(point.position) - 4, this.rows[point.row].top - 4, 10, 10);
+    this.status.textContent = point
+      ? this.describePoint(point).join("  ·  ")
+      : "Up and Down choose an access, and Enter opens its instruction";
     fill(
       this.detail,
       `${formatInteger(this.points.length)} accesses`,

@@ -2,16 +2,31 @@
 // A function's source beside its assembly. Choosing a line in either marks it in the other.
 import { el, fill } from "web/dom.js";
 import { formatInteger, formatPercent } from "web/format.js";
-import { data, describeWeight, formatWeight, loadCode, moduleName } from "post/viewer/page/data.js";
+import {
+  SERVER_LOST,
+  data,
+  describeWeight,
+  formatWeight,
+  loadCode,
+  measure,
+  moduleName,
+} from "post/viewer/page/data.js";
 import { filterButtons } from "post/viewer/page/functions.js";
-import { chosenFunction, neighbours, range, shownTracks } from "post/viewer/page/model.js";
+import {
+  calledFrom,
+  chosenFunction,
+  codeHolder,
+  range,
+  shownTracks,
+} from "post/viewer/page/model.js";
 import { RowList, numberCell, row, shareCell } from "post/viewer/page/rows.js";
 import { adjust, choice, choose, linkTo } from "post/viewer/page/state.js";
 
 /**
  * @typedef {import("post/viewer/page/data.js").Code} Code
  * @typedef {import("post/viewer/page/data.js").CodeRow} CodeRow
- * @typedef {{file: number, line: number, text: string, rows: number[]}} SourceLine
+ * @typedef {{file: number, line: number, text: string, rows: number[], inlined: number[]}}
+ *   SourceLine `rows` are its own instructions, and `inlined` those of its inlined calls.
  *   Line 0 is the heading of a file, and line -1 stands for lines that are left out.
  */
 
@@ -28,20 +43,22 @@ function sumSeries(code) {
 }
 
 /**
- * For each row, the weight of what it calls. The tree does not tell call sites apart, so a callee
- * that has several counts for none.
+ * For each row, the weight of what it calls. The tree does not tell call sites apart, so they
+ * share a callee's weight as they do in the whole trace.
  * @param {Code} code
  * @param {number} func
  */
 function calledWeights({ rows }, func) {
-  const weights = new Map(neighbours(func, "callees"));
-  const seen = new Set();
-  for (const callee of rows.flatMap(({ callees }) => callees ?? [])) {
-    if (seen.has(callee)) weights.delete(callee);
-    seen.add(callee);
-  }
-  return rows.map(({ callees = [] }) =>
-    callees.reduce((sum, callee) => sum + (weights.get(callee) ?? 0), 0),
+  const weights = calledFrom(func);
+  const wholes = new Map();
+  for (const { callees = [], called = [] } of rows)
+    callees.forEach((callee, i) => wholes.set(callee, (wholes.get(callee) ?? 0) + called[i]));
+  return rows.map(({ callees = [], called = [] }) =>
+    callees.reduce(
+      (sum, callee, i) =>
+        sum + ((weights.get(callee) ?? 0) * called[i]) / (wholes.get(callee) || 1),
+      0,
+    ),
   );
 }
 
@@ -55,14 +72,20 @@ function sourceLines(code) {
   /** @type {SourceLine[]} */
   const lines = [];
   code.files.forEach(({ path, lines: texts }, file) => {
-    lines.push({ file, line: 0, text: path, rows: [] });
+    lines.push({ file, line: 0, text: path, rows: [], inlined: [] });
     texts.forEach(([line, text], i) => {
-      if (i && line > texts[i - 1][0] + 1) lines.push({ file, line: -1, text: "⋯", rows: [] });
-      lines.push({ file, line, text, rows: [] });
+      if (i && line > texts[i - 1][0] + 1)
+        lines.push({ file, line: -1, text: "⋯", rows: [], inlined: [] });
+      lines.push({ file, line, text, rows: [], inlined: [] });
     });
   });
   const byPlace = new Map(lines.map((line) => [`${line.file}:${line.line}`, line]));
-  code.rows.forEach(({ file, line }, index) => byPlace.get(`${file}:${line}`)?.rows.push(index));
+  code.rows.forEach(({ file, line, outer = [] }, index) => {
+    const own = byPlace.get(`${file}:${line}`);
+    own?.rows.push(index);
+    for (const caller of new Set(outer.map((place) => byPlace.get(place.join(":")))))
+      if (caller !== own) caller?.inlined.push(index);
+  });
   return lines;
 }
 
@@ -75,11 +98,16 @@ export class CodeView {
     /** @type {number[]} */
     this.sums = [];
     this.ownTotal = 0;
+    this.total = 0;
+    /** @type {number | undefined} */
+    this.func = undefined;
+    /** The line that the user chose, which may be one that calls inlined code. */
+    this.chosenLine = -1;
     /** @type {number[]} */
     this.below = [];
     this.source = new RowList("source", {
       render: (index) => this.renderSource(this.lines[index]),
-      onSelect: (index) => this.selectLine(this.lines[index]),
+      onSelect: (index) => this.selectLine(index),
     });
     this.assembly = new RowList("assembly", {
       render: (index) => this.renderInstruction(index),
@@ -100,15 +128,41 @@ export class CodeView {
     return this.sums[this.code.rows[index][kind] ?? -1] ?? 0;
   }
 
+  /** @param {number} index Its own weight, by the chosen measure. */
+  self(index) {
+    const runs = this.weight(index, "own");
+    if (measure() < 0 || !runs) return runs;
+    const { own = 0, costs } = this.code.rows[index];
+    const allRuns = this.code.series[own].reduce((sum, n, i) => sum + (i % 3 === 2 ? n : 0), 0);
+    return ((costs?.[measure()] ?? 0) * runs) / allRuns;
+  }
+
+  /** @param {number[]} indexes With what they call. */
+  totalOf(indexes) {
+    return indexes.reduce((sum, index) => sum + this.self(index) + this.below[index], 0);
+  }
+
   /** @param {number[]} indexes */
   hottest(indexes) {
-    const heat = (/** @type {number} */ index) => this.weight(index, "own") + this.below[index];
+    const heat = (/** @type {number} */ index) => this.totalOf([index]);
     return indexes.reduce((best, index) => (heat(index) > heat(best) ? index : best));
   }
 
-  /** @param {SourceLine} line */
-  selectLine({ rows }) {
+  /** @param {number} index */
+  selectLine(index) {
+    const rows = [...this.lines[index].rows, ...this.lines[index].inlined];
+    this.chosenLine = index;
     if (rows.length) adjust({ address: this.code.rows[this.hottest(rows)].address });
+  }
+
+  /**
+   * Whether an instruction is of a line, or of a call that is inlined there.
+   * @param {number} line
+   * @param {number} index
+   */
+  holds(line, index) {
+    const { rows = [], inlined = [] } = this.lines[line] ?? {};
+    return rows.includes(index) || inlined.includes(index);
   }
 
   /** @param {CodeRow} instruction */
@@ -118,11 +172,12 @@ export class CodeView {
   }
 
   /** @param {SourceLine} line */
-  renderSource({ line, text, rows }) {
+  renderSource({ line, text, rows, inlined }) {
     if (!line) return el("div", { class: "row file tail", title: text }, el("bdi", {}, text));
-    const own = rows.reduce((sum, index) => sum + this.weight(index, "own"), 0);
+    const own = rows.reduce((sum, index) => sum + this.self(index), 0);
     return row(
-      !rows.length && "muted",
+      !rows.length && !inlined.length && "muted",
+      shareCell(this.totalOf([...rows, ...inlined]), this.total),
       shareCell(own, this.ownTotal),
       el("span", { class: "number muted" }, line > 0 && line),
       el("span", { class: "text" }, text),
@@ -131,7 +186,9 @@ export class CodeView {
 
   /** @param {number} index What it calls, or how its branch went. */
   outcome(index) {
-    const { callees, conditional, note, target } = this.code.rows[index];
+    const { address, callees, conditional, note, target } = this.code.rows[index];
+    const { crash } = data;
+    const crashed = crash?.address === address && crash.function === this.func;
     const [own, taken, below] = [
       this.weight(index, "own"),
       this.weight(index, "taken"),
@@ -150,6 +207,7 @@ export class CodeView {
     return el(
       "span",
       { class: "outcome" },
+      crashed && el("span", { class: "event fault" }, `${crash.signal} here`),
       jump,
       (callees ?? []).map((func) =>
         el(
@@ -180,9 +238,9 @@ export class CodeView {
   /** @param {number} index */
   renderInstruction(index) {
     const { address, text, line, inlined } = this.code.rows[index];
-    const own = this.weight(index, "own");
-    const isLinked = this.lines[this.source.selected]?.rows.includes(index);
-    const isCold = data.traced && !own;
+    const own = this.self(index);
+    const isLinked = this.holds(this.source.selected, index);
+    const isCold = data.traced && !this.weight(index, "own");
     return row(
       `${isLinked ? "linked" : ""} ${isCold ? "muted" : ""}`,
       shareCell(own, this.ownTotal),
@@ -199,13 +257,20 @@ export class CodeView {
     );
   }
 
-  /** @param {Code | undefined} code */
-  explain(code) {
+  /**
+   * @param {number} func
+   * @param {Code | undefined} code
+   */
+  explain(func, code) {
+    const { generated, kernel } = data.functions[func];
+    if (!code && data.served) return SERVER_LOST;
     if (!code)
       return "This page has no room for this function's code. post -serve shows every function.";
     if (!code.rows.length) return "There is no code to show for this entry.";
     if (!code.sliced && !range().whole)
       return "This function's weights are for the whole trace. post -serve has them by range.";
+    if (!code.files.length && generated) return "No source: this code was generated as it ran.";
+    if (!code.files.length && kernel) return "No source: give post the kernel's vmlinux with -k.";
     if (!code.files.length) return "No source: the binary is missing, or was built without -g.";
     return hasSource(code)
       ? ""
@@ -213,24 +278,27 @@ export class CodeView {
   }
 
   async update() {
-    const func = chosenFunction();
+    const wanted = chosenFunction();
+    const func = (this.func = wanted && codeHolder(wanted));
     const code = func === undefined ? undefined : await loadCode(func);
-    if (func !== chosenFunction()) return;
+    if (wanted !== chosenFunction()) return;
     this.message.textContent =
-      func === undefined ? "Nothing passes the filters." : this.explain(code);
+      func === undefined ? "Nothing passes the filters." : this.explain(func, code);
     this.message.hidden = !this.message.textContent;
     this.panes.hidden = !code?.rows.length;
     this.source.root.hidden = !code || !hasSource(code);
     if (code && code !== this.code) {
       this.code = code;
       this.lines = sourceLines(code);
+      this.chosenLine = -1;
       this.source.count = this.assembly.count = 0;
       this.assembly.root.style.setProperty("--digits", String(code.rows.at(-1)?.address.length));
     }
     this.sums = sumSeries(this.code);
     this.below = calledWeights(this.code, func ?? 0);
     const indexes = code?.rows.map((_, index) => index) ?? [];
-    this.ownTotal = indexes.reduce((sum, index) => sum + this.weight(index, "own"), 0);
+    this.ownTotal = indexes.reduce((sum, index) => sum + this.self(index), 0);
+    this.total = this.totalOf(indexes);
     fill(
       this.bar,
       func !== undefined && [
@@ -239,6 +307,7 @@ export class CodeView {
           "span",
           { class: "muted" },
           moduleName(func),
+          wanted !== func && `, with ${data.functions[wanted ?? 0].name} inlined`,
           code && `, self ${describeWeight(this.ownTotal)}`,
         ),
         el("span", { class: "spacer" }),
@@ -247,16 +316,23 @@ export class CodeView {
     );
     if (!indexes.length) return;
     const chosen = this.code.rows.findIndex(({ address }) => address === choice("address"));
-    this.assembly.selected = chosen >= 0 ? chosen : this.hottest(indexes);
-    this.source.selected = this.lines.findIndex(({ rows }) =>
-      rows.includes(this.assembly.selected),
+    const copies = indexes.filter((index) => this.code.rows[index].within?.includes(wanted ?? 0));
+    const selected = chosen >= 0 ? chosen : this.hottest(copies.length ? copies : indexes);
+    // The function's own file comes first, so this finds the line in the function itself.
+    const line = this.lines.findIndex((_, index) =>
+      copies.length ? this.lines[index].rows.includes(selected) : this.holds(index, selected),
     );
-    this.source.show(row("", numberCell("Self"), numberCell("Line"), "Source"), this.lines.length);
+    this.assembly.selected = selected;
+    this.source.selected = this.holds(this.chosenLine, selected) ? this.chosenLine : line;
+    this.source.show(
+      row("", numberCell("Total"), numberCell("Self"), numberCell("Line"), "Source"),
+      this.lines.length,
+    );
     this.assembly.show(
       row(
         "",
         numberCell("Self"),
-        numberCell(data.traced && "Runs"),
+        numberCell(measure() >= 0 ? "Count" : data.traced && "Runs"),
         numberCell("Address"),
         numberCell("Line"),
         "Instruction",

@@ -44,11 +44,11 @@ for (const func of data.functions)
  * @param {(func: number) => boolean} [matches] A search, whose matches stand out.
  */
 export function functionColor(id, matches) {
-  const { kernel, module } = data.functions[id];
+  const { kernel, module, inlined } = data.functions[id];
   if (matches?.(id)) return isDark() ? "#8a7412" : "#ffdf52";
   if (!module) return neutralColor();
   const hue = kernel ? KERNEL_HUE : (hues.get(module) ?? 0);
-  return fillColor(hue, matches ? 0.25 : 1, (((id * 7) % 9) - 4) * 0.7);
+  return fillColor(hue, matches ? 0.25 : inlined ? 0.5 : 1, (((id * 7) % 9) - 4) * 0.7);
 }
 
 /** @param {string} color */

@@ -2,6 +2,7 @@
 // What post wrote into the page, and what it serves on demand. Lists of tuples are flat.
 import { fetchJson, pageData } from "web/dom.js";
 import { formatBytes, formatCount, formatDuration, formatInteger } from "web/format.js";
+import { choice } from "post/viewer/page/state.js";
 
 /**
  * @typedef {object} Func
@@ -9,6 +10,8 @@ import { formatBytes, formatCount, formatDuration, formatInteger } from "web/for
  * @property {string} [signature] When it says more than the name.
  * @property {number} module
  * @property {boolean} [kernel]
+ * @property {boolean} [inlined] Its code is part of that of its callers.
+ * @property {boolean} [generated] Its code is in no file.
  * @property {number} [calls] In the whole trace.
  *
  * @typedef {{pid: number, tid: number, process: string, name: string}} Thread
@@ -23,12 +26,16 @@ import { formatBytes, formatCount, formatDuration, formatInteger } from "web/for
  * @property {number} [file]
  * @property {number} [line]
  * @property {string} [inlined] The function that it was inlined from.
+ * @property {number[]} [within] The inlined functions that hold it.
+ * @property {[file: number, line: number][]} [outer] Where those were called, outermost first.
+ * @property {number[]} [costs] For each of the models' measures.
  * @property {number} [own] An index into the series, as is the next.
  * @property {number} [taken]
  * @property {string} [note] Why it is costly.
  * @property {boolean} [conditional]
  * @property {number} [target] The row that it jumps to.
  * @property {number[]} [callees]
+ * @property {number[]} [called] The weight of each from here, in the whole trace.
  *
  * @typedef {object} Code
  * @property {CodeRow[]} rows
@@ -43,11 +50,13 @@ import { formatBytes, formatCount, formatDuration, formatInteger } from "web/for
  *
  * @typedef {Span & {rows: number[][]}} Calls
  *   For each depth: distance from the last box, length, function. Depth 0 holds threads.
+ *   A negative function marks a box of several calls.
  * @typedef {{name: string, thread: number, rowBytes: number, rows: string[]}} Band
  * @typedef {Span & {bands: Band[], points: number[], hiddenBands: number}} Addresses
  *   Points: distance from the last one, row, thread * 2 + whether it is a write.
  *
- * @typedef {[address: string, func: number, offset: number, text: string, line: string]} Site
+ * @typedef {[address: string, func: number, offset: number, text: string, line: string,
+ *   inModule: string]} Site
  * @typedef {[write: boolean, size: number, address: string, place: string]} Access
  * @typedef {object} Steps
  * @property {number} from
@@ -57,6 +66,30 @@ import { formatBytes, formatCount, formatDuration, formatInteger } from "web/for
  * @property {(number | number[])[]} steps A site, or a site and its accesses.
  * @property {[position: number, thread: number][]} threads Where each takes over.
  * @property {[position: number, text: string][]} notes Events, before that instruction.
+ * @property {[position: number, site: Site, signal: string][]} faults Those that did not complete.
+ *
+ * @typedef {object} Crash The optional ones are known of a fault.
+ * @property {number} thread
+ * @property {number} at How many instructions came before it.
+ * @property {string} signal
+ * @property {number[]} stack Innermost first.
+ * @property {string} [data] The address that it touched.
+ * @property {number} [function]
+ * @property {string} [address] In that function's module.
+ * @property {string} [instruction]
+ * @property {string} [line]
+ * @property {string} [source]
+ *
+ * @typedef {object} Models docs/analyses.md describes the rows.
+ * @property {string[]} measures Empty where its model did not run.
+ * @property {Record<number, number[]>} costs For each function, its own by each measure.
+ * @property {{func: number, title: string, percent: number, evidence: string, advice: string,
+ *   file?: string, line?: number, source?: string}[]} [findings]
+ * @property {{func: number, calls: number, median: number, p99: number,
+ *   histogram: {from: number, to: number, count: number}[],
+ *   slowest: {position: number, span: number, instructions: number}[]}[]} calls
+ * @property {{size: number, misses: number}[]} [missCurve]
+ * @property {{position: number, bytes: number}[]} [workingSet]
  *
  * @typedef {object} Data
  * @property {string} file
@@ -83,21 +116,28 @@ import { formatBytes, formatCount, formatDuration, formatInteger } from "web/for
  * @property {Calls[]} calls The finest first, as with addresses.
  * @property {Addresses[]} addresses
  * @property {Steps} [steps]
+ * @property {Crash} [crash]
+ * @property {Models} [models]
  * @property {string} [otherFile] In a comparison, where tracks 0 and 1 are the two traces.
  */
 
 /** @type {Data} */
 export const data = pageData();
 
-/** @param {number} weight */
-export function formatWeight(weight, unit = data.unit) {
-  if (unit === "nanoseconds") return formatDuration(weight);
-  return Math.abs(weight) < 1e10 ? formatInteger(weight) : formatCount(weight);
+/** The index of the models' measure that weighs the views in place of instructions, or -1. */
+export function measure() {
+  return choice("weigh") ? (data.models?.measures.indexOf(choice("weigh")) ?? -1) : -1;
 }
 
 /** @param {number} weight */
-export function describeWeight(weight) {
-  return formatWeight(weight) + (data.unit === "nanoseconds" ? "" : ` ${data.unit}`);
+export function formatWeight(weight, unit = data.unit) {
+  if (unit === "nanoseconds") return formatDuration(weight);
+  return Math.abs(weight) < 1e10 ? formatInteger(Math.round(weight)) : formatCount(weight);
+}
+
+/** @param {number} weight */
+export function describeWeight(weight, unit = measure() < 0 ? data.unit : choice("weigh")) {
+  return formatWeight(weight) + (unit === "nanoseconds" ? "" : ` ${unit}`);
 }
 
 /**
@@ -124,12 +164,32 @@ export function moduleName(id) {
   return data.modules[data.functions[id].module].name;
 }
 
+export const SERVER_LOST = "post -serve does not answer. Start it again, and open its new address.";
+export const server = { isLost: false };
+
+/**
+ * Asks post -serve. The answer is undefined when it has stopped, and the page then says so.
+ * @param {string} route
+ * @param {Record<string, string | number>} query
+ */
+export async function ask(route, query) {
+  let answer;
+  try {
+    answer = await fetchJson(route, query);
+  } catch (error) {
+    if (!(error instanceof TypeError)) throw error;
+  }
+  server.isLost = answer === undefined;
+  dispatchEvent(new Event("answer"));
+  return answer;
+}
+
 /**
  * @param {number} id
  * @returns {Promise<Code | undefined>}
  */
 export async function loadCode(id) {
-  if (data.served) data.code[id] ??= await fetchJson("code", { function: id });
+  if (data.served) data.code[id] ??= await ask("code", { function: id });
   return data.code[id];
 }
 
@@ -173,7 +233,7 @@ export class WindowSource {
     this.asked = key;
     this.busy = true;
     try {
-      this.fetched = await fetchJson(this.route, query);
+      this.fetched = (await ask(this.route, query)) ?? this.fetched;
     } finally {
       this.busy = false;
     }

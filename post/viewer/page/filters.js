@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 // The bar of filters. One that cannot matter for this trace is left out.
 import { el, fill } from "web/dom.js";
-import { data, formatPlace, threadLabel } from "post/viewer/page/data.js";
+import { data, formatPlace, measure, threadLabel } from "post/viewer/page/data.js";
 import { FILTERS, range } from "post/viewer/page/model.js";
 import { choice, choose, listChoice, numberChoice } from "post/viewer/page/state.js";
 
@@ -12,11 +12,11 @@ import { choice, choose, listChoice, numberChoice } from "post/viewer/page/state
  * @param {string} everything The label of no choice.
  * @param {[value: string | number, label: string][]} entries
  */
-function menu(name, everything, entries) {
+function menu(name, everything, entries, least = 2) {
   const options = [...new Map(entries)];
   const select = el(
     "select",
-    { name, "aria-label": name, hidden: options.length < 2 },
+    { name, "aria-label": name, hidden: options.length < least },
     el("option", { value: "" }, everything),
     options.map(([value, label]) => el("option", { value }, label)),
   );
@@ -84,6 +84,18 @@ export class FilterBar {
         "All weights",
         [0.1, 1, 5].map((share) => [share, `Hide below ${share}%`]),
       ),
+      menu(
+        "weigh",
+        "By instructions",
+        (data.models?.measures ?? []).filter(Boolean).map((name) => [name, `By ${name}`]),
+        1,
+      ),
+      menu(
+        "inlined",
+        "Inlined calls shown",
+        data.functions.some((func) => func?.inlined) ? [["fold", "Inlined calls folded"]] : [],
+        1,
+      ),
     ];
     this.chips = el("span", { class: "buttons" });
     this.root = el(
@@ -112,6 +124,8 @@ export class FilterBar {
             left: "",
             right: "",
           }),
+      measure() >= 0 &&
+        el("span", { class: "muted" }, "Modelled. By stack, range or thread they are estimates."),
       focus && chip(`Focus: ${focus.name}`, { focus: "", zoom: "" }),
       module && chip(`Focus: ${module.name}`, { module: "", zoom: "" }),
       charged.map((id) =>

@@ -5,7 +5,7 @@ import { formatPercent } from "web/format.js";
 import { themeValue } from "web/theme.js";
 import { functionColor, moduleLegend } from "post/viewer/page/colors.js";
 import { data, describeWeight, moduleName } from "post/viewer/page/data.js";
-import { matchedWeight, profile, searchTest } from "post/viewer/page/model.js";
+import { matchedWeight, matchesBelow, profile, searchTest } from "post/viewer/page/model.js";
 import { adjust, choose, listChoice } from "post/viewer/page/state.js";
 import { ROW_HEIGHT, Surface } from "post/viewer/page/surface.js";
 
@@ -65,14 +65,21 @@ export class FlameView {
 
   /** @param {CallNode} node */
   describe(node) {
-    const { name, signature } = data.functions[node.func];
-    return [signature ?? name, moduleName(node.func), ...this.style.describe(node)].filter(Boolean);
+    const { name, signature, inlined } = data.functions[node.func];
+    const place = `${inlined ? "Inlined, in " : ""}${moduleName(node.func)}`;
+    return [signature ?? name, place, ...this.style.describe(node)].filter(Boolean);
   }
 
   /** @param {CallNode} node */
   zoomTo(node) {
     this.selection = pathOf(node);
     choose({ zoom: this.selection.join("."), function: node.func || undefined });
+  }
+
+  onSearch() {
+    const matches = searchTest();
+    const all = matches ? [...matchesBelow(this.style.profile().root, matches)] : [];
+    if (all.length) this.zoomTo(all.reduce((a, b) => (b.total > a.total ? b : a)));
   }
 
   /**

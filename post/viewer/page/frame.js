@@ -2,10 +2,11 @@
 // What surrounds the views: tabs, search, keys and errors.
 import { el, fill, hideTooltip, isTyping } from "web/dom.js";
 import { onThemeChange, themeButton, toggleTheme } from "web/theme.js";
+import { SERVER_LOST, server } from "post/viewer/page/data.js";
 import { adjust, choice, choose, linkTo, onChoice } from "post/viewer/page/state.js";
 
 /**
- * @typedef {{root: HTMLElement, update: () => void}} Part
+ * @typedef {{root: HTMLElement, update: () => void, onSearch?: () => void}} Part
  * @typedef {{id: string, label: string, make: () => Part, made?: Part}} Tab
  * @typedef {{key: string, help: string, run?: () => void}} Shortcut
  */
@@ -27,14 +28,13 @@ function helpDialog(shortcuts) {
 
 function errorLine() {
   const line = el("p", { class: "notice error", role: "alert", hidden: true });
-  addEventListener("unhandledrejection", ({ reason }) => {
-    line.hidden = false;
-    line.textContent =
-      reason instanceof TypeError && /fetch|load/i.test(reason.message)
-        ? "post -serve does not answer. Start it again, and open its new address."
-        : String(reason);
-  });
-  onChoice(() => (line.hidden = true));
+  const show = (text = server.isLost ? SERVER_LOST : "") => {
+    line.textContent = text;
+    line.hidden = !text;
+  };
+  addEventListener("unhandledrejection", ({ reason }) => show(String(reason)));
+  addEventListener("answer", () => show());
+  onChoice(() => show());
   return line;
 }
 
@@ -46,8 +46,9 @@ function errorLine() {
  * @param {Tab[]} page.tabs
  * @param {Part[]} page.parts What lies above the tabs.
  * @param {Shortcut[]} page.shortcuts
+ * @param {() => void} [page.onSearch] Enter in the search box, where the view has no use for it.
  */
-export function startPage({ title, subtitle, tabs, parts, shortcuts }) {
+export function startPage({ title, subtitle, tabs, parts, shortcuts, onSearch }) {
   const nav = el("nav");
   const main = el("main");
   const search = el("input", {
@@ -56,14 +57,21 @@ export function startPage({ title, subtitle, tabs, parts, shortcuts }) {
     placeholder: "Search functions",
     "aria-label": "Search functions",
     oninput: () => adjust({ search: search.value }),
-    onkeydown: (event) => event.key === "Enter" && focusView(),
+    onkeydown: (event) => {
+      if (event.key !== "Enter") return;
+      const { made } = currentTab();
+      if (made?.onSearch) made.onSearch();
+      else onSearch?.();
+      focusView();
+    },
   });
+  const currentTab = () => tabs.find(({ id }) => id === choice("view")) ?? tabs[0];
   const focusView = () =>
     /** @type {HTMLElement | null} */ (main.querySelector("[tabindex='0']:not([hidden])"))?.focus();
   /** @type {Shortcut[]} */
   const keys = [
     { key: `1 to ${tabs.length}`, help: "Switch the view" },
-    { key: "/", help: "Search", run: () => search.select() },
+    { key: "/", help: "Search; Enter then goes to a match", run: () => search.select() },
     { key: "Tab", help: "Move between the parts of the page" },
     { key: "Arrows", help: "Move through frames and rows; open and close them; pan" },
     { key: "Enter", help: "Zoom into a frame; open a row's code; follow a call or jump" },
@@ -74,7 +82,7 @@ export function startPage({ title, subtitle, tabs, parts, shortcuts }) {
   const help = helpDialog(keys);
 
   const update = () => {
-    const tab = tabs.find(({ id }) => id === choice("view")) ?? tabs[0];
+    const tab = currentTab();
     const view = (tab.made ??= tab.make());
     hideTooltip();
     fill(

@@ -3,6 +3,7 @@
 import { el, fill } from "web/dom.js";
 import { formatInteger } from "web/format.js";
 import { data, formatWeight, moduleName } from "post/viewer/page/data.js";
+import { callLengths } from "post/viewer/page/lengths.js";
 import {
   FILTERS,
   chosenFunction,
@@ -14,6 +15,7 @@ import { RowList, functionCell, numberCell, row, shareCell } from "post/viewer/p
 import { adjust, choice, choose, linkTo, listChoice } from "post/viewer/page/state.js";
 
 const MOST_NEIGHBOURS = 200;
+const KEEP_CALLS = ["hide", "weigh", "inlined"];
 
 /** @typedef {import("post/viewer/page/model.js").FunctionTotals} Totals */
 /** @typedef {import("post/viewer/page/state.js").Choices} Choices */
@@ -120,7 +122,8 @@ export class FunctionsView {
     const order = Object.hasOwn(ORDERS, choice("sort")) ? choice("sort") : "self";
     const func = chosenFunction();
     // Calls are counted for the whole trace only.
-    this.showsCalls = data.traced && FILTERS.every((name) => name === "hide" || !choice(name));
+    this.showsCalls =
+      data.traced && FILTERS.every((name) => KEEP_CALLS.includes(name) || !choice(name));
     this.list.root.style.setProperty("--calls", this.showsCalls ? "96px" : "0px");
     this.lines = [...functions.values()]
       .filter((totals) => totals.total >= least && (matches?.(totals.func) ?? true))
@@ -156,6 +159,7 @@ export class FunctionsView {
           el("button", { onclick: () => choose({ view: "code", function: func }) }, "Code"),
           filterButtons(func),
         ),
+      callLengths(func),
       neighbourTable(func, "callers"),
       neighbourTable(func, "callees"),
     );

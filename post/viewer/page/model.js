@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 // Adds up the weights that pass the filters. The stacks themselves come from post. They may be
 // deeper than the browser's own stack, so nothing walks them by recursion.
-import { data } from "post/viewer/page/data.js";
+import { data, measure } from "post/viewer/page/data.js";
 import { choice, listChoice, numberChoice } from "post/viewer/page/state.js";
 
 export const FILTERS = [
@@ -15,6 +15,8 @@ export const FILTERS = [
   "module",
   "charge",
   "hide",
+  "weigh",
+  "inlined",
 ];
 
 /**
@@ -70,6 +72,22 @@ export function shownTracks() {
   );
 }
 
+/**
+ * The models count by instruction, so a function's cost is shared among its stacks by their
+ * instructions.
+ * @param {Float64Array} self
+ */
+function weighByMeasure(self) {
+  const { functions } = data.tree;
+  const index = measure();
+  const whole = new Float64Array(data.functions.length);
+  for (const cells of data.slices)
+    for (let i = 0; i < cells.length; i += 3) whole[functions[cells[i]]] += cells[i + 2];
+  functions.forEach((func, id) => {
+    if (self[id]) self[id] *= (data.models?.costs[func]?.[index] ?? 0) / whole[func];
+  });
+}
+
 /** @param {boolean[]} tracks */
 function nodeWeights(tracks) {
   const self = new Float64Array(data.tree.parents.length);
@@ -77,6 +95,7 @@ function nodeWeights(tracks) {
   for (const cells of data.slices.slice(first, end))
     for (let i = 0; i < cells.length; i += 3)
       if (tracks[cells[i + 1]]) self[cells[i]] += cells[i + 2];
+  if (measure() >= 0) weighByMeasure(self);
   const total = self.slice();
   for (let id = total.length - 1; id > 0; id--) total[data.tree.parents[id]] += total[id];
   return { self, total };
@@ -97,6 +116,7 @@ function buildTree(tracks) {
   const focus = numberChoice("focus");
   const focusModule = numberChoice("module");
   const charged = new Set(listChoice("charge"));
+  const folds = choice("inlined") === "fold";
   const root = newNode(0, undefined);
   const made = [root];
   /** @type {Map<number, number>} */
@@ -106,11 +126,11 @@ function buildTree(tracks) {
   for (let id = 1; id < self.length; id++) {
     if (!total[id]) continue;
     const func = data.tree.functions[id];
-    const { module } = data.functions[func];
+    const { module, inlined } = data.functions[func];
     const above = places[data.tree.parents[id]];
     if (!above && ((focus ?? func) !== func || (focusModule ?? module) !== module)) continue;
     const path = above * data.functions.length + func;
-    let place = above && charged.has(module) ? above : byPath.get(path);
+    let place = above && (charged.has(module) || (inlined && folds)) ? above : byPath.get(path);
     if (place === undefined) {
       place = made.push(newNode(func, made[above])) - 1;
       made[above].children.push(made[place]);
@@ -204,6 +224,31 @@ export function neighbours(func, side) {
   return [...weights].sort((a, b) => b[1] - a[1]);
 }
 
+/** @param {CallNode | undefined} node The function whose code it is. */
+function holderOf(node) {
+  while (node && data.functions[node.func].inlined) node = node.parent;
+  return node?.func;
+}
+
+/** @param {number} func The weight of each function that its code calls, inlined code too. */
+export function calledFrom(func) {
+  /** @type {Map<number, number>} */
+  const weights = new Map();
+  const keyOf = (/** @type {CallNode} */ node) =>
+    !data.functions[node.func].inlined && holderOf(node.parent) === func ? node.func : undefined;
+  walk(profile().root, keyOf, (node, key, outermost) => {
+    if (outermost) weights.set(key, (weights.get(key) ?? 0) + node.total);
+  });
+  return weights;
+}
+
+/** @param {number} func Itself, or if it is inlined, what holds its heaviest copy. */
+export function codeHolder(func) {
+  const nodes = profile().functions.get(func)?.nodes;
+  if (!data.functions[func].inlined || !nodes) return func;
+  return holderOf(nodes.reduce((best, node) => (node.total > best.total ? node : best))) || func;
+}
+
 /** @returns {((func: number) => boolean) | undefined} Undefined when nothing is searched for. */
 export function searchTest() {
   const words = choice("search").trim().toLowerCase();
@@ -236,6 +281,13 @@ export function* matchesBelow(root, matches) {
  */
 export function matchedWeight(root, matches) {
   return [...matchesBelow(root, matches)].reduce((sum, node) => sum + node.total, 0);
+}
+
+/** The function with the greatest total that matches the search. */
+export function heaviestMatch() {
+  const matches = searchTest();
+  const all = [...profile().functions.values()].filter(({ func }) => matches?.(func));
+  return all.sort((a, b) => b.total - a.total)[0]?.func;
 }
 
 /** The function that the user chose, else the one with the most weight of its own. */

@@ -45,13 +45,14 @@ export function shareCell(part, whole) {
  * @param {import("web/dom.js").Child} [before]
  */
 export function functionCell(func, before) {
-  const { name, signature } = data.functions[func];
+  const { name, signature, inlined } = data.functions[func];
   return el(
     "span",
     { class: "name", title: signature ?? name },
     before,
     swatch(functionColor(func)),
     name,
+    inlined && el("span", { class: "tag" }, "inlined"),
   );
 }
 

@@ -3,7 +3,7 @@
 import { el, fill } from "web/dom.js";
 import { formatInteger } from "web/format.js";
 import { cursor, cursorChoices } from "post/viewer/page/axis.js";
-import { WindowSource, data, threadLabel } from "post/viewer/page/data.js";
+import { SERVER_LOST, WindowSource, data, server, threadLabel } from "post/viewer/page/data.js";
 import { clamp } from "post/viewer/page/model.js";
 import { LINE_HEIGHT, functionCell, keyDistance, numberCell, row } from "post/viewer/page/rows.js";
 import { adjust, choose } from "post/viewer/page/state.js";
@@ -13,23 +13,52 @@ const HEIGHT_SHARE = 0.36;
 
 /** @typedef {import("post/viewer/page/data.js").Steps} Steps */
 
+/** @param {import("post/viewer/page/data.js").Site} site */
+function describeSite([address, func, offset, text, line, inModule]) {
+  // The symbol says more than the address before it, and room is short.
+  return { address, func, offset, text: text.replace(/0x[0-9a-f]+ </, "<"), line, inModule };
+}
+
 /**
  * @param {Steps} held
  * @param {number} position
  */
 export function stepAt(held, position) {
   const [site, ...accesses] = [held.steps[position - held.from]].flat();
-  const [address, func, offset, text, line] = held.sites[site];
-  // The symbol says more than the address before it, and room is short.
-  const short = text.replace(/0x[0-9a-f]+ </, "<");
-  return {
-    address,
-    func,
-    offset,
-    text: short,
-    line,
-    accesses: accesses.map((i) => held.accesses[i]),
-  };
+  return { ...describeSite(held.sites[site]), accesses: accesses.map((i) => held.accesses[i]) };
+}
+
+/** @param {ReturnType<typeof describeSite>} site */
+function openCode({ func, inModule }) {
+  choose({ view: "code", function: func, address: inModule });
+}
+
+/**
+ * @param {ReturnType<typeof describeSite>} site
+ * @param {string} number
+ * @param {HTMLElement} details
+ */
+function siteRow({ address, func, offset, text, line }, number, details) {
+  const name = functionCell(func);
+  name.append(el("span", { class: "muted" }, `+0x${offset.toString(16)}`));
+  return row(
+    Boolean(data.functions[func].kernel) && "kernel",
+    numberCell(number),
+    el("span", { class: "number muted" }, address),
+    name,
+    el("span", { class: "text", title: text }, text),
+    details,
+    el("span", { class: "muted tail", title: line }, el("bdi", {}, line)),
+  );
+}
+
+/** @param {Steps["faults"][0]} fault It did not complete, so it has no number. */
+function faultRow([, site, signal]) {
+  const details = el("span", {}, el("span", { class: "event fault" }, signal));
+  const result = siteRow(describeSite(site), "fault", details);
+  result.classList.add("fault");
+  result.addEventListener("click", () => openCode(describeSite(site)));
+  return result;
 }
 
 /** @param {import("post/viewer/page/data.js").Access} access */
@@ -97,7 +126,7 @@ export class StepList {
   /** @param {number} position */
   open(position) {
     const held = this.source.best(position, position + 1);
-    if (held) choose({ view: "code", function: stepAt(held, position).func });
+    if (held) openCode(stepAt(held, position));
   }
 
   /**
@@ -105,20 +134,16 @@ export class StepList {
    * @param {number} position
    */
   render(held, position) {
-    const { address, func, offset, text, line, accesses } = stepAt(held, position);
-    const name = functionCell(func);
+    const step = stepAt(held, position);
+    const { accesses } = step;
     const touched = accesses.map(describeAccess).join(", ");
     const events = [
       ...held.threads.filter(([at], i) => i && at === position).map(([, id]) => threadLabel(id)),
       ...held.notes.filter(([at]) => at === position + 1).map(([, note]) => note),
     ].join(", ");
-    name.append(el("span", { class: "muted" }, `+0x${offset.toString(16)}`));
-    const result = row(
-      Boolean(data.functions[func].kernel) && "kernel",
-      numberCell(formatInteger(position)),
-      el("span", { class: "number muted" }, address),
-      name,
-      el("span", { class: "text", title: text }, text),
+    const result = siteRow(
+      step,
+      formatInteger(position),
       el(
         "span",
         { title: `${touched} ${events}` },
@@ -127,14 +152,13 @@ export class StepList {
         ),
         events && el("span", { class: "event" }, events),
       ),
-      el("span", { class: "muted tail", title: line }, el("bdi", {}, line)),
     );
     result.setAttribute("aria-selected", String(position === cursor()));
     result.addEventListener("click", (event) => {
       if (event.detail > 1) this.open(position);
       else if (getSelection()?.isCollapsed) moveCursor(position - cursor());
     });
-    return result;
+    return [result, ...held.faults.filter(([at]) => at === position + 1).map(faultRow)];
   }
 
   update() {
@@ -144,14 +168,17 @@ export class StepList {
     const wanted = isNear ? clamp(this.first, at - count + 1, at) : at - Math.floor(count / 2);
     this.first = clamp(wanted, data.from, data.to - count);
     const held = this.fetch(this.first, this.first + count) ?? this.source.best(at, at + 1);
+    this.rows.classList.toggle("stale", !held && data.served && !server.isLost);
     if (held) {
       const positions = Array.from({ length: count }, (_, i) => this.first + i);
       fill(
         this.rows,
         positions
           .filter((position) => position >= held.from && position < held.to)
-          .map((position) => this.render(held, position)),
+          .flatMap((position) => this.render(held, position)),
       );
+    } else if (server.isLost) {
+      fill(this.rows, el("p", { class: "notice" }, SERVER_LOST));
     } else if (data.steps && !data.served) {
       fill(
         this.rows,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 // What ran, the totals, and what the trace lacks.
 import { el, fill } from "web/dom.js";
+import { jumpChoices } from "post/viewer/page/axis.js";
 import {
   data,
   describeWeight,
@@ -8,6 +9,7 @@ import {
   formatPlace,
   formatWeight,
   moduleName,
+  threadLabel,
 } from "post/viewer/page/data.js";
 import { FILTERS, profile, range } from "post/viewer/page/model.js";
 import { functionCell, numberCell, row, shareCell } from "post/viewer/page/rows.js";
@@ -15,6 +17,7 @@ import { choice, linkTo } from "post/viewer/page/state.js";
 
 const TOP_FUNCTIONS = 12;
 const MOST_MARKS = 50;
+const MOST_FRAMES = 12;
 
 /**
  * @param {string} id
@@ -23,6 +26,86 @@ const MOST_MARKS = 50;
  */
 function card(id, title, ...children) {
   return el("section", { class: "card", id }, el("h2", {}, title), ...children);
+}
+
+/**
+ * @param {import("post/viewer/page/state.js").Choices} choices
+ * @param {import("web/dom.js").Child} label
+ */
+function codeLink(choices, label) {
+  return el("a", { href: linkTo({ view: "code", address: undefined, ...choices }) }, label);
+}
+
+/** @param {import("post/viewer/page/data.js").Crash} crash */
+function crashCard(crash) {
+  const { signal, thread, at, stack, address, instruction, line, source } = crash;
+  /** @type {[string, import("web/dom.js").Child][]} */
+  const facts = [
+    ["Line", line && el("span", {}, `${line}  `, el("code", {}, source?.trim()))],
+    [
+      "Instruction",
+      instruction && codeLink({ function: crash.function, address }, el("code", {}, instruction)),
+    ],
+    ["Address", crash.data && el("code", {}, `0x${crash.data}`)],
+    [
+      "Stack",
+      el(
+        "div",
+        {},
+        stack
+          .slice(0, MOST_FRAMES)
+          .map((func) => el("div", {}, codeLink({ function: func }, functionCell(func)))),
+        stack.length > MOST_FRAMES && `${stack.length - MOST_FRAMES} more`,
+      ),
+    ],
+    [
+      "Before it",
+      el(
+        "a",
+        { href: linkTo(jumpChoices(Math.max(at - 1, data.from))) },
+        `The last of ${formatPlace(at)} instructions`,
+      ),
+    ],
+  ];
+  return card(
+    "crash",
+    `${threadLabel(thread)} crashed with ${signal}`,
+    el(
+      "dl",
+      {},
+      facts.flatMap(([label, value]) => (value ? [el("dt", {}, label), el("dd", {}, value)] : [])),
+    ),
+  );
+}
+
+function findings() {
+  const all = data.models?.findings;
+  if (!all) {
+    const advice = "Add -models to post for findings, misses and the lengths of calls.";
+    return (
+      data.hasAddresses && card("findings", "Worth fixing", el("p", { class: "muted" }, advice))
+    );
+  }
+  const lines = all.map(({ func, title, percent, evidence, advice, file, line, source }) =>
+    el(
+      "li",
+      {},
+      el("strong", {}, `${title}: about ${Math.round(percent)}% of the time`),
+      el(
+        "div",
+        {},
+        func > 0 && codeLink({ function: func }, functionCell(func)),
+        file && ` ${file.split("/").at(-1)}:${line}  `,
+        el("code", {}, source),
+      ),
+      el("div", {}, `${evidence} ${advice}`),
+    ),
+  );
+  return card(
+    "findings",
+    "Worth fixing, by models of the caches and branches",
+    lines.length ? el("ol", {}, lines) : el("p", { class: "muted" }, "No line stands out."),
+  );
 }
 
 function hottest() {
@@ -41,7 +124,7 @@ function hottest() {
           "",
           shareCell(self, root.total),
           numberCell(formatWeight(self)),
-          el("a", { href: linkTo({ view: "code", function: func }) }, functionCell(func)),
+          codeLink({ function: func }, functionCell(func)),
           el("span", { class: "muted" }, moduleName(func)),
         ),
       ),
@@ -81,6 +164,7 @@ export class SummaryView {
   update() {
     fill(
       this.root,
+      data.crash && crashCard(data.crash),
       el(
         "div",
         { id: "totals" },
@@ -120,6 +204,7 @@ export class SummaryView {
       el(
         "div",
         { class: "column" },
+        findings(),
         data.tree.parents.length > 1 && hottest(),
         counters(),
         marks(),

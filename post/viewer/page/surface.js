@@ -74,7 +74,7 @@ export class Surface {
   }
 
   /**
-   * As much of a text as fits.
+   * As much of a text as fits. Of a C++ or Rust name the end says more than the start.
    * @param {string} text
    * @param {number} x
    * @param {number} middle
@@ -84,12 +84,9 @@ export class Surface {
     const room = Math.floor(width / this.letterWidth);
     if (room < Math.min(3, text.length)) return;
     this.context.fillStyle = color;
-    this.context.fillText(
-      text.length > room ? `${text.slice(0, room - 1)}…` : text,
-      x,
-      middle,
-      width,
-    );
+    const head = text.includes("::") ? Math.floor(room / 4) : room - 1;
+    const cut = `${text.slice(0, head)}…${text.slice(text.length - (room - 1 - head))}`;
+    this.context.fillText(text.length > room ? cut : text, x, middle, width);
   }
 
   /**

@@ -32,6 +32,11 @@ const KINDS = /** @type {const} */ (["kernel", "user", "waiting"]);
  * @property {Moment[]} moments
  */
 
+/** @param {ThreadLane} lane */
+function crashed({ thread }) {
+  return Number(thread === data.crash?.thread);
+}
+
 function threadLanes() {
   /** @type {ThreadLane[]} */
   const lanes = data.threads.map((_, thread) => ({
@@ -55,10 +60,14 @@ function threadLanes() {
       if (state === "running") lanes[thread].total += cells[i + 2];
     }
   });
+  if (data.crash) {
+    const { thread, at, signal } = data.crash;
+    lanes[thread].moments.push({ thread, at, kind: "crash", text: signal, color: 0 });
+  }
   for (const moment of data.moments) lanes[moment.thread].moments.push(moment);
   return lanes
     .filter((lane) => lane.weights.length || lane.moments.length)
-    .sort((a, b) => b.total - a.total);
+    .sort((a, b) => crashed(b) - crashed(a) || b.total - a.total);
 }
 
 /**
@@ -237,7 +246,8 @@ export class Timeline {
       ...near.map(({ kind, text, at }) => `${kind} at ${formatPlace(at)}: ${text}`),
       ...weights.map(
         (weight, kind) =>
-          weight > 0 && `${KINDS[kind]}: ${formatPercent(weight, sum)}, ${describeWeight(weight)}`,
+          weight > 0 &&
+          `${KINDS[kind]}: ${formatPercent(weight, sum)}, ${describeWeight(weight, data.unit)}`,
       ),
       data.traced &&
         sum > 0 &&
@@ -313,6 +323,14 @@ export class Timeline {
       context.fillRect(x - 1, top, 2, height);
       this.surface.label(mark.text, x + 4, top + 7, room);
     });
+    if (!data.crash || !crashed(lane)) return;
+    const x = this.xOf(data.crash.at);
+    const width = data.crash.signal.length * this.surface.letterWidth + 8;
+    const left = x - width < LABEL_WIDTH ? x : x - width;
+    context.fillStyle = themeValue("bad");
+    context.fillRect(x - 2, top, 3, height);
+    context.fillRect(left, top, width, 15);
+    this.surface.label(data.crash.signal, left + 3, top + 8, width, themeValue("background"));
   }
 
   /**

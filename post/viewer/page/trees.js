@@ -99,6 +99,11 @@ export class TreeView {
     else if (!opens && parent >= 0) this.list.select(parent);
   }
 
+  onSearch() {
+    const hits = this.lines.flatMap((line, i) => (this.matches?.(line.branch.func) ? [i] : []));
+    if (hits.length) this.list.select(hits.find((i) => i > this.list.selected) ?? hits[0]);
+  }
+
   /** @param {Line} line */
   toggle(line) {
     this.opened.set(line.path, !line.open);
@@ -115,7 +120,7 @@ export class TreeView {
       "button",
       {
         class: "toggle",
-        style: `margin-left: ${Math.min(line.depth, DEEPEST_INDENT) * INDENT}px`,
+        style: `--indent: ${Math.min(line.depth, DEEPEST_INDENT) * INDENT}px`,
         tabindex: -1,
         disabled: line.leaf,
         "aria-label": line.open ? "Close" : "Open",

@@ -25,6 +25,7 @@ struct output_file {
 	char *draft_path; /* NULL when it is written in place. */
 	struct compressor *compressor;
 	FILE *stream;
+	GString *text; /* In place of a file. */
 	bool has_content;
 	_Alignas(uint64_t) char buffer[BUFFER_BYTES];
 };
@@ -95,7 +96,9 @@ static void drain(struct output_file *file, bool last)
 	file->has_content |= size > 0;
 	if (file->out.error)
 		return;
-	if (!file->compressor)
+	if (file->text)
+		g_string_append_len(file->text, file->buffer, (gssize)size);
+	else if (!file->compressor)
 		write_bytes(file, file->buffer, size);
 	else if (!file->compressor->write(file->compressor, file->buffer, size, last) &&
 		 !file->out.error)
@@ -137,6 +140,16 @@ struct nrm_error *output_open_as(const char *path, const char *suffix, struct ou
 struct nrm_error *output_open(const char *path, struct output **ret)
 {
 	return output_open_as(path, path, ret);
+}
+
+struct output *output_open_text(GString *text)
+{
+	struct output_file *file = g_new0(struct output_file, 1);
+
+	file->out = (struct output){ .at = file->buffer, .end = file->buffer + BUFFER_BYTES };
+	file->fd = -1;
+	file->text = text;
+	return &file->out;
 }
 
 int output_private_fd(struct output *out)

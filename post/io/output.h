@@ -26,6 +26,8 @@ NRM_MUST_CHECK struct nrm_error *output_open(const char *path, struct output **r
 /* For a format that is always compressed: `suffix`, such as ".gz", stands for that of the path. */
 NRM_MUST_CHECK struct nrm_error *output_open_as(const char *path, const char *suffix,
 						struct output **ret);
+/* Appends to a string, at each output_flush(). End it with output_discard(). */
+struct output *output_open_text(GString *text);
 /* Frees it, also on failure. To have written nothing is a failure. */
 NRM_MUST_CHECK struct nrm_error *output_close(struct output *out);
 /* Frees it and leaves an earlier file of that name as it was. Accepts NULL. */

@@ -11,6 +11,7 @@
 #include "post/report/report.h"
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
+#include "post/viewer/inspection.h"
 #include "post/viewer/models.h"
 #include "post/viewer/page.h"
 
@@ -118,6 +119,23 @@ static struct nrm_error *get_steps(void *context, struct http_request *request)
 	return reply(request, steps);
 }
 
+static struct nrm_error *get_values(void *context, struct http_request *request)
+{
+	uint64_t at = 0;
+
+	NRM_TRY(query_count(request, "at", &at));
+	return reply(request, view_values(((struct service *)context)->view, at));
+}
+
+static struct nrm_error *get_writer(void *context, struct http_request *request)
+{
+	uint64_t at = 0, access = 0;
+
+	NRM_TRY(query_count(request, "at", &at));
+	NRM_TRY(query_count(request, "access", &access));
+	return reply(request, view_writer(((struct service *)context)->view, at, access));
+}
+
 static struct nrm_error *get_addresses(void *context, struct http_request *request)
 {
 	struct view *view = ((struct service *)context)->view;
@@ -136,6 +154,8 @@ static const struct http_route routes[] = {
 	{ "GET", "calls", get_calls },
 	{ "GET", "match", get_match },
 	{ "GET", "steps", get_steps },
+	{ "GET", "values", get_values },
+	{ "GET", "writer", get_writer },
 	{ "GET", "addresses", get_addresses },
 	{ 0 },
 };

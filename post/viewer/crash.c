@@ -4,16 +4,12 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "common/crash.h"
 #include "post/code/disasm.h"
 #include "post/code/source.h"
 #include "post/io/text.h"
 #include "post/viewer/call_log.h"
-
-static bool is_fatal(uint64_t signal)
-{
-	return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE ||
-	       signal == SIGABRT || signal == SIGTRAP || signal == SIGSYS;
-}
+#include "post/viewer/inspection.h"
 
 void crash_feed(struct view *view, const struct nrm_event *event)
 {
@@ -22,7 +18,7 @@ void crash_feed(struct view *view, const struct nrm_event *event)
 	if (crash->signal.task)
 		return;
 	if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL) &&
-	    is_fatal(event->signal.number)) {
+	    signal_is_crash((int)event->signal.number)) {
 		struct nrm_event *last =
 			g_hash_table_lookup(crash->last_signals, GINT_TO_POINTER(event->task->pid));
 
@@ -70,7 +66,7 @@ char *signal_words(uint64_t number)
 	return name ? g_strconcat("SIG", name, NULL) : g_strdup_printf("signal %" PRIu64, number);
 }
 
-void crash_finish(struct view *view)
+struct nrm_error *crash_finish(struct view *view)
 {
 	struct crash *crash = view->crash;
 
@@ -80,6 +76,8 @@ void crash_finish(struct view *view)
 		view_add_use(view, crash->fault.site.function,
 			     &(struct code_use){ .module_address = crash->fault.site.module_address,
 						 .site = &crash->fault.site });
+	return crash->signal.task && view_can_inspect(view) ? view_origin(view, &crash->origin)
+							    : NULL;
 }
 
 static const struct nrm_call_node *holder_of(struct nrm_replay *replay,
@@ -159,6 +157,8 @@ void crash_to_json(struct view *view, json_t *document)
 	    (event->signal.number == SIGSEGV || event->signal.number == SIGBUS))
 		json_object_set_new(result, "data",
 				    json_sprintf("%" PRIx64, event->signal.data_address));
+	if (crash->origin && *crash->origin)
+		json_object_set_new(result, "origin", json_text(crash->origin));
 	if (crash->has_fault)
 		add_fault(view, crash, result);
 	json_object_set_new(document, "crash", result);
@@ -175,5 +175,6 @@ struct crash *crash_new(void)
 void crash_free(struct crash *crash)
 {
 	g_hash_table_unref(crash->last_signals);
+	g_free(crash->origin);
 	g_free(crash);
 }

@@ -16,13 +16,14 @@ struct crash {
 	struct nrm_event signal; /* Its task is NULL when nothing crashed. */
 	struct fault fault;
 	bool has_fault;
+	char *origin; /* May be NULL. */
 };
 
 struct crash *crash_new(void);
 void crash_free(struct crash *crash);
 void crash_feed(struct view *view, const struct nrm_event *event);
 /* After the pass. */
-void crash_finish(struct view *view);
+NRM_MUST_CHECK struct nrm_error *crash_finish(struct view *view);
 /* Sets "crash", if there was one. */
 void crash_to_json(struct view *view, json_t *document);
 

@@ -4,6 +4,7 @@
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
 #include "post/viewer/crash.h"
+#include "post/viewer/inspection.h"
 #include "post/viewer/models.h"
 #include "post/viewer/timeline.h"
 
@@ -178,6 +179,11 @@ static struct nrm_error *make_document(struct view *view, const struct budget *b
 			  json_count(view->axis.to), "threads", threads_to_json(view), "tracks",
 			  tracks_to_json(view), "calls", "addresses");
 
+	if (view->served && view_can_inspect(view))
+		json_object_update_new(
+			document,
+			json_pack("{sb sb}", "findsWriters", view->addresses != NULL, "hasValues",
+				  !!(view->replay->info->capabilities & NRM_CAP_REGISTERS)));
 	/* A server may name any function later. */
 	for (uint32_t id = ENTRY_FIRST_FUNCTION; id < catalog->entries->len; id++)
 		catalog_entry(catalog, id)->used =

@@ -4,6 +4,7 @@
 #include "post/viewer/addresses.h"
 #include "post/viewer/call_log.h"
 #include "post/viewer/crash.h"
+#include "post/viewer/inspection.h"
 #include "post/viewer/models.h"
 #include "post/viewer/timeline.h"
 
@@ -154,7 +155,7 @@ struct nrm_error *view_prepare(struct replay *replay, bool served, struct view *
 
 struct nrm_error *view_finish(struct view *view)
 {
-	crash_finish(view);
+	NRM_TRY(crash_finish(view));
 	view_list_uses(view);
 	g_clear_pointer(&view->profile, profile_free);
 	catalog_total(&view->catalog);
@@ -166,6 +167,7 @@ void view_free(struct view *view)
 {
 	address_samples_free(view->addresses);
 	nrm_region_history_free(view->regions);
+	nrm_inspector_free(view->inspector);
 	models_free(view->models);
 	crash_free(view->crash);
 	call_log_free(view->call_log);

@@ -48,6 +48,7 @@ struct view {
 
 	/* Only when traced. */
 	struct call_log *call_log;
+	struct nrm_inspector *inspector; /* NULL until it is needed. */
 	struct models *models; /* May be NULL. */
 	struct nrm_region_history *regions;
 	struct address_samples *addresses; /* NULL without data addresses. */

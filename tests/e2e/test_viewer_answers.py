@@ -75,6 +75,9 @@ def test_a_crash_is_at_its_instruction_and_line(viewer, crashed):
     viewer.wait_text("#summary > :first-child h2", "crashed with SIGSEGV")
     assert f"crash.c:{line}" in viewer.find("#crash").text
     assert viewer.texts("#crash .name")[:3] == ["value_of", "sum", "main"]
+    origin = viewer.find("#crash pre").get_attribute("textContent")
+    assert f"crash.c:{line_of('viewer/crash.c', 'spoils')}" in origin
+    assert origin in post(crashed, "-crash").stdout
     viewer.label("#timeline", "SIGSEGV")
 
     viewer.click("#crash a", "The last of")
@@ -95,6 +98,28 @@ def test_a_crash_after_the_last_instructions_alone(tmp_path_factory):
     assert [data["functions"][id]["name"] for id in data["crash"]["stack"][:3]] \
         == ["value_of", "sum", "main"]
     assert data["crash"]["data"] == "0"
+
+
+def test_values_and_the_previous_write(viewer, tmp_path_factory):
+    trace = record(tmp_path_factory, "values", "viewer/crash.c", 3, options=("--values",),
+                   status=None)
+    steps = [line.split("\t") for line in post(trace, "-list", "-values").stdout.splitlines()
+             if line[0] != "#"]
+    loads = [at for at, step in enumerate(steps)
+             if step[6].startswith("sum+") and "0x8(" in step[7]]
+    pointer = re.search(r"rdi=(\w+)", steps[loads[0]][9])[1]
+    with serving(trace) as address:
+        viewer.show(address, f"view=chart&at={loads[0]}")
+        viewer.wait_text("#values", f"data {pointer}")
+        viewer.find(".steps").send_keys(Keys.DOWN)
+        viewer.wait_text("#values", f"rdi {pointer}")
+        viewer.find(".steps").send_keys(Keys.UP, "w")
+        viewer.wait_text("#writer", "Nothing in the trace wrote this")
+        viewer.find(".steps").send_keys(Keys.END)
+        viewer.click(".steps button.read", "read 8 " + steps[loads[-1]][8].split(":")[1])
+        viewer.wait_text("#writer", "The previous write.")
+        assert viewer.selected(".steps", "unlink_next+0x0")[5] \
+            == f"crash.c:{line_of('viewer/crash.c', 'spoils')}"
 
 
 def test_an_instruction_opens_in_its_code(viewer, crashed):

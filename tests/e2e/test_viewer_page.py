@@ -158,7 +158,7 @@ def test_code_links_both_ways_and_into_callees(viewer, page):
     outcomes = " ".join(row[5] for row in viewer.rows(".assembly .rows"))
     assert re.search(r"taken (25|75)\.0%", outcomes)
     viewer.click(".source .row", "sum ^= i")
-    line = viewer.selected(".source", "sum ^= i;")[1]
+    line = viewer.selected(".source", "sum ^= i;")[2]
     assert viewer.selected(".assembly")[1:4:2] == [f"{ROUNDS * 64}", line]
     viewer.click(".assembly .text", "ret")
     viewer.selected(".source", "}")
@@ -234,7 +234,11 @@ def test_keys_and_themes(viewer, page):
     viewer.show(page)
     viewer.press("2")
     viewer.wait(lambda: viewer.all("#flame .surface:focus"), "the graph to have the keys")
-    viewer.press(Keys.DOWN, Keys.DOWN, Keys.RIGHT)
+    while not viewer.find(".status").text.startswith("work "):
+        above = viewer.find(".status").text
+        viewer.press(Keys.DOWN)
+        viewer.wait(lambda: viewer.find(".status").text != above, "the next frame")
+    viewer.press(Keys.DOWN, Keys.RIGHT)
     name = viewer.wait_text(".status", "_phase").split()[0]
     viewer.press("c")
     viewer.wait_text("#code h2", name)

@@ -42,14 +42,23 @@ static void inspect(const struct nrm_trace *trace, uint64_t position)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct replay_settings settings = { .count = MOST_INSTRUCTIONS };
+	const struct profile_filter everything = { 0 };
+	const char *path = as_file(data, size);
+	struct nrm_reader *reader = NULL;
 	struct replay *replay = NULL;
 	struct profile *profile = NULL;
 
-	nrm_error_free(replay_open(as_file(data, size), &settings, &replay));
+	nrm_error_free(nrm_reader_open(path, &reader));
+	if (reader)
+		read_insns(reader, nrm_reader_info(reader)->instructions / 3, MOST_INSTRUCTIONS);
+	nrm_reader_close(reader);
+	nrm_error_free(replay_open(path, &settings, &replay));
 	if (!replay)
 		return 0;
-	read_insns(replay->reader, replay->info->instructions / 3, MOST_INSTRUCTIONS);
-	nrm_error_free(profile_build(replay, &(struct profile_filter){ 0 }, &profile));
+	nrm_error_free(profile_prepare(replay, &everything, PROFILE_BY_TASK | PROFILE_BY_ADDRESS,
+				       NULL, &profile));
+	nrm_error_free(replay_pass(replay));
+	profile_finish(profile);
 	profile_free(profile);
 	if (replay->info->instructions <= MOST_INSTRUCTIONS)
 		inspect(replay->trace, replay->info->instructions / 2);

@@ -124,6 +124,7 @@ export class ChartView {
       ),
       this.surface.root,
       this.steps.root,
+      this.steps.values.root,
     );
     this.root.addEventListener("keydown", (event) => this.onKey(event));
   }

@@ -79,6 +79,11 @@ import { choice } from "post/viewer/page/state.js";
  * @property {string} [instruction]
  * @property {string} [line]
  * @property {string} [source]
+ * @property {string} [origin] What post -crash says of where the bad address came from.
+ *
+ * @typedef {{registers: [name: string, value: string][], data: string[]}} Values
+ *   The registers before an instruction, and the data of each access, in hex.
+ * @typedef {{at?: number, byKernel?: boolean, raced?: boolean, doubted?: boolean}} Writer
  *
  * @typedef {object} Models docs/analyses.md describes the rows.
  * @property {string[]} measures Empty where its model did not run.
@@ -116,6 +121,8 @@ import { choice } from "post/viewer/page/state.js";
  * @property {Calls[]} calls The finest first, as with addresses.
  * @property {Addresses[]} addresses
  * @property {Steps} [steps]
+ * @property {boolean} [findsWriters] The server answers with a Writer.
+ * @property {boolean} [hasValues] The server answers with Values.
  * @property {Crash} [crash]
  * @property {Models} [models]
  * @property {string} [otherFile] In a comparison, where tracks 0 and 1 are the two traces.

@@ -41,6 +41,7 @@ startPage({
   },
   shortcuts: [
     { key: "n N", help: "In the call chart: the next or the previous call that matches" },
+    ...(data.findsWriters ? [{ key: "w", help: "From an instruction to the previous write" }] : []),
     { key: "+ -", help: "Zoom a chart; narrow or widen the timeline's range" },
     { key: "c", help: "Open the chosen function's code", run: () => choose({ view: "code" }) },
     {

@@ -7,6 +7,7 @@ import { SERVER_LOST, WindowSource, data, server, threadLabel } from "post/viewe
 import { clamp } from "post/viewer/page/model.js";
 import { LINE_HEIGHT, functionCell, keyDistance, numberCell, row } from "post/viewer/page/rows.js";
 import { adjust, choose } from "post/viewer/page/state.js";
+import { ValuePane } from "post/viewer/page/values.js";
 
 const FETCH_MARGIN = 500;
 const HEIGHT_SHARE = 0.36;
@@ -76,6 +77,7 @@ export class StepList {
   constructor(onArrival) {
     this.source = new WindowSource("steps", data.steps ? [data.steps] : [], onArrival);
     this.first = 0;
+    this.values = new ValuePane();
     this.rows = el("div", { class: "rows" });
     this.root = el(
       "div",
@@ -97,7 +99,8 @@ export class StepList {
     );
     this.root.addEventListener("keydown", (event) => {
       const distance = keyDistance(event, this.capacity);
-      if (event.key === "Enter") this.open(cursor());
+      if (event.key === "Enter" && event.target === this.root) this.open(cursor());
+      if (event.key === "w" && data.findsWriters) this.values.goToWriter(cursor(), 0);
       if (!distance) return;
       event.preventDefault();
       moveCursor(distance);
@@ -130,6 +133,23 @@ export class StepList {
   }
 
   /**
+   * @param {number} position
+   * @param {import("post/viewer/page/data.js").Access} access
+   * @param {number} index
+   */
+  accessCell(position, access, index) {
+    const kind = access[0] ? "write" : "read";
+    if (!data.findsWriters) return el("span", { class: kind }, describeAccess(access));
+    const onclick = (/** @type {Event} */ event) => {
+      event.stopPropagation();
+      this.values.goToWriter(position, index);
+    };
+    const title = "Go to the previous write (w)";
+    const tabindex = position === cursor() ? 0 : -1;
+    return el("button", { class: kind, title, tabindex, onclick }, describeAccess(access));
+  }
+
+  /**
    * @param {Steps} held
    * @param {number} position
    */
@@ -147,9 +167,7 @@ export class StepList {
       el(
         "span",
         { title: `${touched} ${events}` },
-        accesses.map((access) =>
-          el("span", { class: access[0] ? "write" : "read" }, describeAccess(access)),
-        ),
+        accesses.map((access, index) => this.accessCell(position, access, index)),
         events && el("span", { class: "event" }, events),
       ),
     );
@@ -163,6 +181,7 @@ export class StepList {
 
   update() {
     const at = cursor();
+    this.values.update();
     const count = Math.min(this.capacity, data.to - data.from);
     const isNear = at >= this.first - 1 && at <= this.first + count;
     const wanted = isNear ? clamp(this.first, at - count + 1, at) : at - Math.floor(count / 2);

@@ -58,6 +58,7 @@ function crashCard(crash) {
         stack.length > MOST_FRAMES && `${stack.length - MOST_FRAMES} more`,
       ),
     ],
+    ["Origin", crash.origin && el("pre", { class: "mono" }, crash.origin)],
     [
       "Before it",
       el(

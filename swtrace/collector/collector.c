@@ -209,6 +209,8 @@ struct nrm_error *collector_snapshot(struct collector *collector, const char *na
 		return nrm_error_coded(NO_BUFFER,
 				       "nothing has been recorded; trace something first, "
 				       "such as with 'swtrace itracepids PID'");
+	if (collector->engine && collector->ops->catch_up)
+		collector->ops->catch_up(collector->engine);
 	collector_drain(collector);
 	NRM_TRY(output_open(name, directory, &output));
 	error = recording_snapshot(collector->recording, output->fd);

@@ -68,6 +68,8 @@ struct engine_ops {
 	int (*poll_fd)(const struct engine *engine);
 	/* Does pending work and returns promptly. After an error the collector detaches all. */
 	struct nrm_error *(*drain)(struct engine *engine);
+	/* Optional: returns once the recording has what the targets did before this call. */
+	void (*catch_up)(struct engine *engine);
 	/* Processes still attached. */
 	unsigned int (*targets)(const struct engine *engine);
 	/* Optional: hears the wait status of the command that was launched. */

@@ -31,6 +31,8 @@ struct accelerator {
 	void (*leave)(struct thread *thread, bool lost);
 	/* Serves threads that have not stopped. Returns the nanoseconds until it must run again. */
 	uint64_t (*poll)(struct tracer *tracer);
+	/* Gives the outlets what running and sleeping threads have done so far. */
+	void (*collect)(struct tracer *tracer);
 	/* For a stopped thread that is let go as it is; see rescue.h. */
 	void (*rescue)(struct thread *thread);
 	void (*forget_thread)(struct thread *thread);

@@ -20,6 +20,7 @@ enum request_kind {
 	REQUEST_ATTACH,
 	REQUEST_DETACH,
 	REQUEST_AWAIT_DETACH,
+	REQUEST_CATCH_UP,
 	REQUEST_QUIT,
 };
 
@@ -91,11 +92,16 @@ static void serve(struct service *service, enum request_kind kind)
 
 	if (kind == REQUEST_ATTACH)
 		service->error = process_attach(tracer, service->pid, service->mode);
+	if (kind == REQUEST_CATCH_UP && tracer->accelerator) {
+		tracer->accelerator->collect(tracer);
+		outlet_workers_wait(tracer->workers);
+	}
 	if (kind == REQUEST_DETACH) {
 		process_detach(tracer, service->pid);
 		set_request(service, REQUEST_AWAIT_DETACH);
 	}
-	if (kind != REQUEST_ATTACH && is_attached(tracer, service->pid))
+	if ((kind == REQUEST_DETACH || kind == REQUEST_AWAIT_DETACH) &&
+	    is_attached(tracer, service->pid))
 		return;
 	publish(service);
 	set_request(service, REQUEST_NONE);
@@ -277,6 +283,11 @@ struct nrm_error *tracer_drain(struct engine *engine)
 	if (!g_atomic_int_compare_and_exchange(&service->function_missing, true, false))
 		return NULL;
 	return engine_missing_function(service->tracer.recording);
+}
+
+void tracer_catch_up(struct engine *engine)
+{
+	request((struct service *)engine, REQUEST_CATCH_UP);
 }
 
 unsigned int tracer_targets(const struct engine *engine)

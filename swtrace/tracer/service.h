@@ -13,6 +13,7 @@ struct nrm_error *tracer_attach(struct engine *engine, pid_t pid, enum attach_mo
 struct nrm_error *tracer_detach(struct engine *engine, pid_t pid);
 int tracer_poll_fd(const struct engine *engine);
 struct nrm_error *tracer_drain(struct engine *engine);
+void tracer_catch_up(struct engine *engine);
 unsigned int tracer_targets(const struct engine *engine);
 void tracer_destroy(struct engine *engine);
 
@@ -27,6 +28,6 @@ void tracer_destroy(struct engine *engine);
 	.capabilities = NRM_CAP_INSTRUCTIONS | NRM_CAP_DATA | NRM_CAP_REGISTERS | TRACER_VALUES, \
 	.features = ENGINE_FUNCTION, .probe = tracer_probe, .attach = tracer_attach,             \
 	.detach = tracer_detach, .poll_fd = tracer_poll_fd, .drain = tracer_drain,               \
-	.targets = tracer_targets, .destroy = tracer_destroy
+	.catch_up = tracer_catch_up, .targets = tracer_targets, .destroy = tracer_destroy
 
 #endif

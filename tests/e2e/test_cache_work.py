@@ -50,20 +50,22 @@ def test_signals_around_calls_change_nothing():
     assert course_of("call_and_count", Trace()) == course_of_calls(made)
 
 
-def test_the_records_of_a_thread_that_sleeps_reach_the_file():
-    def last_call():
-        run("swtrace", "get", "now.nrm2", status=None)
-        calls = Trace("now.nrm2").events("syscall") if Path("now.nrm2").exists() else []
-        return [call.words[0] for call in calls[-2:]] == ["1", "0"]
+def test_a_snapshot_has_all_that_a_sleeping_thread_did():
+    def answer():
+        print(file=program.stdin, flush=True)
+        program.stdout.readline()
 
     with collector("--engine", "fast"), \
             started(subject("cache/patient.c"), stdin=subprocess.PIPE) as program:
-        for attach in (False, True):
-            if attach:
-                run("swtrace", "itracepids", program.pid)
-            print(file=program.stdin, flush=True)
-            program.stdout.readline()
-        wait_for(last_call, "the write, and the read in which it sleeps")
+        answer()
+        run("swtrace", "itracepids", program.pid)
+        for count in range(1, 6):
+            answer()
+            run("swtrace", "get", "now.nrm2")
+            assert len(Trace("now.nrm2").calls("twice")) == count
+        wait_for(lambda: run("swtrace", "get", "now.nrm2") and
+                 Trace("now.nrm2").events("syscall")[-1].words[0] == "0",
+                 "the read in which it sleeps")
 
 
 @pytest.mark.plain_build

@@ -128,9 +128,9 @@ static void retry_waiting(struct fast *fast)
 	}
 }
 
-static void collect_all(struct fast *fast)
+static void collect_all(struct tracer *tracer)
 {
-	for (const GList *link = fast->visits.head; link; link = link->next) {
+	for (const GList *link = fast_of(tracer)->visits.head; link; link = link->next) {
 		struct visit *visit = link->data;
 		uint64_t status = __atomic_load_n(&visit->slots->status, __ATOMIC_ACQUIRE);
 
@@ -149,7 +149,7 @@ static uint64_t poll_threads(struct tracer *tracer)
 	now = nrm_now();
 	retry_waiting(fast);
 	if (now >= fast->next_collection) {
-		collect_all(fast);
+		collect_all(tracer);
 		fast->next_collection = now + COLLECTION_INTERVAL_NS;
 	}
 	if (fast->listener.count)
@@ -245,6 +245,7 @@ static const struct accelerator code_cache = {
 	.is_in_stale_code = leftovers_hold,
 	.enter = enter,
 	.leave = visit_end,
+	.collect = collect_all,
 	.poll = poll_threads,
 	.before_call = before_call,
 	.code_changed = changes_apply,

@@ -119,7 +119,7 @@ static void put_entries(struct export *export, const GArray *entries)
 	for (unsigned int i = 0; i < entries->len; i++) {
 		const struct entry *entry = &g_array_index(entries, struct entry, i);
 
-		if (function != entry->function) {
+		if (!function || function != entry->function) {
 			function = entry->function;
 			file = place_of(export, function, function->start).file;
 			output_char(export->out, '\n');

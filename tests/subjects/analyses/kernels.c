@@ -6,6 +6,10 @@
 #include <stdint.h>
 #include <sys/syscall.h>
 
+#ifndef KERNEL
+#define KERNEL 0
+#define SCALE 1
+#endif
 #define WORDS (SCALE << 10)
 
 static uint32_t keys[WORDS], spare[WORDS];

@@ -124,7 +124,7 @@ SEPARATE static void handle(int value)
 SEPARATE static void rehash(int fixed)
 {
 	room = fixed ? 100000 : 65536;
-	table = malloc(room * sizeof(*table));
+	table = calloc(room, sizeof(*table));
 	for (int i = 0; i < 100000; i++)
 		handle(i);
 }

@@ -183,7 +183,7 @@ TRACED static int short_strcmp(const uint8_t *secret)
 		guess[i] = truth[i] = (const void *)((uintptr_t)guess & 0x0101010101010101);
 	memcpy((void *)guess, "abc", 4);
 	memcpy((void *)truth, "abc", 4);
-	return strcmp((const char *)guess, (const char *)truth) + secret[0];
+	return strcmp((const char *)guess, (const char *)truth) != 0 ? 0 : secret[0];
 }
 
 TRACED static int prefetch(const uint8_t *secret)

@@ -48,12 +48,22 @@ static const uint8_t stall_cycles[SHAPE_COUNT] = {
 	[SHAPE_I1] = 10, [SHAPE_D1] = 10, [SHAPE_ITLB] = 20, [SHAPE_DTLB] = 20, [SHAPE_LL] = 150,
 };
 
+/* What the merge does in the last level if an access proves to miss the first. */
+enum sequel {
+	SEQUEL_NONE,
+	SEQUEL_ACCESS,
+	SEQUEL_MISS, /* The shard has filled that set, so it knows the outcome. */
+};
+
 struct miss {
 	struct data_use at;
 	uint8_t shape; /* enum shape_id */
 	uint8_t use; /* enum reference_use; 0 for a fetch */
 	bool streamed;
-	bool counts; /* An access to two lines counts once. */
+	/* Of one that the merge judges: */
+	uint8_t sequel; /* enum sequel */
+	uint8_t first, last; /* enum lru_outcome, as in struct outcomes */
+	uint16_t size;
 };
 
 struct core {
@@ -171,19 +181,6 @@ static inline void count_miss(struct caches *caches, const struct miss *miss)
 		miss_samples_offer(&caches->samples[!in_d1], &miss->at);
 }
 
-static inline uint64_t line_of(const struct lru *cache, const struct miss *miss, uint64_t address)
-{
-	return (miss->shape == SHAPE_LL ? address_in_process(address, miss->at.task) : address) >>
-	       cache->line_bits;
-}
-
-static void postpone(struct caches *caches, struct miss miss, uint64_t address, bool counts)
-{
-	miss.at.address = address;
-	miss.counts = counts;
-	g_array_append_val(caches->undecided, miss);
-}
-
 /* The outcome for the first and for the last byte of an access. */
 struct outcomes {
 	enum lru_outcome first, last;
@@ -206,19 +203,22 @@ static inline bool missed(struct outcomes outcomes)
 	return outcomes.first != LRU_HIT || outcomes.last != LRU_HIT;
 }
 
-static inline __attribute__((always_inline)) void settle(struct caches *caches, struct miss *miss,
-							 enum shape_id shape, uint64_t size,
-							 struct outcomes outcomes)
+static inline bool surely_missed(struct outcomes outcomes)
 {
-	const bool certain = outcomes.first == LRU_MISS || outcomes.last == LRU_MISS;
+	return outcomes.first == LRU_MISS || outcomes.last == LRU_MISS;
+}
 
+static inline __attribute__((always_inline)) void
+settle(struct caches *caches, struct miss *miss, enum shape_id shape, struct outcomes outcomes)
+{
 	miss->shape = shape;
-	if (certain)
+	if (surely_missed(outcomes))
 		count_miss(caches, miss);
-	if (G_UNLIKELY(outcomes.first == LRU_COLD))
-		postpone(caches, *miss, miss->at.address, !certain);
-	if (G_UNLIKELY(outcomes.last == LRU_COLD))
-		postpone(caches, *miss, miss->at.address + size - 1, outcomes.first == LRU_HIT);
+	if (G_UNLIKELY(outcomes.first == LRU_COLD || outcomes.last == LRU_COLD)) {
+		miss->first = outcomes.first;
+		miss->last = outcomes.last;
+		g_array_append_vals(caches->undecided, miss, 1);
+	}
 }
 
 static uint64_t *stream_of(struct core *core, uint64_t line, unsigned int line_bits)
@@ -242,7 +242,9 @@ static bool continues_stream(struct core *core, uint64_t address)
 static inline void account(struct caches *caches, uint32_t site, uint64_t address, uint64_t size,
 			   unsigned int use, struct outcomes in_cache, struct outcomes in_tlb)
 {
-	struct miss miss = { .at = caches->now, .use = use };
+	struct miss miss = { .at = caches->now, .use = use, .size = size };
+	const uint64_t shared = address_in_process(address, miss.at.task);
+	struct lru *last_level = &caches->last_level;
 
 	miss.at.address = address;
 	miss.at.site = site;
@@ -253,11 +255,16 @@ static inline void account(struct caches *caches, uint32_t site, uint64_t addres
 									       : address);
 			strides_add(TABLE_AT(caches->strides, struct strides, site), address);
 		}
-		settle(caches, &miss, use ? SHAPE_D1 : SHAPE_I1, size, in_cache);
-		settle(caches, &miss, SHAPE_LL, size,
-		       touch(&caches->last_level, address_in_process(address, miss.at.task), size));
+		if (surely_missed(in_cache))
+			settle(caches, &miss, SHAPE_LL, touch(last_level, shared, size));
+		else if (lru_has_room(last_level, shared >> last_level->line_bits))
+			miss.sequel = SEQUEL_ACCESS;
+		else if (missed(touch(last_level, shared, size)))
+			miss.sequel = SEQUEL_MISS;
+		settle(caches, &miss, use ? SHAPE_D1 : SHAPE_I1, in_cache);
+		miss.sequel = SEQUEL_NONE;
 	}
-	settle(caches, &miss, use ? SHAPE_DTLB : SHAPE_ITLB, size, in_tlb);
+	settle(caches, &miss, use ? SHAPE_DTLB : SHAPE_ITLB, in_tlb);
 }
 
 /* `use` is 0 for a fetch. */
@@ -367,13 +374,26 @@ static void take_batch(void *shard, const struct nrm_batch *batch)
 	run_blocks(caches, batch);
 }
 
-static void decide(struct caches *all, const struct miss *miss)
+static void decide(struct caches *all, struct miss *miss)
 {
-	struct lru *cache = miss->shape == SHAPE_LL
-				    ? &all->last_level
-				    : &core_of(all, miss->at.task)->caches[miss->shape];
+	const bool is_shared = miss->shape == SHAPE_LL;
+	const uint64_t shared = address_in_process(miss->at.address, miss->at.task);
+	const uint64_t address = is_shared ? shared : miss->at.address;
+	struct lru *cache =
+		is_shared ? &all->last_level : &core_of(all, miss->at.task)->caches[miss->shape];
+	struct outcomes outcomes = { miss->first, miss->last };
+	const bool counted = surely_missed(outcomes);
 
-	if (lru_touch(cache, line_of(cache, miss, miss->at.address)) != LRU_HIT && miss->counts)
+	if (outcomes.first == LRU_COLD)
+		outcomes.first = lru_touch(cache, address >> cache->line_bits);
+	if (outcomes.last == LRU_COLD)
+		outcomes.last = lru_touch(cache, (address + miss->size - 1) >> cache->line_bits);
+	if (counted || !missed(outcomes))
+		return;
+	count_miss(all, miss);
+	miss->shape = SHAPE_LL;
+	if (miss->sequel == SEQUEL_MISS ||
+	    (miss->sequel == SEQUEL_ACCESS && missed(touch(&all->last_level, shared, miss->size))))
 		count_miss(all, miss);
 }
 

@@ -21,9 +21,11 @@ struct tally {
 #define TALLY_AT(tally, type, ...) ((type *)tally_at(tally, &(type){ __VA_ARGS__ }))
 /* The same item's index. */
 #define TALLY_INDEX(tally, type, ...) tally_index(tally, &(type){ __VA_ARGS__ })
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` and `item` make a declaration. */
 #define TALLY_FOR_EACH(tally, type, item)           \
 	for (type *item = TALLY_ITEMS(tally, type); \
 	     item && item < TALLY_ITEMS(tally, type) + (tally).items->len; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define TALLY_ITEMS(tally, type) ((type *)(void *)(tally).items->data)
 
 /* The result is valid until the next item is added. */

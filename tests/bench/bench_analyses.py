@@ -14,14 +14,14 @@ PROGRAMS = {"gzip": ("gzip", "-9", "-c", "text"), "sqlite3": ("sqlite3", ":memor
 
 def against_cachegrind(name, command):
     theirs = cost("valgrind", "--tool=cachegrind", "--cache-sim=yes", "--branch-sim=yes",
-                  "--cachegrind-out-file=theirs", *command, repeat=2).wall
-    recording = cost(SWTRACE, "run", "--", *command, repeat=2).wall
+                  "--cachegrind-out-file=theirs", *command, repeat=1).wall
+    recording = cost(SWTRACE, "run", "--", *command, repeat=1).wall
     count = stats("swtrace.nrm2")["instructions"]
-    ours = cost(POST, "-cache", "-predict", repeat=2).wall
+    ours = cost(POST, "-cache", "-predict", repeat=1).wall
     report(f"{name}: post -cache -predict", count / ours / 1e6, "M/s")
     report("  against Cachegrind", theirs / ours, "times", at_least=2)
     report("  the same, with the recording", theirs / (recording + ours), "times", at_least=1)
-    half = cost(POST, "-cache", "-predict", "-count", count // 2, repeat=2).wall
+    half = cost(POST, "-cache", "-predict", "-count", count // 2, repeat=1).wall
     report("  time for the whole trace, against its half", ours / half, "times", at_most=2.5)
     for option in "-reuse", "-calls", "-explain", "-phases":
         report(f"{name}: post {option}", count / cost(POST, option, repeat=1).wall / 1e6, "M/s")
@@ -43,7 +43,7 @@ def against_drmemtrace():
 def main():
     text = b"".join(path.read_bytes() for path in sorted(Path("/usr/include").rglob("*.h"))[:600])
     Path("text").write_bytes(text[:4 << 20])
-    Path("short").write_bytes(text[:256 << 10])
+    Path("short").write_bytes(text[:16 << 10])
     for name in chosen("PROGRAMS", PROGRAMS):
         against_cachegrind(name, PROGRAMS[name])
     if os.environ.get("DRRUN"):

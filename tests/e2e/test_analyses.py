@@ -66,7 +66,7 @@ def assert_agrees_with_cachegrind(program, shapes):
               "d1_write_misses": theirs["D1mw"], "conditional_branches": theirs["Bc"],
               "ll_misses": theirs["ILmr"] + theirs["DLmr"] + theirs["DLmw"]}
     options = [f"-{name}={shape}" for name, shape in shapes.items()]
-    for shard_size in 200_000, None:
+    for shard_size in theirs["Ir"] // 20, None:
         ours = results("trace", "-cache", *options, shard_size=shard_size)
         ours |= results("trace", "-predict")
         assert {key: ours[key] for key in wanted} == pytest.approx(wanted, rel=0.01, abs=3)

@@ -48,6 +48,11 @@ static inline uint64_t *lru_set(const struct lru *lru, uint64_t line)
 		       lru->ways;
 }
 
+static inline bool lru_has_room(const struct lru *lru, uint64_t line)
+{
+	return !lru_set(lru, line)[lru->ways - 1];
+}
+
 /* What a quick test needs, to be kept in registers. */
 struct lru_view {
 	const uint64_t *tags;

@@ -28,10 +28,10 @@ static void make_room_for_site(struct nrm_replay *replay)
 {
 	const struct nrm_site *site;
 
-	if (nrm_catalog_count(&replay->sites) < replay->site_slot_count / 2)
+	if (nrm_catalog_count(&replay->sites) < replay->site_slot_count / 8 * 5)
 		return;
 	free(replay->site_slots);
-	replay->site_slot_count = MAX(4 * replay->site_slot_count, FIRST_SITE_SLOTS);
+	replay->site_slot_count = MAX(2 * replay->site_slot_count, FIRST_SITE_SLOTS);
 	replay->site_slots = NEW(uint32_t, replay->site_slot_count);
 	for (uint32_t id = 1; (site = nrm_catalog_item(&replay->sites, id)); id++)
 		*site_slot(replay, site->mapping, site->address, site->bytes, site->facts.length) =

@@ -104,7 +104,7 @@ struct known_node {
 	uint32_t parent, node;
 };
 
-#define KNOWN_NODE_BITS 17
+#define KNOWN_NODE_BITS 16
 
 struct stacks {
 	struct nrm_replay *replay;

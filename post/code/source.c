@@ -11,6 +11,7 @@
 
 #define MAX_SOURCE_BYTES (64 << 20)
 #define MAX_SCOPE_DEPTH 256
+#define MOST_NAMED 3
 
 /* The addresses of a compilation unit or of a function. */
 struct die_range {
@@ -43,6 +44,7 @@ struct sources {
 	GHashTable *files; /* From libdw's own string. */
 	GHashTable *names; /* The same. */
 	GHashTable *texts; /* From a path to a GPtrArray of its lines. */
+	GPtrArray *without_lines; /* Modules, which get one notice at the end. */
 	GStringChunk *strings;
 };
 
@@ -69,14 +71,39 @@ struct sources *sources_new(const struct replay_settings *settings, const struct
 	sources->names = g_hash_table_new(NULL, NULL);
 	sources->texts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 					       (GDestroyNotify)g_ptr_array_unref);
+	sources->without_lines = g_ptr_array_new();
 	sources->strings = g_string_chunk_new(65536);
 	return sources;
+}
+
+static void notice_no_lines(const GPtrArray *modules)
+{
+	g_autoptr(GString) names = g_string_new("");
+
+	for (guint i = 0; i < MIN(modules->len, MOST_NAMED); i++)
+		g_string_append_printf(
+			names, "%s%s", i ? ", " : "",
+			path_file_name(((const struct nrm_module *)modules->pdata[i])->path));
+	if (modules->len > MOST_NAMED)
+		g_string_append_printf(names, " and %u more", modules->len - MOST_NAMED);
+
+	const char *id =
+		modules->len == 1 ? ((const struct nrm_module *)modules->pdata[0])->build_id : "";
+
+	if (strlen(id) > 2)
+		notice("no source lines for %s; build with -g, or install /usr/lib/debug/.build-id/%.2s/%s.debug",
+		       names->str, id, id + 2);
+	else if (modules->len)
+		notice("no source lines for %s; build with -g, or install the debug files",
+		       names->str);
 }
 
 void sources_free(struct sources *sources)
 {
 	if (!sources)
 		return;
+	notice_no_lines(sources->without_lines);
+	g_ptr_array_unref(sources->without_lines);
 	g_hash_table_unref(sources->modules);
 	g_hash_table_unref(sources->files);
 	g_hash_table_unref(sources->names);
@@ -173,17 +200,6 @@ static struct die_range *find_unit(struct debug_info *info, uint64_t address)
 	return find_range(info->units, address - info->bias);
 }
 
-static void notice_no_lines(const struct nrm_module *module)
-{
-	const char *id = module->build_id;
-
-	notice_of_many(
-		"further modules have no source lines either",
-		"%s has no source lines; build it with -g, or install its debug file%s%.2s%s%s%s",
-		module->path, *id ? " /usr/lib/debug/.build-id/" : "", id, *id ? "/" : "",
-		id + MIN(strlen(id), 2), *id ? ".debug" : "");
-}
-
 static char *map_path(const struct sources *sources, const char *path)
 {
 	const GPtrArray *maps = sources->settings.source_maps;
@@ -235,7 +251,7 @@ static struct die_range *find_line(struct sources *sources, struct debug_info *i
 	struct die_range *unit = find_unit(info, address);
 
 	if (!info->has_dwarf && !info->asked_for_lines)
-		notice_no_lines(info->binary->traced);
+		g_ptr_array_add(sources->without_lines, (void *)info->binary->traced);
 	info->asked_for_lines = true;
 
 	Dwarf_Line *line = unit ? dwarf_getsrc_die(&unit->die, address - info->bias) : NULL;

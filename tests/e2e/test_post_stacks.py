@@ -36,7 +36,8 @@ def test_stacks_survive_every_kind_of_transfer(tmp_path, engine, build):
     trace = record(tmp_path, program, "--engine", engine, "--function", "cases")
     stacks = folded(trace, "-fold-inlined")
     assert sum(stacks.values()) == stats(trace)["instructions"]
-    marked = {stack for stack in stacks if ";mark_" in stack}
+    assert all(";main;cases;" in stack for stack in stacks if ";mark_" in stack)
+    marked = {stack.partition(";main;")[2] for stack in stacks if ";mark_" in stack}
     in_handler = {stack for stack in marked if stack.endswith("mark_handler")}
     in_child = {stack for stack in marked if stack.endswith("forks;mark_child")}
     assert len(in_child) == 1 and marked - in_handler - in_child == {
@@ -60,6 +61,13 @@ def test_a_fault_between_a_call_and_its_target():
     code.call(0x1000, 0x1100).transition(traces.FAULT, 14).insn(traces.KERNEL_TEXT, "48cf")
     assert folded(code.insn(0x1100, "c3").insn(0x1005, "90").write()) == {
         "a": 2, "a;fault": 1, "a;b": 1}
+
+
+@pytest.mark.parametrize("interrupted, taken", [(0x1010, 1), (0x1002, 0), (0, 0)])
+def test_a_branch_that_an_interrupt_follows(interrupted, taken):
+    code = script().module("[kernel]", traces.KERNEL_TEXT, {}, kind=3).insn(0x1000, "750e")
+    code.numbers(5, traces.INTERRUPT, 236, 0, interrupted).insn(traces.KERNEL_TEXT, "48cf")
+    assert stats(code.write())["branches"]["conditional"] == {"count": 1, "taken": taken}
 
 
 def test_a_signal_between_a_call_and_its_target():
@@ -170,8 +178,11 @@ def assert_shards_change_nothing(trace, shards=199):
 
 
 @needs_x86
-@pytest.mark.parametrize("engine", ["fast", "ptrace"])
-@pytest.mark.parametrize("how", ["context", "direct", "return", "jump"])
+@pytest.mark.parametrize("how, engine", [
+    ("context", "fast"), ("direct", "fast"), ("return", "fast"), ("jump", "fast"),
+    ("jump", "ptrace"),
+    *(pytest.param(how, "ptrace", marks=pytest.mark.slow)
+      for how in ("context", "direct", "return"))])
 def test_each_coroutine_has_its_own_stack(how, engine):
     command = (subject("post/coroutines.c", "-static", "-fcf-protection=none"), how)
     run(SWTRACE, "run", "--engine", engine, "--", *command, env=bare_environment())

@@ -17,13 +17,12 @@ from hard_programs import CASES
 from harness import Insn, listing, run, subject
 from post_traces import folded, post, read_champsim
 from test_hard_programs import run_case
-from tracing import ENGINES, bare_environment, function_of
+from tracing import bare_environment, function_of
 from viewing import page_data, triples
 
 TRACE = "swtrace.nrm2"
-QUICK = {"handler_moves_the_program_counter", "faulting_instruction_appears_once", "crash",
-         "fork_vfork_and_spawn", "exec_from_a_second_thread", "threads", "own_breakpoints",
-         "function_left_by_longjmp", "function_in_children_and_after_exec"}
+QUICK = {"handler_moves_the_program_counter", "exec_from_a_second_thread", "threads",
+         "function_in_children_and_after_exec"}
 SHARDS = 7
 LONGEST = 2_000_000
 
@@ -154,7 +153,7 @@ def annotated_outcomes(function):
     return sum(int(taken) for taken, _ in pairs), sum(int(runs) for _, runs in pairs)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ["fast", pytest.param("ptrace", marks=pytest.mark.slow)])
 def test_a_branch_that_a_signal_follows(engine):
     done = run("swtrace", "run", "--engine", engine, "--",
                subject("post/never_taken.c", "-static"), env=bare_environment())

@@ -143,6 +143,7 @@ def matches(viewer, label):
         found.append(int(choice(viewer, "at")))
 
 
+@pytest.mark.slow
 def test_the_search_finds_every_call(viewer, long_trace):
     other = max(thread["tid"] for thread in stats(long_trace)["thread_list"])
     with serving(long_trace) as address:
@@ -283,6 +284,7 @@ def test_the_models_agree_with_their_reports(viewer, rare, rare_page):
     assert sum(number(row[1]) for row in viewer.rows("#lengths")) == calls["calls"] == 2 * CALLS + 2
 
 
+@pytest.mark.slow
 def test_a_long_trace_gets_the_models_on_request(long_trace):
     def has_models(*options):
         page = write_page(long_trace, "-count", "21M", *options)
@@ -291,6 +293,7 @@ def test_a_long_trace_gets_the_models_on_request(long_trace):
     assert (has_models(), has_models("-models")) == (False, True)
 
 
+@pytest.mark.slow
 def test_firefox_shows_the_same_numbers(firefox_browser, rare, rare_page, crashed):  # noqa: F811
     heaviest = stats(rare)["top_functions"][0]
     firefox_browser.open(Path(rare_page).as_uri() + "#view=functions&inlined=fold")

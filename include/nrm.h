@@ -187,6 +187,15 @@ enum nrm_effect_flag {
 	NRM_EFFECT_MEMORY = 1 << 0, /* The data of the instruction's operand number `target`. */
 	NRM_EFFECT_RELATIVE = 1 << 1, /* The addend moves with the block. */
 	NRM_EFFECT_STATUS = 1 << 2, /* x86's flags as lahf and seto leave them in ax. */
+	NRM_EFFECT_OPERATION =
+		1 << 3, /* x86's flags after `operation` on the value and the other. */
+	NRM_EFFECT_NARROW = 1 << 4, /* Only the low 32 bits of the sum count. */
+};
+
+enum nrm_operation {
+	NRM_OPERATION_ADD = 0,
+	NRM_OPERATION_SUBTRACT = 1,
+	NRM_OPERATION_AND = 2,
 };
 
 /*
@@ -199,6 +208,10 @@ struct nrm_effect {
 	uint8_t flags; /* enum nrm_effect_flag */
 	uint8_t size;
 	uint8_t value; /* Or NRM_NO_VALUE. */
+	uint8_t operation; /* enum nrm_operation */
+	uint8_t width; /* Of its operands, in bytes. */
+	uint8_t other; /* A value, or NRM_NO_VALUE. */
+	int64_t other_addend;
 };
 
 struct nrm_insn {
@@ -499,6 +512,7 @@ struct nrm_selection {
 	uint32_t shard, shards;
 	bool from_end; /* The `count` instructions that end `skip` before the end. */
 	bool no_threads; /* Decode on the calling thread, not ahead on others. */
+	bool no_runs; /* Only the other events, much faster. It excludes a range, and peeking. */
 	uint64_t reserved[4];
 };
 

@@ -48,6 +48,9 @@ static bool operand_valid(const struct nrm_operand *operand, unsigned int value_
 static bool effect_valid(const struct nrm_effect *effect, const struct nrm_insn *insn,
 			 unsigned int value_count)
 {
+	if (effect->flags & NRM_EFFECT_OPERATION &&
+	    (effect->width - 1U >= 8 || !term_valid(effect->other, value_count)))
+		return false;
 	return effect->size && effect->size <= NRM_REGISTER_BYTES &&
 	       effect->target < (effect->flags & NRM_EFFECT_MEMORY ? insn->operand_count
 								   : NRM_REGISTER_LIMIT) &&
@@ -213,12 +216,48 @@ unsigned int nrm_operand_accesses(const struct nrm_block *block, const struct nr
 	return accesses(block, &alone, values, shift, out);
 }
 
-/* Translated code runs only while the other flags are as a program starts with them. */
-static uint64_t flags_of(uint64_t status)
-{
-	const uint64_t from_lahf = 0xd5, overflow = 0x800, usual = 0x202;
+enum x86_flag {
+	FLAG_CARRY = 1 << 0,
+	FLAG_PARITY = 1 << 2,
+	FLAG_ADJUST = 1 << 4,
+	FLAG_ZERO = 1 << 6,
+	FLAG_SIGN = 1 << 7,
+	FLAG_OVERFLOW = 1 << 11,
+	FLAGS_OF_LAHF = FLAG_CARRY | FLAG_PARITY | FLAG_ADJUST | FLAG_ZERO | FLAG_SIGN,
+	/* Translated code runs only while the others are as a program starts with them. */
+	FLAGS_USUAL = 0x202,
+};
 
-	return usual | (status >> 8 & from_lahf) | (status & 1 ? overflow : 0);
+static uint64_t flags_after(const struct nrm_effect *effect, uint64_t a, uint64_t b)
+{
+	const uint64_t sign = 1ULL << (8 * effect->width - 1), mask = sign | (sign - 1);
+	uint64_t result = a & b, carries = 0, overflows = 0, adjust = 0;
+
+	if (effect->operation == NRM_OPERATION_ADD) {
+		result = a + b;
+		carries = (a & b) | ((a | b) & ~result);
+		overflows = (a ^ result) & (b ^ result);
+	} else if (effect->operation == NRM_OPERATION_SUBTRACT) {
+		result = a - b;
+		carries = (~a & b) | ((~a | b) & result);
+		overflows = (a ^ b) & (a ^ result);
+	}
+	if (effect->operation != NRM_OPERATION_AND)
+		adjust = (a ^ b ^ result) & FLAG_ADJUST;
+	return FLAGS_USUAL | adjust | (carries & sign ? FLAG_CARRY : 0) |
+	       (overflows & sign ? FLAG_OVERFLOW : 0) | (result & sign ? FLAG_SIGN : 0) |
+	       (result & mask ? 0 : FLAG_ZERO) |
+	       (__builtin_parity(result & 0xff) ? 0 : FLAG_PARITY);
+}
+
+static uint64_t first_word(const struct nrm_effect *effect, const uint64_t *values, uint64_t sum)
+{
+	if (effect->flags & NRM_EFFECT_OPERATION)
+		return flags_after(effect, sum,
+				   nrm_term(values, effect->other) + effect->other_addend);
+	if (effect->flags & NRM_EFFECT_STATUS)
+		return FLAGS_USUAL | (sum >> 8 & FLAGS_OF_LAHF) | (sum & 1 ? FLAG_OVERFLOW : 0);
+	return effect->flags & NRM_EFFECT_NARROW ? (uint32_t)sum : sum;
 }
 
 unsigned int nrm_insn_values(const struct nrm_block *block, const struct nrm_insn *insn,
@@ -240,8 +279,7 @@ unsigned int nrm_insn_values(const struct nrm_block *block, const struct nrm_ins
 		value->access = accessed[0];
 		value->target = effect->target;
 		value->size = effect->size;
-		nrm_store64(value->bytes,
-			    effect->flags & NRM_EFFECT_STATUS ? flags_of(first) : first);
+		nrm_store64(value->bytes, first_word(effect, values, first));
 		for (size_t word = 1; word * 8 < effect->size; word++)
 			nrm_store64(value->bytes + 8 * word, values[effect->value + word]);
 		value++;

@@ -135,6 +135,27 @@ static void take_operand(struct nrm_input *in, struct nrm_bytes *operands)
 	nrm_bytes_append(operands, &operand, sizeof(operand));
 }
 
+static void take_effect(struct nrm_input *in, struct nrm_bytes *effects)
+{
+	const uint8_t *fields = nrm_input_take(in, 4);
+
+	if (!fields)
+		return;
+	struct nrm_effect effect = {
+		.target = fields[0], .flags = fields[1], .size = fields[2], .value = fields[3]
+	};
+
+	effect.addend = nrm_unzigzag(nrm_input_number(in, UINT64_MAX));
+	fields = effect.flags & NRM_EFFECT_OPERATION ? nrm_input_take(in, 3) : NULL;
+	if (fields) {
+		effect.operation = fields[0];
+		effect.width = fields[1];
+		effect.other = fields[2];
+		effect.other_addend = nrm_unzigzag(nrm_input_number(in, UINT64_MAX));
+	}
+	nrm_bytes_append(effects, &effect, sizeof(effect));
+}
+
 /* They follow the instructions, in a block that has any. */
 static const struct nrm_effect *take_effects(struct nrm_arena *arena, struct nrm_input *in,
 					     struct nrm_insn *insns, uint32_t count)
@@ -144,17 +165,8 @@ static const struct nrm_effect *take_effects(struct nrm_arena *arena, struct nrm
 	for (uint32_t i = 0; i < count && nrm_input_more(in); i++) {
 		insns[i].first_effect = NRM_ITEM_COUNT(effects, struct nrm_effect);
 		insns[i].effect_count = nrm_input_number(in, NRM_MAX_INSN_EFFECTS);
-		for (unsigned int left = insns[i].effect_count; left; left--) {
-			const uint8_t *fields = nrm_input_take(in, 4);
-			uint64_t addend = nrm_unzigzag(nrm_input_number(in, UINT64_MAX));
-
-			if (fields)
-				nrm_bytes_append(&effects,
-						 &(struct nrm_effect){ (int64_t)addend, fields[0],
-								       fields[1], fields[2],
-								       fields[3] },
-						 sizeof(struct nrm_effect));
-		}
+		for (unsigned int left = insns[i].effect_count; left; left--)
+			take_effect(in, &effects);
 	}
 	const struct nrm_effect *kept =
 		effects.size ? nrm_arena_keep(arena, effects.data, effects.size) : NULL;

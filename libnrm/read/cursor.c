@@ -14,7 +14,7 @@ struct nrm_cursor {
 	struct nrm_event rest; /* What is left of a run that the selection cuts. */
 	struct nrm_event event;
 	struct nrm_peek peek;
-	bool peeking;
+	bool peeking, no_runs;
 };
 
 struct nrm_error *nrm_cursor_open(const struct nrm_trace *trace,
@@ -74,6 +74,10 @@ struct nrm_error *nrm_cursor_select(struct nrm_cursor *cursor,
 	if (selection->shard >= (selection->shards ?: 1))
 		return nrm_error_new("there is no shard %u of %u; they count from 0",
 				     selection->shard, selection->shards);
+	if (selection->no_runs &&
+	    (selection->skip || selection->count != NRM_ALL || selection->shards > 1))
+		return nrm_error_new("a selection without runs cannot have a range or shards");
+	cursor->no_runs = selection->no_runs;
 	cursor->rest = (struct nrm_event){ 0 };
 	cursor->peeking = false;
 	NRM_TRY(nrm_merge_choose(&cursor->merge, selection, &total));
@@ -149,7 +153,7 @@ static bool takes_whole(struct nrm_cursor *cursor, struct nrm_event *event)
 			return false;
 		}
 		cursor->position += event->run.instructions;
-		return true;
+		return !cursor->no_runs;
 	}
 	if (event->kind == NRM_EVENT_GAP && event->gap.reason == NRM_GAP_DAMAGED)
 		cursor->position += event->gap.count;
@@ -180,7 +184,8 @@ const struct nrm_event *nrm_cursor_peek(struct nrm_cursor *cursor, bool again)
 	if (cursor->rest.run.block_count)
 		return again ? NULL : &cursor->rest;
 	if (!again)
-		cursor->peeking = nrm_merge_start_peek(&cursor->merge, &cursor->peek);
+		cursor->peeking =
+			!cursor->no_runs && nrm_merge_start_peek(&cursor->merge, &cursor->peek);
 	const struct nrm_event *event =
 		cursor->peeking ? nrm_peek_next(&cursor->peek, cursor->merge.trace) : NULL;
 

@@ -30,7 +30,7 @@ struct nrm_decoder {
 	const struct nrm_chunk *const *plan;
 	size_t planned, started, taken;
 	unsigned int working;
-	bool ahead, closing;
+	bool ahead, skips_runs, closing;
 	struct slot slots[MOST_AHEAD];
 	struct nrm_workers workers;
 };
@@ -102,7 +102,8 @@ static bool check_events(const struct nrm_decoder *decoder, struct nrm_decoded *
 	do {
 		nrm_event_load(&in, &event);
 		if (event.kind == NRM_EVENT_RUN) {
-			if (!check_run(decoder, decoded, &event, &next_block))
+			if (!decoder->skips_runs &&
+			    !check_run(decoder, decoded, &event, &next_block))
 				return false;
 			instructions += event.run.instructions;
 		}
@@ -154,6 +155,8 @@ static bool expand_blocks(const struct nrm_dictionary *dictionary, const struct 
 static enum nrm_chunk_state decode(const struct nrm_decoder *decoder, struct workspace *space,
 				   struct nrm_decoded *decoded)
 {
+	space->unpacker.unwanted =
+		decoder->skips_runs ? ~(1U << NRM_SECTION_MAIN | 1U << NRM_SECTION_TIMES) : 0;
 	enum nrm_chunk_state state =
 		nrm_source_unpack(decoder->source, decoded->chunk, &space->unpacker);
 	struct nrm_bytes *sections = space->unpacker.sections;
@@ -279,6 +282,13 @@ void nrm_decoder_plan(struct nrm_decoder *decoder, const struct nrm_chunk *const
 	decoder->planned = count;
 	decoder->started = decoder->taken = 0;
 	pthread_cond_broadcast(&decoder->has_work);
+}
+
+void nrm_decoder_skip_runs(struct nrm_decoder *decoder, bool skips)
+{
+	NRM_LOCKED(&decoder->lock);
+
+	decoder->skips_runs = skips;
 }
 
 /* Keeps a small chunk from holding on to the buffers of a large one. */

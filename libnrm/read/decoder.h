@@ -29,7 +29,7 @@ static inline void nrm_decoded_next(const struct nrm_decoded *decoded, struct nr
 				    struct nrm_run_place *place, struct nrm_event *event)
 {
 	nrm_event_load(in, event);
-	if (event->kind != NRM_EVENT_RUN)
+	if (event->kind != NRM_EVENT_RUN || !decoded->run_values.size)
 		return;
 	event->run.blocks = NRM_ITEMS(decoded->blocks, uint32_t) + place->block;
 	event->run.values = NRM_ITEMS(decoded->values, uint64_t) + place->value;
@@ -53,6 +53,8 @@ void nrm_decoder_free(struct nrm_decoder *decoder); /* Accepts NULL. */
 /* Borrows the list until the next call, which waits for the workers to let go of it. */
 void nrm_decoder_plan(struct nrm_decoder *decoder, const struct nrm_chunk *const *chunks,
 		      size_t count, bool ahead);
+/* From the next plan on, chunks come without their blocks and values. No plan may be under way. */
+void nrm_decoder_skip_runs(struct nrm_decoder *decoder, bool skips);
 /* Swaps the plan's next chunk into *decoded, whose buffers are used again. */
 void nrm_decoder_take(struct nrm_decoder *decoder, struct nrm_decoded *decoded);
 void nrm_decoded_free(struct nrm_decoded *decoded);

@@ -122,6 +122,7 @@ struct nrm_error *nrm_merge_choose(struct nrm_merge *merge, const struct nrm_sel
 	const struct nrm_bytes *all = &merge->trace->by_time;
 
 	nrm_decoder_plan(merge->decoder, NULL, 0, false);
+	nrm_decoder_skip_runs(merge->decoder, selection->no_runs);
 	close_all(merge);
 	merge->plan.size = merge->opened = 0;
 	if (selection->tid || selection->task_count)

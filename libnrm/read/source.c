@@ -102,6 +102,7 @@ static enum nrm_chunk_state unpack_base(const struct nrm_source *source,
 	struct nrm_bytes *sections = unpacker->base_sections;
 
 	unpacker->base = 0;
+	unpacker->base_unwanted = unpacker->unwanted;
 	if (!copy)
 		return NRM_CHUNK_DAMAGED;
 	enum nrm_chunk_state state = unpack(source, copy, unpacker, NULL, sections);
@@ -125,9 +126,10 @@ enum nrm_chunk_state nrm_source_unpack(const struct nrm_source *source,
 {
 	if (chunk->kind != NRM_CHUNK_EVENTS || !chunk->sequence)
 		return unpack(source, chunk, unpacker, NULL, unpacker->sections);
-	enum nrm_chunk_state base = unpacker->base == chunk->sequence
-					    ? NRM_CHUNK_WHOLE
-					    : unpack_base(source, chunk, unpacker);
+	enum nrm_chunk_state base =
+		unpacker->base == chunk->sequence && unpacker->base_unwanted == unpacker->unwanted
+			? NRM_CHUNK_WHOLE
+			: unpack_base(source, chunk, unpacker);
 
 	if (!nrm_chunk_is_usable(base))
 		return base;

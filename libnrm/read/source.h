@@ -28,6 +28,7 @@ struct nrm_unpacker {
 	struct nrm_bytes stored;
 	struct nrm_bytes sections[NRM_SECTION_COUNT];
 	uint32_t base; /* The number of the whole base that base_sections holds, or 0. */
+	unsigned int base_unwanted;
 	struct nrm_bytes base_sections[NRM_SECTION_COUNT];
 	struct nrm_bytes spare;
 };

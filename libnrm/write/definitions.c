@@ -222,6 +222,11 @@ static void put_effects(struct nrm_bytes *out, const struct nrm_block *block,
 		nrm_bytes_number(out,
 				 nrm_zigzag(effect->addend -
 					    (effect->flags & NRM_EFFECT_RELATIVE ? shift : 0)));
+		if (!(effect->flags & NRM_EFFECT_OPERATION))
+			continue;
+		nrm_bytes_append(out,
+				 (uint8_t[]){ effect->operation, effect->width, effect->other }, 3);
+		nrm_bytes_number(out, nrm_zigzag(effect->other_addend));
 	}
 }
 

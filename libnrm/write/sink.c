@@ -140,7 +140,8 @@ void nrm_sink_submit(struct nrm_sink *sink, const struct nrm_job *what,
 	while (sink->submitted - sink->written == QUEUE_LENGTH)
 		pthread_cond_wait(&sink->wrote_one, &sink->lock);
 	struct job *job = &sink->queue[sink->submitted++ % QUEUE_LENGTH];
-	bool recycle = sections[NRM_SECTION_FLOW].size >= RECYCLE_FROM_BYTES;
+	bool recycle = sections[NRM_SECTION_FLOW].size + sections[NRM_SECTION_SIZES].size / 4 >=
+		       RECYCLE_FROM_BYTES;
 
 	job->what = *what;
 	for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++) {

@@ -113,9 +113,11 @@ def test_the_code_cache_records_the_values_that_stepping_sees(seed):
     assert sum(len(data) for _, data in cached) > 0.7 * sum(len(data) for _, data in stepped)
 
     count = min(stats("fast")["instructions"] - 1, 400)
-    states = [Remote(engine).ask(*["g", "s"] * count)[::2] for engine in ENGINES]
+    # After a system call rcx is the pc, and rax may be a pid.
+    states = [[state[16:] if state[32:48] == state[256:272] else state
+               for state in Remote(engine).ask(*["g", "s"] * count)[::2]] for engine in ENGINES]
     assert_same_steps(*states, "all registers")
-    assert len(states[0]) == count and "x" not in states[0][-1][:17 * 16]
+    assert len(states[0]) == count and "x" not in states[0][-1][:16 * 16]
 
 
 def test_values_survive_a_stop_at_any_instruction():
@@ -177,3 +179,39 @@ def test_debug_starts_gdb_at_the_crash():
     crash("null", "--values", "--last", 500, flags=("-O0",))
     told = run(POST, "-debug", input="bt\nup\nprint way\nquit\n", status=None)
     assert_tells(told.stdout, "SIGSEGV", r"count \(counter=0x0\)", "#1 .*main", '"null"')
+
+
+@each_engine
+def test_a_load_in_a_race_shows_what_it_got(engine):
+    rounds = 200000 if engine == "fast" else 300
+    record(engine, subject("races.c", "-O1", "-static"), rounds,
+           options=("--values", "--function", "watch"))
+    total = checked = 0
+    for (_, text, registers), data in values_of("swtrace.nrm2"):
+        if text.startswith("mov $0x7"):
+            total = 7
+        elif re.match(r"add .*<ticks>|add .*%rip", text):
+            after = int(registers[0].split("=")[1], 16)
+            assert {int(item.split("=")[1], 16) for item in data} <= {after - total}
+            total, checked = after, checked + len(data)
+    assert checked == rounds or engine == "ptrace"
+
+
+def test_writes_whose_order_is_unknown_are_told_so():
+    record("fast", subject("races.c", "-O1", "-static"), 3000000)
+    count = stats("swtrace.nrm2")["instructions"]
+    reports = [run(POST, "-who", "shared", "-skip", count * part // 10).stdout
+               for part in range(1, 10)]
+    assert any("The order is unknown" in report for report in reports), reports[0]
+    assert "The order is unknown" not in run(POST, "-who", "shared").stdout
+
+
+def test_values_of_a_running_process():
+    with subprocess.Popen([subject("races.c", "-O1"), "-1"], stdout=subprocess.PIPE) as program:
+        try:
+            program.stdout.readline()
+            run("swtrace", "run", "--values", "--count", "200k", "--pid", program.pid)
+        finally:
+            program.kill()
+    told = gdb(CONNECT, "watch shared", *["continue"] * 3, "bt", "info registers rsp")
+    assert_tells(told, r"Old value = -?\d+\nNew value = -?\d+", r"#0 .*(watch|tick) ", r"rsp +0x")

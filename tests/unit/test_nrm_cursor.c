@@ -125,6 +125,10 @@ START_TEST(tasks_are_selected_from_their_end)
 	reading.selection.count = NRM_ALL;
 	assert_ok(read_selection(&reading));
 	ck_assert_uint_eq(expect(&reading, insns), count - 3);
+	reading = (struct reading){ .trace = trace,
+				    .selection = { .count = NRM_ALL, .no_runs = true } };
+	assert_ok(read_selection(&reading));
+	ck_assert(!expect(&reading, insns) && reading.marks == shape.bursts);
 	nrm_trace_close(trace);
 	model_free(&model);
 }

@@ -96,6 +96,64 @@ static bool can_use_copy(const struct x86_decoded *decoded, const struct x86_mem
 	       insn->length + 6 <= NRM_MAX_INSN_BYTES;
 }
 
+/* Whether its flags, or its 32-bit result, can follow from its two operands. */
+static bool is_simple(const ZydisDecodedInstruction *insn)
+{
+	switch (insn->mnemonic) {
+	case ZYDIS_MNEMONIC_ADD:
+	case ZYDIS_MNEMONIC_SUB:
+	case ZYDIS_MNEMONIC_CMP:
+	case ZYDIS_MNEMONIC_TEST:
+		return true;
+	case ZYDIS_MNEMONIC_MOV:
+		return insn->operand_width == 32 && insn->raw.modrm.mod == 3;
+	default:
+		return false;
+	}
+}
+
+static enum x86_reg low_general(const ZydisDecodedOperand *operand)
+{
+	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
+	    (operand->reg.value >= ZYDIS_REGISTER_AH && operand->reg.value <= ZYDIS_REGISTER_BH))
+		return X86_NO_REG;
+	return x86_general_register(operand->reg.value);
+}
+
+/* As far as the operand's width goes. */
+static struct known input_of(struct plan *plan, const ZydisDecodedOperand *operand)
+{
+	const struct machine_step *step = current(plan);
+	enum x86_reg reg = low_general(operand);
+	struct known known = { 0 };
+
+	if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		known = (struct known){ true, false, NRM_NO_VALUE, operand->imm.value.u };
+	else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && step->uses_copy)
+		known = in_slot_number(plan->effects[plan->effect_count - 1].value);
+	else if (reg != X86_NO_REG && operand->size <= 32 && plan->machine->narrow[reg].valid)
+		known = plan->machine->narrow[reg];
+	else if (reg != X86_NO_REG)
+		known = values_of(plan, reg);
+	return known.moves ? (struct known){ 0 } : known;
+}
+
+static void find_inputs(struct plan *plan)
+{
+	const struct x86_decoded *decoded = &current(plan)->decoded;
+	struct known *inputs = plan->machine->inputs;
+
+	inputs[0] = inputs[1] = (struct known){ 0 };
+	if (!is_simple(&decoded->insn))
+		return;
+	if (decoded->insn.mnemonic != ZYDIS_MNEMONIC_MOV) {
+		inputs[0] = input_of(plan, &decoded->operands[0]);
+		if (!inputs[0].valid)
+			return;
+	}
+	inputs[1] = input_of(plan, &decoded->operands[1]);
+}
+
 void effects_before(struct plan *plan, const struct x86_memory *memory,
 		    const struct x86_meaning *meaning)
 {
@@ -119,6 +177,60 @@ void effects_before(struct plan *plan, const struct x86_memory *memory,
 			step->uses_copy = can_use_copy(&step->decoded, memory);
 		}
 	}
+	find_inputs(plan);
+}
+
+/* The sum whose low half a 32-bit move, or an addition of a constant, leaves in its register. */
+static struct known narrow_result(const struct plan *plan)
+{
+	const ZydisDecodedInstruction *insn = &current(plan)->decoded.insn;
+	const struct known *inputs = plan->machine->inputs;
+	struct known sum = inputs[0];
+
+	if (insn->mnemonic == ZYDIS_MNEMONIC_MOV || !inputs[1].valid)
+		return inputs[1];
+	if (insn->operand_width != 32 || inputs[1].slot != NRM_NO_VALUE)
+		return (struct known){ 0 };
+	sum.offset += insn->mnemonic == ZYDIS_MNEMONIC_SUB ? -inputs[1].offset : inputs[1].offset;
+	return sum;
+}
+
+/* The processors clear the adjust flag after logic, which their manuals leave open. */
+static bool derive_flags(struct plan *plan)
+{
+	const struct x86_decoded *decoded = &current(plan)->decoded;
+	ZydisMnemonic mnemonic = decoded->insn.mnemonic;
+	struct known a = plan->machine->inputs[0], b = plan->machine->inputs[1];
+	enum x86_reg reg = low_general(&decoded->operands[0]);
+
+	if (reg != X86_NO_REG && (mnemonic == ZYDIS_MNEMONIC_AND || mnemonic == ZYDIS_MNEMONIC_OR ||
+				  mnemonic == ZYDIS_MNEMONIC_XOR))
+		a = b = plan->machine->known[reg];
+	if (!a.valid || !b.valid || b.moves)
+		return false;
+	add_effect(plan, NRM_EFFECT_OPERATION, X86_RFLAGS, sizeof(uint64_t), a);
+	struct nrm_effect *effect = &plan->effects[plan->effect_count - 1];
+
+	effect->operation = mnemonic == ZYDIS_MNEMONIC_ADD ? NRM_OPERATION_ADD
+			    : mnemonic == ZYDIS_MNEMONIC_SUB || mnemonic == ZYDIS_MNEMONIC_CMP
+				    ? NRM_OPERATION_SUBTRACT
+				    : NRM_OPERATION_AND;
+	effect->width = decoded->operands[0].size / 8;
+	effect->other = b.slot;
+	effect->other_addend = (int64_t)b.offset;
+	return true;
+}
+
+static bool derive_register(struct plan *plan, unsigned int id)
+{
+	if (id > X86_R15)
+		return id == X86_RFLAGS && derive_flags(plan);
+	struct known *narrow = &plan->machine->narrow[id];
+
+	*narrow = plan->machine->known[id].valid ? (struct known){ 0 } : narrow_result(plan);
+	if (narrow->valid)
+		add_effect(plan, NRM_EFFECT_NARROW, id, sizeof(uint64_t), *narrow);
+	return narrow->valid;
 }
 
 static struct known capture_written(struct plan *plan, const struct x86_register *reg)
@@ -149,6 +261,9 @@ void effects_after(struct plan *plan, const struct x86_memory *memory,
 
 	for (unsigned int i = 0; i < count; i++) {
 		unsigned int id = x86_register_id(written[i].file, written[i].number);
+
+		if (derive_register(plan, id))
+			continue;
 		struct known known = capture_written(plan, &written[i]);
 
 		add_effect(plan, id == X86_RFLAGS ? NRM_EFFECT_STATUS : 0, id, written[i].size,

@@ -63,6 +63,10 @@ struct known {
 struct machine_plan {
 	uint32_t used;
 	struct known known[X86_FS_BASE + 1];
+	/* For effects.c: registers that hold the low half of a sum, and the next step's operands.
+	 */
+	struct known narrow[X86_R15 + 1];
+	struct known inputs[2];
 	struct machine_step steps[MAX_FRAGMENT_INSNS];
 };
 

@@ -36,6 +36,7 @@ void plan_start(struct plan *plan, uint64_t start, bool records, bool with_data)
 	plan->timed = plan->with_registers = plan->with_values = false;
 	plan->effect_count = 0;
 	plan->count = plan->operand_count = plan->value_count = plan->machine->used = 0;
+	memset(plan->machine->narrow, 0, sizeof(plan->machine->narrow));
 	memset(plan->machine->known, 0, sizeof(plan->machine->known));
 }
 

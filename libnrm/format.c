@@ -25,9 +25,7 @@ uint64_t nrm_checksum(const void *data, size_t size)
 
 void nrm_preamble(uint32_t version, uint8_t out[NRM_PREAMBLE_BYTES])
 {
-	static const char magic[] = NRM_MAGIC;
-
-	memcpy(out, magic, NRM_MAGIC_BYTES);
+	nrm_store64(out, nrm_load64(NRM_MAGIC));
 	nrm_store32(out + 8, version);
 	nrm_store32(out + 12, ~version);
 }

@@ -132,8 +132,7 @@ static const struct rule {
 /* A call writes `output` when one of its arguments, under a mask, has a value. */
 static const struct command {
 	const char *name;
-	uint8_t argument;
-	uint32_t mask, value;
+	uint32_t argument, mask, value;
 	struct output output;
 } commands[] = {
 	{ "fcntl", 1, ~0U, 5, ONE(2, 32) }, /* F_GETLK */

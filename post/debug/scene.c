@@ -66,6 +66,18 @@ static void add_task(struct scene *scene, const struct nrm_task *task)
 		scene->last.time = ending.signal.time;
 }
 
+/* A fatal signal kills all threads, and the recorder may hear of the others first. */
+static void end_before_deaths(struct scene *scene)
+{
+	for (size_t i = 0; scene->ending.signal.kind && i < scene->tasks->len; i++) {
+		struct nrm_event exit =
+			nrm_inspect_ending(scene->inspector, scene->tasks->pdata[i]).exit;
+
+		if (exit.kind && exit.change.value == scene->ending.exit.change.value)
+			scene->last.time = MIN(scene->last.time, exit.time - 1);
+	}
+}
+
 static struct nrm_error *read_history(struct scene *scene)
 {
 	const struct nrm_selection selection = { .count = NRM_ALL, .no_runs = true };
@@ -97,6 +109,7 @@ struct nrm_error *scene_open(struct replay *replay, uint64_t position, struct sc
 	for (uint32_t id = 1; (task = nrm_trace_task(replay->trace, id)); id++)
 		if (task->instructions && nrm_same_process(ret->inspector, task, moment.task))
 			add_task(ret, task);
+	end_before_deaths(ret);
 	return read_history(ret);
 }
 

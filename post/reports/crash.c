@@ -85,7 +85,8 @@ static struct nrm_error *tell_crash(struct scene *scene, struct output *out)
 {
 	const struct nrm_ending *ending = &scene->ending;
 	const struct nrm_event *event = ending->fault.kind ? &ending->fault : &ending->signal;
-	struct nrm_moment moment = { scene->last.task, event->position, event->time };
+	struct nrm_moment moment = { scene->last.task, event->position,
+				     MIN(event->time, scene->last.time) };
 	struct spot spot = spot_of_signal(event);
 	int number = (int)event->signal.number;
 

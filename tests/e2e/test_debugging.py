@@ -198,11 +198,11 @@ def test_a_load_in_a_race_shows_what_it_got(engine):
 
 
 def test_writes_whose_order_is_unknown_are_told_so():
-    record("fast", subject("races.c", "-O1", "-static"), 3000000)
-    count = stats("swtrace.nrm2")["instructions"]
-    reports = [run(POST, "-who", "shared", "-skip", count * part // 10).stdout
-               for part in range(1, 10)]
-    assert any("The order is unknown" in report for report in reports), reports[0]
+    record("fast", subject("races.c", "-O1", "-static"), 1000000)
+    main = next(thread for thread in stats("swtrace.nrm2")["thread_list"]
+                if thread["tid"] == thread["pid"])
+    during = ("-tid", main["tid"], "-skip", main["instructions"] - 2000000)
+    assert "The order is unknown" in run(POST, "-who", "shared", *during).stdout
     assert "The order is unknown" not in run(POST, "-who", "shared").stdout
 
 

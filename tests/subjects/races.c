@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 volatile long ticks, shared;
 static volatile int done;
@@ -32,7 +33,7 @@ int main(int argc, char **argv)
 
 	pthread_create(&ticker, NULL, tick, NULL);
 	while (!ticks)
-		;
+		usleep(1000);
 	puts("ticking");
 	fflush(stdout);
 	watch(atol(argv[argc - 1]));

@@ -124,6 +124,8 @@ static void load_state(const struct cpu *cpu, struct x86_state *ret)
 {
 	for (enum x86_reg reg = X86_RAX; reg < X86_REG_COUNT; reg++)
 		ret->regs[reg] = cpu_get(cpu, reg);
+	/* The processor sets it for the sake of the kernel, at a fault or a breakpoint. */
+	ret->regs[X86_RFLAGS] &= ~RESUME_FLAG;
 	ret->read_register = NULL;
 }
 
@@ -264,8 +266,6 @@ size_t cpu_describe_state(pid_t tid, const struct cpu *cpu, uint8_t out[ARCH_STA
 	struct x86_state state;
 
 	load_state(cpu, &state);
-	/* The processor sets it for the sake of the kernel, at a fault. */
-	state.regs[X86_RFLAGS] &= ~RESUME_FLAG;
 	for (enum x86_reg reg = X86_RAX; reg < X86_REG_COUNT; reg++)
 		to = put_register(to, reg, &state.regs[reg], sizeof(state.regs[reg]));
 	for (size_t i = 0; i < sizeof(files) / sizeof(files[0]); i++)

@@ -55,7 +55,7 @@ class BochsGuest(Guest):
     def __init__(self, kernel, cpu):
         super().__init__(kernel, cpus=1, megabytes=512)
         self.cpu = cpu
-        self.kernel_options += ["console=ttyS0,115200", "panic=0"]
+        self.kernel_options += ["console=ttyS0,115200", "earlyprintk=ttyS0,115200", "panic=0"]
         self.write("/machine", "results=/dev/ttyS1 end=poweroff; stty -F $results raw 115200\n")
 
     def complaint(self):

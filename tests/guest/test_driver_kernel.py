@@ -131,7 +131,7 @@ EVENTS = "swtrace run --engine driver --function work"
 @suite.runs(f"{EVENTS} --user-only -- events calls")
 def test_arguments_results_and_outer_frames(result):
     seen = events(lines_of(result))
-    assert "syscall 9 arguments=1,2,3,4,fffffffffffffffb,1000" in seen
+    assert "syscall 9 mmap arguments=1,2,3,4,fffffffffffffffb,1000" in seen
     # The first read is made again after its handler, and the second is not.
     story = [" ".join(event.split()[:2]) for event in seen
              if re.match("syscall (0|9) |result (-|1$)|signal 14", event)]

@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: MIT
 """A guest in Bochs, an emulator that shares no code with QEMU. It boots from a CD, and sends its
 results through a second serial port."""
-import functools
 import os
 import shutil
 
-from guest.debian import archive, cached, use_own_libraries
 from guest.vm import COMPLAINT, Guest
 from harness import run
 
@@ -15,8 +13,8 @@ SETTINGS = """
 megs: {megabytes}
 cpu: {cpu}, ips=400000000
 clock: sync=none
-romimage: file={root}/usr/share/bochs/BIOS-bochs-latest, options=fastboot
-vgaromimage: file={root}/usr/share/vgabios/vgabios.bin
+romimage: file=/usr/share/bochs/BIOS-bochs-latest, options=fastboot
+vgaromimage: file=/usr/share/vgabios/vgabios.bin
 ata0-master: type=cdrom, path=boot.iso, status=inserted
 boot: cdrom
 com1: enabled=1, mode=file, dev=console.log
@@ -29,24 +27,11 @@ error: action=ignore
 DEBIANS_SETTINGS = "display_library: term\nsound: driver=dummy\n"
 
 
-def fetch_bochs(root):
-    source = archive("sid")
-    source.unpack(source.with_dependencies("bochs-term", "bochsbios", "vgabios"), root)
-    use_own_libraries(root, "usr/bin")
-
-
-@functools.cache
-def debian_bochs():
-    """From unstable: Linux finds that Debian 12's misreports the size of its xsave area."""
-    return cached("bochs", fetch_bochs)
-
-
 def run_bochs(*arguments, **options):
-    """BOCHS names a build of your own, without a display or sound."""
-    root = debian_bochs()
-    plugins = next(root.glob("usr/lib/*/bochs/plugins"))
-    return run(os.environ.get("BOCHS") or root / "usr/bin/bochs-bin", *arguments, status=None,
-               env={**os.environ, "TERM": "vt100", "LTDL_LIBRARY_PATH": str(plugins)}, **options)
+    """BOCHS names a build of your own, without a display or sound. Debian's starts in its
+    debugger, which needs commands."""
+    return run(os.environ.get("BOCHS") or "bochs", *arguments, status=None,
+               input="continue\nquit\n", env={**os.environ, "TERM": "vt100"}, **options)
 
 
 class BochsGuest(Guest):
@@ -56,6 +41,8 @@ class BochsGuest(Guest):
         super().__init__(kernel, cpus=1, megabytes=512)
         self.cpu = cpu
         self.kernel_options += ["console=ttyS0,115200", "earlyprintk=ttyS0,115200", "panic=0"]
+        # Bochs 2.7 misreports the size of a compacted xsave area.
+        self.kernel_options.append("clearcpuid=xsaves,xsavec")
         self.write("/machine", "results=/dev/ttyS1 end=poweroff; stty -F $results raw 115200\n")
 
     def complaint(self):
@@ -75,7 +62,7 @@ class BochsGuest(Guest):
             "-boot-load-size", 4, "-boot-info-table", disc, cwd=folder)
         shutil.rmtree(disc)
         (folder / "bochsrc").write_text(
-            SETTINGS.format(megabytes=self.megabytes, cpu=self.cpu, root=debian_bochs()) +
+            SETTINGS.format(megabytes=self.megabytes, cpu=self.cpu) +
             ("" if os.environ.get("BOCHS") else DEBIANS_SETTINGS))
         done = run_bochs("-q", "-f", "bochsrc", cwd=folder, timeout=timeout)
         (folder / "boot.iso").unlink()

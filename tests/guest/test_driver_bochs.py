@@ -23,7 +23,7 @@ class BochsSuite(Suite):
     def new_guest(self, kernel):
         if kernel == "fred" and "wildcat_lake" not in run_bochs("--help", "cpu").stderr:
             pytest.skip("this Bochs lacks FRED; set BOCHS to one built with --enable-fred")
-        guest = BochsGuest(debian_kernel("6.1" if kernel == "amd" else NEWEST), CPUS[kernel])
+        guest = BochsGuest(debian_kernel(NEWEST if kernel == "fred" else "6.1"), CPUS[kernel])
         guest.isolates_page_tables = kernel != "fred"  # Linux would give up FRED for that.
         return guest
 

@@ -21,8 +21,10 @@ struct nrm_error *nrm_cursor_open(const struct nrm_trace *trace,
 				  const struct nrm_selection *selection, struct nrm_cursor **ret)
 {
 	struct nrm_cursor *cursor = calloc(1, sizeof(*cursor));
-	struct nrm_error *error =
-		cursor ? nrm_merge_init(&cursor->merge, trace) : nrm_error_no_memory();
+
+	if (!cursor)
+		return nrm_error_no_memory();
+	struct nrm_error *error = nrm_merge_init(&cursor->merge, trace);
 
 	if (!error)
 		error = nrm_cursor_select(cursor, selection);

@@ -48,8 +48,10 @@ struct nrm_error *nrm_reader_open(const char *path, struct nrm_reader **ret)
 	/* Nothing is decoded until it is known what the caller wants. */
 	static const struct nrm_selection idle = { .no_threads = true };
 	struct nrm_reader *reader = calloc(1, sizeof(*reader));
-	struct nrm_error *error =
-		reader ? nrm_trace_open(path, &reader->trace) : nrm_error_no_memory();
+
+	if (!reader)
+		return nrm_error_no_memory();
+	struct nrm_error *error = nrm_trace_open(path, &reader->trace);
 
 	if (!error)
 		error = nrm_cursor_open(reader->trace, &idle, &reader->cursor);

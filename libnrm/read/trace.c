@@ -81,7 +81,10 @@ static struct nrm_error *load(struct nrm_trace *trace, const char *path)
 struct nrm_error *nrm_trace_open(const char *path, struct nrm_trace **ret)
 {
 	struct nrm_trace *trace = calloc(1, sizeof(*trace));
-	struct nrm_error *error = trace ? load(trace, path) : nrm_error_no_memory();
+
+	if (!trace)
+		return nrm_error_no_memory();
+	struct nrm_error *error = load(trace, path);
 
 	if (error)
 		nrm_trace_close(trace);

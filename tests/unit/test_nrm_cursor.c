@@ -237,6 +237,51 @@ START_TEST(a_home_has_one_place_in_a_space_and_in_its_forks)
 }
 END_TEST
 
+START_TEST(the_reader_gives_the_registers_of_a_block_as_events)
+{
+	const struct nrm_effect effects[] = {
+		{ .addend = 1, .target = 3, .size = 8 },
+		{ .target = 18,
+		  .flags = NRM_EFFECT_OPERATION,
+		  .size = 8,
+		  .operation = NRM_OPERATION_SUBTRACT,
+		  .width = 1,
+		  .other = NRM_NO_VALUE,
+		  .other_addend = 0x41 },
+	};
+	const struct nrm_insn insns[] = { { .length = 1, .effect_count = 1 },
+					  { .length = 1, .first_effect = 1, .effect_count = 1 } };
+	const struct nrm_block block = {
+		.insn_count = 2, .value_count = 1, .insns = insns, .effects = effects
+	};
+	g_autoptr(GString) told = g_string_new("");
+	struct model file = model_empty();
+	const struct nrm_event *event;
+	struct nrm_writer *writer;
+	struct nrm_reader *reader;
+
+	assert_ok(nrm_writer_open(file.fd, &(struct nrm_info){ .capabilities = NRM_CAP_REGISTERS },
+				  NULL, &writer));
+	struct __attribute__((packed)) {
+		uint32_t token;
+		uint64_t value;
+	} record = { nrm_define_block(writer, &block), 0x141 };
+
+	nrm_stream_records(nrm_stream_open(writer, 1, 1), 1, &record, sizeof(record), NRM_ALL);
+	assert_ok(nrm_writer_finish(writer));
+	assert_ok(nrm_reader_open(file.path, &reader));
+	while (!nrm_reader_next(reader, &event) && event)
+		if (event->kind == NRM_EVENT_RUN)
+			g_string_append_printf(told, "run of %d; ", (int)event->run.instructions);
+		else
+			g_string_append_printf(told, "%s=%x; ", event->text,
+					       (int)event->reg.value[0]);
+	ck_assert_str_eq(told->str, "run of 1; rbx=142; run of 1; rflags=246; ");
+	nrm_reader_close(reader);
+	model_free(&file);
+}
+END_TEST
+
 /* The first block of the task's next run, or 0; adds the marks on the way to *marks. */
 static uint32_t peek_at_next_run(struct nrm_cursor *cursor, unsigned int *marks)
 {
@@ -275,6 +320,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
 	tcase_add_test(tests, a_home_has_one_place_in_a_space_and_in_its_forks);
+	tcase_add_test(tests, the_reader_gives_the_registers_of_a_block_as_events);
 	tcase_add_test(tests, a_peek_sees_what_the_task_does_next);
 	add_table_test(tests, shards_read_at_once_make_up_the_trace, sharded);
 	tcase_add_test(tests, tasks_are_selected_from_their_end);

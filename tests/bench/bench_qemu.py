@@ -7,7 +7,7 @@ from foreign import program
 from harness import SWTRACE, stats
 from measure import cost, report
 
-MODELS = {"ppc64le": "power10", "aarch64": "max,sve=off,sme=off,pauth-impdef=on"}
+MODELS = {"ppc64le": "power10", "aarch64": "max,sme=off,pauth-impdef=on"}
 WORDS = 400000
 LOGGED_WORDS = 1500
 

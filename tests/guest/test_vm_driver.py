@@ -40,3 +40,4 @@ def test_kernel_code_equals_the_drivers():
         run(converter, "swtrace.nrm2", stdout=words)
     compare(Record(Path("record"), Path("kallsyms").read_text(), modules),
             windows(listing("driver.nrm2")))
+    Path("record").unlink()

@@ -27,6 +27,7 @@ struct model {
 	const char *emulator, *package;
 	const char *machine, *processor;
 	const char *kernel_options;
+	const char *counted_options; /* More of them, while instructions are the clock. */
 };
 
 static const struct model models[] = {
@@ -35,8 +36,8 @@ static const struct model models[] = {
 		.package = "qemu-system-x86",
 		.machine = "q35,max-ram-below-4g=2G,sata=off,smbus=off,i8042=off,vmport=off,smm=off",
 		.processor = "max",
-		/* The time stamp counter counts instructions, so it need not be measured. */
-		.kernel_options = "console=ttyS0 reboot=t no5lvl fred=off no_timer_check tsc=reliable tsc_early_khz=1000000",
+		.kernel_options = "console=ttyS0 reboot=t no5lvl fred=off no_timer_check tsc=reliable",
+		.counted_options = "tsc_early_khz=1000000",
 	},
 	[NRM_ARCH_PPC64LE] = {
 		.emulator = "qemu-system-ppc64",
@@ -129,7 +130,8 @@ struct nrm_error *vm_probe(const struct trace_options *options)
 
 /*
  * Each instruction takes a nanosecond of the guest's time, so its timer ticks as on real hardware,
- * however slow the tracing is. That also has the emulator run all CPUs in one thread.
+ * however slow the tracing is. QEMU 7.2 cannot start a second CPU that way, so several have the
+ * host's clock.
  */
 static void plan_machine(const struct trace_options *options, const struct parts *parts,
 			 struct vm_plan *plan)
@@ -137,16 +139,19 @@ static void plan_machine(const struct trace_options *options, const struct parts
 	g_autofree char *image = vm_kernel_boot_image(&parts->kernel, options->arch);
 	const char *processor = g_getenv("QEMU_CPU");
 	GPtrArray *words = plan->emulator;
+	bool counts = options->vm.cpus <= 1;
 
 	vm_add(words, "%s", parts->emulator);
 	vm_add(words, "-plugin");
 	vm_add(words, "%s", parts->plugin->str);
 	vm_add_words(
 		words,
-		"-accel tcg,thread=single -icount shift=0 -nodefaults -no-user-config -nic none -display none -no-reboot -M");
+		"-accel tcg,thread=single -nodefaults -no-user-config -nic none -display none -no-reboot -M");
 	vm_add(words, "%s", parts->model->machine);
 	vm_add_words(words, "-chardev socket,id=monitor,fd=" G_STRINGIFY(
 				    VM_MONITOR_FD) " -mon chardev=monitor,mode=control");
+	if (counts)
+		vm_add_words(words, "-icount shift=0");
 	vm_add(words, "-cpu");
 	vm_add(words, "%s", processor ? processor : parts->model->processor);
 	vm_add(words, "-smp");
@@ -161,7 +166,8 @@ static void plan_machine(const struct trace_options *options, const struct parts
 					       VM_PORT_FD) " -device virtio-serial-pci,max_ports=2 -device virtserialport,chardev=port,nr=1 -kernel");
 	vm_add(words, "%s", image);
 	vm_add(words, "-append");
-	vm_add(words, KERNEL_OPTIONS " %s %s", parts->model->kernel_options,
+	vm_add(words, KERNEL_OPTIONS " %s %s %s", parts->model->kernel_options,
+	       counts && parts->model->counted_options ? parts->model->counted_options : "",
 	       options->vm.append ? options->vm.append : "");
 	vm_add_words(plan->modules, "virtio_pci virtio_console");
 }

@@ -185,7 +185,8 @@ static void follow_exception(struct guest_task *task, const struct exception *ex
 	else
 		task_tell(task, NRM_EVENT_TRANSITION,
 			  NUMBERS(is_interrupt ? NRM_TRANSITION_INTERRUPT : NRM_TRANSITION_FAULT,
-				  exception->vector, exception->data_address));
+				  exception->vector, exception->data_address,
+				  exception->interrupted));
 }
 
 /* Ends the last block, and follows what took the CPU from there to this one. */

@@ -210,7 +210,7 @@ static struct nrm_bytes sort_notes(const struct scout *scout, struct stacks *sta
 		for (size_t i = 0; i < NRM_ITEM_COUNT(log->notes, struct note); i++)
 			*APPEND(&notes, struct note *) = &NRM_ITEMS(log->notes, struct note)[i];
 	}
-	if (nrm_catalog_count(&scout->logs) > 1)
+	if (notes.data && nrm_catalog_count(&scout->logs) > 1)
 		qsort(notes.data, NRM_ITEM_COUNT(notes, void *), sizeof(void *), compare_notes);
 	return notes;
 }

@@ -218,9 +218,10 @@ struct nrm_error *nrm_region_history_read(struct nrm_region_history *history,
 					  const struct nrm_selection *selection)
 {
 	const bool some_tasks = selection && (selection->tid || selection->task_count);
-	const struct nrm_selection needed = {
-		.count = some_tasks ? NRM_ALL : nrm_flow_extent(history->replay, selection).end,
-	};
+	const uint64_t end = some_tasks ? NRM_ALL : nrm_flow_extent(history->replay, selection).end;
+	/* All of a trace without its runs is read sooner than any but a short start with them. */
+	const bool whole = end >= history->replay->info->instructions / 16;
+	const struct nrm_selection needed = { .count = whole ? NRM_ALL : end, .no_runs = whole };
 	const struct nrm_event *event;
 	struct nrm_cursor *cursor = NULL;
 	struct nrm_error *error = nrm_cursor_open(history->replay->trace, &needed, &cursor);

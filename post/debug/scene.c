@@ -78,20 +78,6 @@ static void end_before_deaths(struct scene *scene)
 	}
 }
 
-static struct nrm_error *read_history(struct scene *scene)
-{
-	const struct nrm_selection selection = { .count = NRM_ALL, .no_runs = true };
-	const struct nrm_event *event;
-	struct nrm_cursor *cursor;
-	struct nrm_error *error;
-
-	NRM_TRY(nrm_cursor_open(scene->replay->trace, &selection, &cursor));
-	while (!(error = nrm_cursor_next(cursor, &event)) && event)
-		nrm_region_history_feed(scene->history, event);
-	nrm_cursor_close(cursor);
-	return error;
-}
-
 struct nrm_error *scene_open(struct replay *replay, uint64_t position, struct scene *ret)
 {
 	struct nrm_moment moment;
@@ -110,7 +96,7 @@ struct nrm_error *scene_open(struct replay *replay, uint64_t position, struct sc
 		if (task->instructions && nrm_same_process(ret->inspector, task, moment.task))
 			add_task(ret, task);
 	end_before_deaths(ret);
-	return read_history(ret);
+	return nrm_region_history_read(ret->history, &(struct nrm_selection){ .count = NRM_ALL });
 }
 
 void scene_close(struct scene *scene)

@@ -43,7 +43,8 @@ def subject(name, *flags, compiler=None):
     source = SUBJECTS / name
     compiler = compiler or ("g++" if source.suffix == ".cc" else "gcc")
     words = [compiler, "-O1", "-g", "-pthread", f"-I{ROOT}/include", source, *flags]
-    inputs = [source, *source.parent.glob("*.h"), *(f for f in flags if isinstance(f, Path))]
+    inputs = [source, *source.parent.glob("*.h"), *ROOT.glob("include/*.h"),
+              *(f for f in flags if isinstance(f, Path))]
     key = repr((words, [path.stat().st_mtime_ns for path in inputs]))
     folder = BUILD / "tests/subjects" / hashlib.sha256(key.encode()).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)

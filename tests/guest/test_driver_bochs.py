@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The driver in a second emulator, as processors of both vendors, and as one with FRED."""
+import os
 import re
 
 import pytest
@@ -23,6 +24,8 @@ class BochsSuite(Suite):
     def new_guest(self, kernel):
         if kernel == "fred" and "wildcat_lake" not in run_bochs("--help", "cpu").stderr:
             pytest.skip("this Bochs lacks FRED; set BOCHS to one built with --enable-fred")
+        if kernel == "amd" and not os.environ.get("BOCHS"):
+            pytest.skip("Linux hangs while it boots on the Ryzen of Debian 12's Bochs; set BOCHS")
         guest = BochsGuest(debian_kernel(NEWEST if kernel == "fred" else "6.1"), CPUS[kernel])
         guest.isolates_page_tables = kernel != "fred"  # Linux would give up FRED for that.
         return guest

@@ -390,8 +390,8 @@ def own_addresses_and_no_stack(trace):
 @alike("intrusive debug")
 def program_that_uses_ptrace(trace):
     assert len(trace.within("count_down")) == 202
-    # The driver needs no ptrace. The others give way when the program asks for it.
-    assert len(trace.events("gap", "unsupported")) == (trace.stats["engine"] != "driver")
+    # The engines that use ptrace give way when the program asks for it.
+    assert len(trace.events("gap", "unsupported")) == (trace.stats["engine"] in ("fast", "ptrace"))
 
 
 @alike("intrusive descriptors", name="all_descriptors_closed")

@@ -35,7 +35,8 @@ static const struct model models[] = {
 		.emulator = "qemu-system-x86_64",
 		.package = "qemu-system-x86",
 		.machine = "q35,max-ram-below-4g=2G,sata=off,smbus=off,i8042=off,vmport=off,smm=off",
-		.processor = "max",
+		/* With SMAP, QEMU 7.2 crashes the kernel at a far return of user code. */
+		.processor = "max,smap=off",
 		.kernel_options = "console=ttyS0 reboot=t no5lvl fred=off no_timer_check tsc=reliable",
 		.counted_options = "tsc_early_khz=1000000",
 	},

@@ -6,7 +6,7 @@
 #include "swtrace/recording/engine.h"
 
 #include <errno.h>
-#include <poll.h>
+#include <sys/wait.h>
 
 #include "swtrace/engines/emulator/link.h"
 #include "swtrace/engines/emulator/ring.h"
@@ -30,8 +30,6 @@ struct vm_engine {
 	struct vm_guest guest;
 	struct nrm_error *failure;
 	uint32_t epoch;
-	int emulator_fd; /* A pidfd, or -1. */
-	bool emulator_seen;
 	bool command_ended;
 	GHashTable *threads; /* Those with a track, by their serial number. */
 	uint64_t serial; /* Of the one that runs. */
@@ -164,23 +162,10 @@ static void start_epoch(struct vm_engine *engine, uint32_t epoch)
 	QEMU_STORE(engine->shared->epoch, engine->epoch = epoch);
 }
 
-static bool emulator_has_ended(struct vm_engine *engine)
-{
-	pid_t pid = QEMU_LOAD(engine->shared->emulator);
-
-	if (pid && !engine->emulator_seen) {
-		engine->emulator_seen = true;
-		engine->emulator_fd = (int)syscall(SYS_pidfd_open, pid, 0);
-	}
-	return engine->command_ended ||
-	       poll(&(struct pollfd){ engine->emulator_fd, POLLIN, 0 }, 1, 0) > 0;
-}
-
 /* Whatever is seen to have ended had written everything before. */
 static void serve(struct vm_engine *engine)
 {
 	bool withdrawn = QEMU_LOAD(engine->shared->epoch) == QEMU_EPOCH_FINISHED;
-	bool ended = emulator_has_ended(engine);
 
 	qemu_link_silence(&engine->link);
 	qemu_code_answer(&engine->code, QEMU_LOAD(engine->shared->searching_pid),
@@ -191,7 +176,7 @@ static void serve(struct vm_engine *engine)
 		end_threads(engine, NRM_GAP_CORRUPT_BUFFER, "");
 	else if (withdrawn)
 		end_threads(engine, NRM_GAP_UNSUPPORTED, "the rest ran untraced");
-	else if (ended)
+	else if (engine->command_ended)
 		end_threads(engine, NRM_GAP_KILLED, "the virtual machine ended");
 	if (engine->ring.corrupt || recording_done(engine->recording))
 		start_epoch(engine, QEMU_EPOCH_FINISHED);
@@ -244,9 +229,26 @@ static unsigned int vm_targets(const struct engine *handle)
 	return g_hash_table_size(pids);
 }
 
-static void vm_reaped(struct engine *handle, pid_t pid G_GNUC_UNUSED, int status G_GNUC_UNUSED)
+/* The relay has the command's pid, so a SIGKILL for the command takes it, and the machine with it.
+ */
+static void vm_reaped(struct engine *handle, pid_t pid, int status)
 {
-	((struct vm_engine *)handle)->command_ended = true;
+	struct vm_engine *engine = (struct vm_engine *)handle;
+	GHashTableIter each;
+	void *data;
+
+	serve(engine);
+	engine->command_ended = true;
+	g_hash_table_iter_init(&each, engine->threads);
+	while (WIFSIGNALED(status) && g_hash_table_iter_next(&each, NULL, &data)) {
+		const struct guest_thread *thread = data;
+
+		if (thread->pid != pid)
+			continue;
+		track_change(thread->track, 0, NRM_TASK_EXIT, status, "");
+		g_hash_table_iter_remove(&each);
+	}
+	select_thread(engine, engine->serial);
 }
 
 static void vm_destroy(struct engine *handle)
@@ -260,8 +262,6 @@ static void vm_destroy(struct engine *handle)
 		qemu_code_deinit(&engine->code);
 		vm_guest_deinit(&engine->guest);
 	}
-	if (engine->emulator_fd >= 0)
-		close(engine->emulator_fd);
 	nrm_error_free(engine->failure);
 	qemu_link_close(&engine->link);
 	g_free(engine);
@@ -276,7 +276,6 @@ static struct nrm_error *vm_create(struct recording *recording, const char *dire
 		qemu_link_open(&engine->link, directory, sizeof(*engine->shared), options);
 	struct vm_shared *shared = (struct vm_shared *)engine->link.common;
 
-	engine->emulator_fd = -1;
 	if (error) {
 		vm_destroy((struct engine *)engine);
 		return error;

@@ -41,7 +41,6 @@ struct vm_shared {
 	bool user_only, interrupts, whole_system;
 	/* In an odd epoch the command is traced. In an even one, only what it asks for itself. */
 	uint32_t epoch;
-	int32_t emulator; /* Its pid. */
 	uint32_t
 		answer; /* enum vm_answer, to VM_REQUEST_SYMBOLS. With a yes come the next three. */
 	uint64_t hooks[VM_HOOK_COUNT];

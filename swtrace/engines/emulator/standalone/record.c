@@ -289,9 +289,12 @@ static unsigned int completed_insns(uint64_t next, bool faulted)
 
 	for (unsigned int i = 0; i < block->insn_count; i++) {
 		const struct qemu_insn *insn = &block->insns[i];
+		/* An update that changes the block's own code starts over between its two accesses.
+		 */
+		bool is_update = insn->places[0] == (NRM_FACT_LOAD | NRM_FACT_STORE);
 
 		site += sizeof(uint64_t) * qemu_insn_values(insn);
-		if (address == next && (faulted || site > recorder.awaited))
+		if (address == next && (faulted || site + is_update > recorder.awaited))
 			return i;
 		address += insn->length;
 	}

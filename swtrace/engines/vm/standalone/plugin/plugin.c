@@ -238,7 +238,6 @@ int qemu_plugin_install(uint64_t id, const struct qemu_api_info *info, int argc,
 	if (!machine.shared)
 		return -1;
 	collector.epoch = &machine.shared->epoch;
-	QEMU_STORE(machine.shared->emulator, getpid());
 	spaces_set_sysroot(api_argument(argc, argv, "sysroot"));
 	api_listen(&(struct api_callbacks){ .translate = look_for_marker });
 	return 0;

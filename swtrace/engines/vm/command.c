@@ -103,13 +103,13 @@ static struct nrm_error *find_parts(const struct trace_options *options, struct 
 	};
 
 	parts->plugin = g_string_new("");
-	if (options->arch >= G_N_ELEMENTS(models) || !models[options->arch].emulator)
+	parts->model = &models[options->arch < G_N_ELEMENTS(models) ? options->arch : 0];
+	if (!parts->model->emulator)
 		return nrm_error_coded(
 			ENOTSUP,
 			"it runs x86_64, ppc64le and aarch64 programs, not %s ones; use the qemu engine",
 			arch);
 	NRM_TRY(check_size(&options->vm));
-	parts->model = &models[options->arch];
 	parts->init = qemu_own_file(init);
 	request.emulator = parts->model->emulator;
 	request.package = parts->model->package;

@@ -114,7 +114,7 @@ static bool follow_stacks(struct nrm_walk *walk, struct nrm_batch *batch)
 {
 	struct stacks *stacks = &walk->stacks;
 
-	if (batch->block_count)
+	if (batch->event && batch->block_count)
 		follow_blocks(walk, batch);
 	else if (batch->event && nrm_stacks_heed(batch->event))
 		nrm_stacks_feed(stacks, batch->event);

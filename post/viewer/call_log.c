@@ -97,13 +97,13 @@ static void log_batch(void *shard, const struct nrm_batch *batch)
 
 	for (uint32_t i = 0; i < batch->span_count; i++) {
 		const struct nrm_span *span = &batch->spans[i];
-		struct stay *last = log->recent_count ? &log->recent[log->recent_count - 1] : NULL;
+		struct stay *last = &log->recent[MAX(log->recent_count, 1) - 1];
 		uint32_t begins = NO_CALL;
 
 		for (; edge < last_edge && edge->span == i; edge++)
 			if (!(edge->flags & (NRM_EDGE_LEAVE | NRM_EDGE_UNDER_WAY)))
 				begins = MIN(begins, depth_of(log, edge->node));
-		if (begins == NO_CALL && last && last->node == span->node &&
+		if (begins == NO_CALL && log->recent_count && last->node == span->node &&
 		    last->thread == thread && last->length < INT32_MAX) {
 			last->length += span->count;
 		} else {

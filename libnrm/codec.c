@@ -48,7 +48,7 @@ NRM_ALWAYS_INLINE size_t shorten(uint64_t *differences, size_t count, uint8_t *s
 	return used;
 }
 
-struct nrm_consumed nrm_encode_portable(const struct nrm_batch *batch)
+struct nrm_consumed nrm_encode_portable(const struct nrm_encoding *batch)
 {
 	if (batch->has_values)
 		return nrm_encode_loop(batch, true, subtract, shorten);

@@ -48,7 +48,7 @@ static inline uint32_t nrm_successor_slot(uint32_t previous_id, uint32_t tag)
 struct nrm_predictor *nrm_predictor_new(void);
 void nrm_predictor_free(struct nrm_predictor *predictor);
 
-struct nrm_batch {
+struct nrm_encoding {
 	const struct nrm_block_summary *summaries; /* One for every possible id. */
 	struct nrm_predictor *predictor;
 	const uint8_t *records;
@@ -61,7 +61,7 @@ struct nrm_batch {
 #define NRM_BATCH_BYTES 16384
 #define NRM_BATCH_ROOM (NRM_BATCH_BYTES + 128)
 
-typedef struct nrm_consumed nrm_encode_fn(const struct nrm_batch *batch);
+typedef struct nrm_consumed nrm_encode_fn(const struct nrm_encoding *batch);
 
 /* All encoders write the same bytes. */
 nrm_encode_fn nrm_encode_portable;

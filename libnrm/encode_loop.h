@@ -29,12 +29,13 @@ NRM_ALWAYS_INLINE bool nrm_record_fits(uint32_t token, struct nrm_block_summary 
 	       NRM_RECORD_BYTES(token) <= bytes_left;
 }
 
-NRM_ALWAYS_INLINE uint8_t *nrm_section_end(const struct nrm_batch *batch, enum nrm_section section)
+NRM_ALWAYS_INLINE uint8_t *nrm_section_end(const struct nrm_encoding *batch,
+					   enum nrm_section section)
 {
 	return batch->sections[section].data + batch->sections[section].size;
 }
 
-NRM_ALWAYS_INLINE struct nrm_consumed nrm_encode_loop(const struct nrm_batch *batch,
+NRM_ALWAYS_INLINE struct nrm_consumed nrm_encode_loop(const struct nrm_encoding *batch,
 						      bool has_values, nrm_subtract_fn *subtract,
 						      nrm_shorten_fn *shorten)
 {

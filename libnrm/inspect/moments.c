@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <nrm_replay.h>
 #include <sys/wait.h>
 
 #include "libnrm/inspect/inspector.h"
@@ -114,11 +115,6 @@ bool nrm_inspect_instruction(struct nrm_inspector *inspector, const struct nrm_t
 	return ret->block;
 }
 
-static bool is_transition(const struct nrm_event *event, enum nrm_transition_kind what)
-{
-	return event->kind == NRM_EVENT_TRANSITION && event->transition.what == what;
-}
-
 static void keep(struct nrm_event *to, const struct nrm_event *event)
 {
 	*to = *event;
@@ -131,9 +127,9 @@ static bool note_ending(void *context, const struct nrm_event *event)
 
 	if (event->kind == NRM_EVENT_TASK && event->change.what == NRM_TASK_EXIT)
 		keep(&ending->exit, event);
-	else if (is_transition(event, NRM_TRANSITION_SIGNAL))
+	else if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL))
 		keep(&ending->signal, event);
-	else if (is_transition(event, NRM_TRANSITION_SYSCALL))
+	else if (nrm_event_is_transition(event, NRM_TRANSITION_SYSCALL))
 		keep(&ending->call, event);
 	else if (event->kind == NRM_EVENT_RESULT)
 		ending->call.kind = 0;
@@ -153,9 +149,9 @@ static bool note_fault(void *context, const struct nrm_event *event)
 {
 	struct nrm_event *fault = context;
 
-	if (is_transition(event, NRM_TRANSITION_SIGNAL) && is_fault(event))
+	if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL) && is_fault(event))
 		keep(fault, event);
-	else if (is_transition(event, NRM_TRANSITION_SIGNAL_RETURN) &&
+	else if (nrm_event_is_transition(event, NRM_TRANSITION_SIGNAL_RETURN) &&
 		 event->transition.address == fault->signal.address)
 		fault->kind = 0;
 	return true;

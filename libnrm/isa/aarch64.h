@@ -27,6 +27,11 @@ static inline unsigned int a64_bits(uint32_t word, unsigned int low, unsigned in
 	return word >> low & ((1U << count) - 1);
 }
 
+static inline int64_t a64_signed_bits(uint32_t word, unsigned int low, unsigned int count)
+{
+	return (int64_t)((uint64_t)a64_bits(word, low, count) << (64 - count)) >> (64 - count);
+}
+
 static inline bool a64_matches(uint32_t word, uint32_t mask, uint32_t value)
 {
 	return (word & mask) == value;

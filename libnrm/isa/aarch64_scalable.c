@@ -44,11 +44,6 @@ unsigned int a64_scalable_address_vector(uint32_t word)
 	return a64_bits(word, has_vector_base(word) ? A64_RN : A64_RM, 5);
 }
 
-static int64_t signed_bits(uint32_t word, unsigned int low, unsigned int count)
-{
-	return (int64_t)((uint64_t)a64_bits(word, low, count) << (64 - count)) >> (64 - count);
-}
-
 /* A load's type gives both sizes. When the first is the larger, it extends the sign. */
 static void set_type(struct shape *shape, unsigned int type)
 {
@@ -66,7 +61,7 @@ static void set_contiguous(struct shape *shape, uint32_t word, bool indexed, uns
 	shape->kind = SHAPE_CONTIGUOUS;
 	shape->base = shape->base_register +
 		      shape->bytes * (indexed ? shape->index_register
-					      : signed_bits(word, 16, 4) * lanes * registers);
+					      : a64_signed_bits(word, 16, 4) * lanes * registers);
 	shape->bytes *= registers;
 }
 
@@ -152,7 +147,7 @@ static struct shape shape_of(uint32_t word, unsigned int vector_bytes, uint64_t 
 
 	if (a64_matches(word, 0xffc0a000, 0x85800000) ||
 	    a64_matches(word, 0xffc0a000, 0xe5800000)) {
-		int64_t multiple = signed_bits(word, 16, 6) * 8 + a64_bits(word, 10, 3);
+		int64_t multiple = a64_signed_bits(word, 16, 6) * 8 + a64_bits(word, 10, 3);
 
 		shape.kind = SHAPE_REGISTER;
 		shape.bytes = a64_bits(word, 14, 1) ? vector_bytes : vector_bytes / 8;

@@ -55,16 +55,6 @@ const struct nrm_arch *nrm_arch_find(uint32_t id)
 	return NULL;
 }
 
-const struct nrm_arch *nrm_arch_from_name(const char *name)
-{
-	for (const struct nrm_arch *arch = architectures; arch < architectures + ARCH_COUNT;
-	     arch++) {
-		if (strcmp(arch->name, name) == 0)
-			return arch;
-	}
-	return NULL;
-}
-
 const struct nrm_arch *nrm_arch_from_elf(uint16_t machine, bool big_endian)
 {
 	for (const struct nrm_arch *arch = architectures; arch < architectures + ARCH_COUNT;

@@ -18,7 +18,6 @@ struct nrm_arch {
 
 /* Each returns NULL for an architecture that is not in the table. */
 const struct nrm_arch *nrm_arch_find(uint32_t id);
-const struct nrm_arch *nrm_arch_from_name(const char *name);
 const struct nrm_arch *nrm_arch_from_elf(uint16_t machine, bool big_endian);
 
 /* Adds an id to nrm_facts.reads or .writes, unless it is 0, there, or one too many. */

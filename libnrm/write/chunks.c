@@ -181,7 +181,7 @@ struct nrm_consumed nrm_chunks_records(struct nrm_stream *stream, uint64_t time,
 		end_run(chunker);
 	chunker->time = time;
 	size_t blocks_before = chunker->sections[NRM_SECTION_FLOW].size;
-	struct nrm_consumed batch = writer->encode(&(struct nrm_batch){
+	struct nrm_consumed batch = writer->encode(&(struct nrm_encoding){
 		.summaries = writer->summaries,
 		.predictor = chunker->predictor,
 		.records = records,

@@ -171,18 +171,6 @@ struct nrm_error *profile_finish_report(struct profile *profile)
 	return NULL;
 }
 
-struct nrm_error *profile_for_report(struct replay *replay, unsigned int details,
-				     struct profile **ret)
-{
-	g_autoptr(profile_t) profile = NULL;
-
-	NRM_TRY(profile_prepare_report(replay, details, &profile));
-	NRM_TRY(replay_pass(replay));
-	NRM_TRY(profile_finish_report(profile));
-	*ret = g_steal_pointer(&profile);
-	return NULL;
-}
-
 uint64_t profile_least(const struct profile *profile, double default_percent)
 {
 	double percent = profile->filter->has_clip ? profile->filter->clip : default_percent;

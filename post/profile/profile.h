@@ -121,16 +121,11 @@ profile_prepare(struct replay *replay, const struct profile_filter *filter, unsi
 		const struct profile_axis *axis, struct profile **ret);
 void profile_finish(struct profile *profile);
 void profile_free(struct profile *profile); /* Accepts NULL. */
-typedef struct profile profile_t; /* For g_autoptr(). */
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_t, profile_free)
 
 /* The same two with the command line's filter, and a notice for each thing that is missing. */
 NRM_MUST_CHECK struct nrm_error *profile_prepare_report(struct replay *replay, unsigned int details,
 							struct profile **ret);
 NRM_MUST_CHECK struct nrm_error *profile_finish_report(struct profile *profile);
-/* Both, with a pass of its own. */
-NRM_MUST_CHECK struct nrm_error *profile_for_report(struct replay *replay, unsigned int details,
-						    struct profile **ret);
 
 /* Gets each event that the filter keeps. `node` is a sample's place in the profile's tree. */
 typedef void profile_event_fn(void *context, const struct nrm_event *event, uint32_t node);

@@ -65,23 +65,4 @@ static inline void event_add_fault(struct nrm_event *event, uint64_t data_addres
 		event->signal.bytes[i / 8] |= (uint64_t)bytes[i] << i % 8 * 8;
 }
 
-static inline struct nrm_event event_outer_frame(uint64_t time, uint64_t depth,
-						 uint64_t return_address, uint64_t stack_pointer,
-						 uint32_t mapping)
-{
-	return (struct nrm_event){
-		.kind = NRM_EVENT_OUTER_FRAME,
-		.time = time,
-		.outer = { depth, return_address, stack_pointer, mapping, NRM_FRAME_RETURN },
-	};
-}
-
-static inline struct nrm_event event_page(uint64_t time, uint64_t address, uint64_t physical,
-					  uint64_t size)
-{
-	return (struct nrm_event){ .kind = NRM_EVENT_PAGE,
-				   .time = time,
-				   .page = { address, physical, size } };
-}
-
 #endif

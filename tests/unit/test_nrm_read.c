@@ -235,7 +235,7 @@ START_TEST(a_long_run_without_values_is_split)
 }
 END_TEST
 
-static void expect_restored(const struct nrm_batch *batch, nrm_restore_fn *restore)
+static void expect_restored(const struct nrm_encoding *batch, nrm_restore_fn *restore)
 {
 	const struct nrm_codebook book = { batch->summaries, 30, true, restore };
 	static uint64_t values[NRM_BATCH_BYTES];
@@ -278,8 +278,8 @@ static void encode_with(nrm_encode_fn *encode, nrm_restore_fn *restore,
 	}
 	for (unsigned int i = 0; i < NRM_SECTION_COUNT; i++)
 		nrm_bytes_reserve(&sections[i], NRM_BATCH_ROOM);
-	const struct nrm_batch batch = { summaries, predictor, records->data, records->len,
-					 NRM_ALL,   true,      sections };
+	const struct nrm_encoding batch = { summaries, predictor, records->data, records->len,
+					    NRM_ALL,   true,	  sections };
 
 	ck_assert_uint_eq(encode(&batch).bytes, records->len);
 	memset(predictor, 0, sizeof(*predictor));

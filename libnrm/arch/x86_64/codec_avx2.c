@@ -105,7 +105,7 @@ AVX2 NRM_ALWAYS_INLINE size_t shorten(uint64_t *differences, size_t count, uint8
 	return to - deltas;
 }
 
-AVX2 struct nrm_consumed nrm_encode_avx2(const struct nrm_batch *batch)
+AVX2 struct nrm_consumed nrm_encode_avx2(const struct nrm_encoding *batch)
 {
 	if (batch->has_values)
 		return nrm_encode_loop(batch, true, subtract, shorten);

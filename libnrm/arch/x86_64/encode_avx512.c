@@ -41,7 +41,7 @@ AVX512 NRM_ALWAYS_INLINE size_t shorten(uint64_t *differences, size_t count, uin
 	return used;
 }
 
-AVX512 struct nrm_consumed nrm_encode_avx512(const struct nrm_batch *batch)
+AVX512 struct nrm_consumed nrm_encode_avx512(const struct nrm_encoding *batch)
 {
 	if (batch->has_values)
 		return nrm_encode_loop(batch, true, subtract, shorten);

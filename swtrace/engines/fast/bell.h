@@ -26,11 +26,6 @@ void bell_free(struct bell *bell);
 /* The owner of a bell that has rung since it was last given here, or NULL. */
 void *bell_next_rung(struct rung_bells *rung);
 
-static inline bool bell_has_owner(const struct header *header)
-{
-	return header->owner << 34; /* The futex's two high bits are the kernel's. */
-}
-
 /* Wakes a thread of another process that waits for this word to change. */
 void futex_wake(uint64_t *word);
 

@@ -7,11 +7,6 @@
 #define TAG_GRANULE 16
 #define POST_INDEXED 1
 
-static int64_t signed_bits(uint32_t word, unsigned int low, unsigned int count)
-{
-	return (int64_t)((uint64_t)a64_bits(word, low, count) << (64 - count)) >> (64 - count);
-}
-
 static bool is_literal(uint32_t word)
 {
 	return a64_matches(word, 0x3b000000, 0x18000000);
@@ -37,12 +32,12 @@ static int64_t pair_offset(uint32_t word, unsigned int size)
 
 	if (a64_bits(word, 23, 2) == POST_INDEXED)
 		return 0;
-	return signed_bits(word, 15, 7) * (stores_tag ? TAG_GRANULE : size / 2);
+	return a64_signed_bits(word, 15, 7) * (stores_tag ? TAG_GRANULE : size / 2);
 }
 
 static uint64_t offset_of(uint32_t word, unsigned int size, const struct cpu *cpu)
 {
-	int64_t unscaled = a64_bits(word, 10, 2) == POST_INDEXED ? 0 : signed_bits(word, 12, 9);
+	int64_t unscaled = a64_bits(word, 10, 2) == POST_INDEXED ? 0 : a64_signed_bits(word, 12, 9);
 
 	if (has_index(word))
 		return scaled_index(word, size, cpu);
@@ -55,7 +50,8 @@ static uint64_t offset_of(uint32_t word, unsigned int size, const struct cpu *cp
 	if (a64_matches(word, 0x3b200000, 0x38000000) || a64_matches(word, 0x3f200c00, 0x19000000))
 		return unscaled;
 	if (a64_matches(word, 0xff200400, 0xf8200400)) /* ldraa, ldrab */
-		return (signed_bits(word, 22, 1) * 512 + a64_bits(word, 12, 9)) * sizeof(uint64_t);
+		return (a64_signed_bits(word, 22, 1) * 512 + a64_bits(word, 12, 9)) *
+		       sizeof(uint64_t);
 	return 0;
 }
 
@@ -64,7 +60,7 @@ uint64_t address_of_access(uint32_t word, unsigned int size, const struct cpu *c
 	unsigned int base = a64_bits(word, A64_RN, 5);
 
 	if (is_literal(word))
-		return cpu->pc + signed_bits(word, 5, 19) * sizeof(word);
+		return cpu->pc + a64_signed_bits(word, 5, 19) * sizeof(word);
 	return (base == WORD_SP ? cpu->sp : cpu->raw[base]) + offset_of(word, size, cpu);
 }
 

@@ -310,7 +310,7 @@ static void count_batch(void *argument, const struct nrm_batch *batch)
 	struct shard *shard = argument;
 	const bool kept = batch->event && event_filter_keeps(&shard->filter, batch->event);
 
-	if (batch->block_count) {
+	if (batch->event && batch->block_count) {
 		count_blocks(shard, batch, kept);
 		return;
 	}

@@ -223,7 +223,7 @@ static void move_to(struct export *export, const struct nrm_task *task, uint32_t
 {
 	struct thread *thread = thread_of(export, task);
 
-	if (id == (innermost(thread) ? innermost(thread)->node : 0))
+	if (id == (thread->open->len ? innermost(thread)->node : 0))
 		return;
 
 	const struct nrm_call_node *node = nrm_replay_node(export->profile->replay->core, id);

@@ -275,7 +275,7 @@ static void add_block(struct counting *counting, struct code_census *census,
 
 		totals->categories[site->facts.category] += times;
 		code_census_add(census, site);
-		if (site->function != function)
+		if (!weight || site->function != function)
 			weight = function_weight(counting, function = site->function);
 		weight->instructions += times;
 		if (nrm_site_is_conditional(site) && i + 1 == raw->insn_count)

@@ -277,7 +277,7 @@ static void recover(struct visit *visit)
 
 void visit_end(struct thread *thread, bool lost)
 {
-	struct visit *visit = visit_of(thread);
+	struct visit *visit = thread->accelerated;
 	uint64_t status = visit->slots->status;
 
 	if (!lost) {

@@ -27,7 +27,8 @@ static void start_timer(long microseconds, bool repeats)
 	REQUIRE(!setitimer(ITIMER_REAL, &timer, NULL));
 }
 
-static void feed(int number, siginfo_t *info, void *context)
+static void feed(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)),
+		 void *context __attribute__((unused)))
 {
 	REQUIRE(write(ends[1], "x", 1) == 1);
 }
@@ -65,7 +66,8 @@ static void crash(void)
 	work(store_badly);
 }
 
-static void on_tick(int number, siginfo_t *info, void *context)
+static void on_tick(int number __attribute__((unused)), siginfo_t *info __attribute__((unused)),
+		    void *context __attribute__((unused)))
 {
 	for (long i = 0; i < handler_rounds; i++)
 		ticks++;

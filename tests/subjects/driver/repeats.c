@@ -80,7 +80,7 @@ static void try(void (*instruction)(struct state *), unsigned long ax, long roun
 	show(&s);
 }
 
-static void on_fault(int number, siginfo_t *info, void *context)
+static void on_fault(int number __attribute__((unused)), siginfo_t *info, void *context)
 {
 	printf("fault at %p: %lld %llx\n", info->si_addr, REGISTER(context, RCX),
 	       REGISTER(context, RDI));

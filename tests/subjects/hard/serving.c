@@ -57,6 +57,7 @@ static void pestered_calls(void)
 
 	handle(SIGUSR1, on_signal, SA_RESTART);
 	child = fork();
+	/* NOLINTNEXTLINE(bugprone-infinite-loop): the parent kills the child. */
 	for (unsigned int i = 0; !child; i++) {
 		kill(parent, i % 2 ? SIGUSR1 : SIGURG);
 		usleep(i * 37 % 200);

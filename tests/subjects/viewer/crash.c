@@ -12,6 +12,7 @@ static volatile long sink;
 
 __attribute__((noipa)) long value_of(const struct item *item)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the crash is the subject. */
 	return item->value; /* crashes */
 }
 

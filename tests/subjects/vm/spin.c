@@ -9,7 +9,7 @@ __attribute__((noipa)) void *spin(void *unused)
 	return unused;
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv __attribute__((unused)))
 {
 	pthread_t threads[argc];
 

@@ -21,8 +21,9 @@ __attribute__((noipa)) void store(volatile char *place)
 	*place = 1;
 }
 
-__attribute__((noipa)) void unprotect(int signal)
+__attribute__((noipa)) void unprotect(int signal __attribute__((unused)))
 {
+	/* NOLINTNEXTLINE(bugprone-signal-handler): on Linux it is a plain system call. */
 	mprotect(guarded, page, PROT_READ | PROT_WRITE);
 }
 

@@ -329,7 +329,7 @@ def blocked_before_the_start(profile):
     assert all(sample.frames for sample in profile.samples)
 
 
-@case("profile --rate 4000 --max-size 16K -- busy phases 1500")
+@case("profile --rate 4000 --max-size 16K -- busy phases 3000")
 def size_limit(profile):
     assert 8192 < os.path.getsize(profile.path) <= 16384
     assert "to stay under --max-size" in profile.stderr

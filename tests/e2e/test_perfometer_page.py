@@ -111,7 +111,7 @@ def test_short_phases_have_their_own_rates_and_counts(lab, page):
     assert figures(page, "slow")[0] == pytest.approx(1000, rel=0.1)
     assert figures(page, "fast")[0] == pytest.approx(9000, rel=0.1)
     choose(page, "#metric", "app.rows")
-    page.wait_text("#phases", "2 k in all")
+    page.wait_text("#phases", ", 2 k in all")  # The metric before may show "1.82 k in all".
     assert figures(page, "write")[1] == 2000 and figures(page, "solve") == [0, 0]
 
 

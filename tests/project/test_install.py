@@ -66,10 +66,11 @@ def test_install_use_and_uninstall(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("library, headers", [
-    ("nrm", ["nrm.h"]), ("perfutil", ["perfutil.h", "perfometer.h"])])
+    ("nrm", ["nrm.h", "nrm_replay.h", "nrm_inspect.h"]),
+    ("perfutil", ["perfutil.h", "perfometer.h"])])
 def test_a_library_exports_what_its_headers_declare(library, headers):
     text = "".join((ROOT / "include" / header).read_text() for header in headers)
-    declared = re.findall(r"^\w[^;(#{]*?(\w+)\(", text, re.M)
+    declared = re.findall(r"^(?!static |typedef )\w[^;(#{]*?(\w+)\(", text, re.M)
     exported = run("nm", "-D", "--defined-only", "-j", BUILD / f"lib/lib{library}.so").stdout
     assert sorted(exported.split()) == sorted(declared)
 

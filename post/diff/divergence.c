@@ -336,6 +336,7 @@ static void compare_sides(struct comparison *comparison)
 struct run {
 	struct replay *replay;
 	GArray *tids; /* Of the threads that ran, in the order in which they started. */
+	bool threaded; /* Some process has several threads, recorded or not. */
 	struct nrm_region_history *history;
 };
 
@@ -362,7 +363,7 @@ static struct nrm_error *compare_thread(struct divergence *result, const struct 
 	for (int side = 0; side < 2; side++)
 		cursor_init(&comparison.sides[side], runs[side].replay, runs[side].history,
 			    result->options.with_kernel);
-	layouts_init(&comparison.layouts, comparison.sides, runs[0].tids->len > 1);
+	layouts_init(&comparison.layouts, comparison.sides, runs[0].threaded || runs[1].threaded);
 	comparison.stretches = stretches_new(&comparison.layouts, result->data_compared);
 
 	compare_sides(&comparison);
@@ -394,6 +395,7 @@ static struct nrm_error *survey(struct run *run, bool with_data)
 	for (uint32_t id = 1; (task = nrm_trace_task(run->replay->trace, id)); id++) {
 		if (task->instructions && g_hash_table_add(seen, GINT_TO_POINTER(task->tid)))
 			g_array_append_val(run->tids, task->tid);
+		run->threaded |= task->tid != task->pid;
 	}
 	if (!run->tids->len)
 		return nrm_error_new("%s holds no instructions, so there is nothing to compare; "
@@ -403,7 +405,8 @@ static struct nrm_error *survey(struct run *run, bool with_data)
 		return nrm_error_new(
 			"%s has several threads, and -last counts over all; select with -skip",
 			run->replay->path);
-	if (!with_data || (run->tids->len == 1 && !run->replay->settings.skip))
+	/* A thread's own events lack what other threads, or its parent, have mapped. */
+	if (!with_data || (run->replay->info->tasks == 1 && !run->replay->settings.skip))
 		return NULL;
 	run->history = nrm_region_history_new(run->replay->core);
 

@@ -50,6 +50,10 @@
 #define PF_USER_WORKER PF_IO_WORKER
 #endif
 
+#ifndef TIF_NEED_RESCHED_LAZY
+#define TIF_NEED_RESCHED_LAZY TIF_NEED_RESCHED
+#endif
+
 #ifndef PI_HAVE_RDMSRQ
 #define rdmsrq rdmsrl
 #endif

@@ -388,6 +388,11 @@ struct nrm_event {
 			uint64_t what, number, unused;
 			uint64_t arguments[NRM_SYSCALL_ARGUMENTS];
 		} syscall;
+		/* NRM_TRANSITION_FAULT and NRM_TRANSITION_INTERRUPT. */
+		struct {
+			uint64_t what, number, data_address;
+			uint64_t interrupted; /* The instruction that was next; 0 when not known. */
+		} exception;
 		/* NRM_TRANSITION_SIGNAL. What follows `address` is 0 when it is not known. */
 		struct {
 			uint64_t what, number, address;

@@ -65,7 +65,7 @@ static uint64_t successor_of_run(struct flow *flow, const struct nrm_executed_bl
 			return next->transition.address;
 		if (nrm_event_is_transition(next, NRM_TRANSITION_FAULT) ||
 		    nrm_event_is_transition(next, NRM_TRANSITION_INTERRUPT))
-			return next->numbers[3] ?: NRM_NO_ADDRESS;
+			return next->exception.interrupted ?: NRM_NO_ADDRESS;
 		if (nrm_event_breaks_flow(next))
 			break;
 	}

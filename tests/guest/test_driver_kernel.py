@@ -100,6 +100,33 @@ def check_basics(result):
     assert read >= set(range(message, message + 64))
 
 
+def prepare_zen(guest):
+    prepare(guest)
+    guest.qemu_options += ["-cpu", "max,la57=off,family=25"]
+
+
+zen = Suite("zen", prepare_zen, default=())
+
+
+@zen.runs(f"grep -qi 'safe ret' /sys/devices/system/cpu/vulnerabilities/spec_rstack_overflow\n"
+          f"{BASICS}")
+def test_returns_under_amds_srso_mitigation(result):
+    check_basics(result)
+    safe = [insn for insn in kernel_insns(lines_of(result)) if "_safe_ret+" in insn.symbol]
+    assert len(safe) > 200 and {insn.text.split()[0] for insn in safe[::2]} == {"lea"}
+    assert {insn.text.strip() for insn in safe[1::2]} == {"ret"}
+    stacks = run(POST, "-r", result.folder / "swtrace.nrm2", "-folded", "-o", "-").stdout
+    assert re.search(r"write_pipe;.*;ksys_write;vfs_write;.*pipe_write", stacks)
+    assert "_safe_ret;" not in stacks
+
+
+@suite.runs(traced("branch"))
+def test_outcome_of_a_branch_that_a_fault_follows(result):
+    assert_story(lines_of(result), "branch_to_fault", "fault 14")
+    text = run(POST, "-r", result.folder / "swtrace.nrm2", "-annotate", "branch_to_fault").stdout
+    assert re.findall(r"taken \d+ of \d+", text) == ["taken 1 of 1"]
+
+
 @suite.runs(traced("copy"), slow=True)
 def test_fault_inside_a_kernel_copy(result):
     lines = lines_of(result)

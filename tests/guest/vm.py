@@ -25,9 +25,10 @@ from guest.kernels import debian_kernel, driver, packages, stock_modules
 from harness import BIN, ROOT, run
 
 DISK_BYTES = 4 << 30
-COMPLAINT = re.compile(r"WARNING:(?! nvram)|BUG:|Oops|general protection|double fault|rcu.*stall|"
-                       r"lockup|blocked for more than|Kernel panic|INFO: (?!NMI handler)|"
-                       r"bad: scheduling|Bad page")
+# Two warnings are about the emulated machine: it has no NVRAM, and no microcode against SRSO.
+COMPLAINT = re.compile(r"WARNING:(?! nvram| See \S+/srso)|BUG:|Oops|general protection|"
+                       r"double fault|rcu.*stall|lockup|blocked for more than|Kernel panic|"
+                       r"INFO: (?!NMI handler)|bad: scheduling|Bad page")
 PASSWD = "root:x:0:0::/:/bin/sh\nuser:x:1000:1000::/tmp:/bin/sh\nother:x:1001:1001::/tmp:/bin/sh\n"
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin

@@ -14,6 +14,7 @@
 #define MIN_STEPS_PER_INTERRUPT 256
 #define MAX_KPROBE_STEPS 128
 #define MAX_DISPLACED_BYTES 32
+#define DIRECT_CALL 0xe8
 
 #define DIVERTED (PITRACE_IN_KERNEL | PITRACE_DIVERTED)
 
@@ -86,7 +87,7 @@ static void put_off_preemption(struct pi_arch_task *arch)
 	if (steps >= GRACE_STEPS || (steps % PI_STEPS_PER_BUDGET_CHECK == 0 &&
 				     ktime_get_mono_fast_ns() > arch->grace_until)) {
 		end_grace(arch);
-	} else if (need_resched()) {
+	} else if (need_resched() || test_thread_flag(TIF_NEED_RESCHED_LAZY)) {
 		clear_tsk_need_resched(current);
 		clear_preempt_need_resched();
 		arch->owes_switch = true;
@@ -188,6 +189,38 @@ static bool function_returned(const struct pi_arch_task *arch, const struct pt_r
 	return arch->function && regs->sp == arch->function_stack + sizeof(long);
 }
 
+/*
+ * Against AMD's SRSO, a kernel function returns by calling "lea 8(%rsp), %rsp; ret". The entry code
+ * of an exception that comes there, such as our trap, does the work of both, so neither has a trap.
+ */
+static void record_safe_return(struct pi_task *task, const struct pt_regs *regs)
+{
+	static const u8 safe_return[] = { 0x48, 0x8d, 0x64, 0x24, 0x08, 0xc3 };
+	const u8 flags = PITRACE_IN_KERNEL | PITRACE_COMPLETED;
+	struct pi_insn *insn = &task->arch.kernel, called;
+	unsigned long target;
+	struct pt_regs before;
+	s32 distance;
+
+	if (!task->arch.kernel_pending || insn->code[0] != DIRECT_CALL)
+		return;
+	memcpy(&distance, insn->code + 1, sizeof(distance));
+	target = insn->address + 1 + sizeof(distance) + distance;
+	if (regs->ip == target)
+		return;
+	pi_insn_read_kernel(&called, target);
+	if (memcmp(called.code, safe_return, sizeof(safe_return)))
+		return;
+	before = *regs;
+	before.ip = target;
+	before.sp -= 2 * sizeof(long);
+	pi_insn_record(task, &before, &called, flags);
+	before.ip += sizeof(safe_return) - 1;
+	before.sp += sizeof(long);
+	pi_insn_read_kernel(insn, before.ip);
+	pi_insn_record(task, &before, insn, flags);
+}
+
 void pi_kernel_trap(struct pi_task *task, struct pt_regs *regs)
 {
 	struct pi_arch_task *arch = &task->arch;
@@ -204,6 +237,7 @@ void pi_kernel_trap(struct pi_task *task, struct pt_regs *regs)
 		regs->flags &= ~X86_EFLAGS_TF;
 		return;
 	}
+	record_safe_return(task, regs);
 	if ((traits & PI_INTERRUPT_RETURN) && !follow_interrupt_return(task, regs))
 		return;
 	if (traits & PI_POPS_FLAGS)

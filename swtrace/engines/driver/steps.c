@@ -30,6 +30,7 @@ struct steps {
 	uint64_t registers[DRIVER_MAX_REGISTERS];
 	GByteArray *vectors; /* For the next step; empty when none came. */
 	struct execution pending[2]; /* By mode. */
+	uint64_t next_address; /* What follows the last instruction that completed, or 0. */
 	GQueue suspended; /* Of struct execution, newest first. */
 	struct execution held[HELD_BACK];
 	unsigned int first_held, held_count;
@@ -192,6 +193,7 @@ static void hold_back(struct steps *steps, const struct execution *execution)
 
 void steps_own_call(struct steps *steps, uint64_t return_address)
 {
+	steps->next_address = return_address;
 	for (unsigned int i = steps->held_count; i--;) {
 		const struct driver_insn *insn = held(steps, i)->insn;
 
@@ -284,6 +286,7 @@ static void complete(struct steps *steps, struct execution *execution, uint64_t 
 {
 	struct driver_insn *insn = execution->insn;
 
+	steps->next_address = next;
 	while (insn && insn->shadows && next != end_of(insn)) {
 		enter_shadow(steps, execution);
 		insn = execution->insn;
@@ -403,6 +406,7 @@ void steps_add(struct steps *steps, const struct pitrace_step *step)
 		       driver_register_count * sizeof(uint64_t));
 		decode(steps, pending, step->address);
 	}
+	steps->next_address = step->address;
 	steps->vectors->len = 0;
 }
 
@@ -447,6 +451,17 @@ void steps_result(struct steps *steps, uint64_t number, int64_t value)
 	store_event(steps, &event);
 }
 
+void steps_exception(struct steps *steps, enum nrm_transition_kind what,
+		     const struct pitrace_event *exception)
+{
+	store_event(steps, &(struct nrm_event){
+				   .kind = NRM_EVENT_TRANSITION,
+				   .time = steps->time,
+				   .exception = { what, exception->numbers[0],
+						  exception->numbers[1], steps->next_address },
+			   });
+}
+
 void steps_signal(struct steps *steps, const struct pitrace_event *signal)
 {
 	const struct driver_insn *insn = steps->pending[false].insn;
@@ -480,6 +495,7 @@ void steps_divert(struct steps *steps)
 
 void steps_forget(struct steps *steps)
 {
+	steps->next_address = 0;
 	drop(&steps->pending[false]);
 	drop(&steps->pending[true]);
 	g_queue_clear_full(&steps->suspended, free_execution);

@@ -24,6 +24,8 @@ void steps_vectors(struct steps *steps, const void *data, size_t size);
 void steps_late_code(struct steps *steps, const uint8_t *code, size_t size);
 void steps_syscall(struct steps *steps, const struct pitrace_event *call);
 void steps_result(struct steps *steps, uint64_t number, int64_t value);
+void steps_exception(struct steps *steps, enum nrm_transition_kind what,
+		     const struct pitrace_event *exception);
 void steps_signal(struct steps *steps, const struct pitrace_event *signal);
 /* As of the last step, in the order of the driver's records. */
 const uint64_t *steps_registers(const struct steps *steps);

@@ -343,11 +343,10 @@ static void store_gap(struct stepped_thread *thread, uint64_t kind, uint64_t cou
 	}
 }
 
-static void transition(struct stepped_thread *thread, enum nrm_transition_kind what,
-		       uint64_t number, uint64_t address)
+static void transition(struct stepped_thread *thread, enum nrm_transition_kind what, uint64_t cpu)
 {
 	if (thread->track)
-		track_transition(thread->track, thread->time, what, number, address);
+		track_transition(thread->track, thread->time, what, cpu, 0);
 }
 
 static void end_thread(struct stepped_thread *thread, enum nrm_task_change what, uint64_t status)
@@ -379,7 +378,7 @@ static void take_ordered_event(struct stepped_thread *thread, const struct pitra
 		break;
 	case PITRACE_RESUME:
 		change(thread, NRM_TASK_STACK, numbers[0], "");
-		transition(thread, NRM_TRANSITION_CPU, numbers[1], 0);
+		transition(thread, NRM_TRANSITION_CPU, numbers[1]);
 		thread->resumes = true;
 		break;
 	case PITRACE_SYSCALL:
@@ -393,16 +392,16 @@ static void take_ordered_event(struct stepped_thread *thread, const struct pitra
 		steps_signal(thread->steps, event);
 		break;
 	case PITRACE_FAULT:
-		transition(thread, NRM_TRANSITION_FAULT, numbers[0], numbers[1]);
+		steps_exception(thread->steps, NRM_TRANSITION_FAULT, event);
 		break;
 	case PITRACE_INTERRUPT:
-		transition(thread, NRM_TRANSITION_INTERRUPT, numbers[0], 0);
+		steps_exception(thread->steps, NRM_TRANSITION_INTERRUPT, event);
 		break;
 	case PITRACE_SWITCH_OUT:
-		transition(thread, NRM_TRANSITION_SWITCH_OUT, numbers[0], 0);
+		transition(thread, NRM_TRANSITION_SWITCH_OUT, numbers[0]);
 		break;
 	case PITRACE_SWITCH_IN:
-		transition(thread, NRM_TRANSITION_SWITCH_IN, numbers[0], 0);
+		transition(thread, NRM_TRANSITION_SWITCH_IN, numbers[0]);
 		break;
 	case PITRACE_GAP:
 		store_gap(thread, numbers[0], numbers[1]);

@@ -34,6 +34,13 @@ static NOT_INLINED void touch_page(void)
 	fresh_pages += PAGE;
 }
 
+static NOT_INLINED void branch_to_fault(void)
+{
+	__asm__ volatile("test %1, %1; jnz 1f; nop; 1: movb $1, %0"
+			 : "=m"(*fresh_pages)
+			 : "r"(fresh_pages));
+}
+
 /* The kernel's copy faults halfway. */
 static NOT_INLINED void read_across_pages(void)
 {
@@ -91,6 +98,12 @@ static void copy(void)
 	prepare();
 	printf("%lx\n", (unsigned long)fresh_pages);
 	work(read_across_pages);
+}
+
+static void branch(void)
+{
+	prepare();
+	work(branch_to_fault);
 }
 
 static void signal_self(void)
@@ -217,8 +230,8 @@ static void exec_by_descriptor(void)
 	REQUIRE(!"the exec failed");
 }
 
-MODES({ "basics", basics }, { "copy", copy }, { "signal", signal_self }, { "migrate", migrate },
-      { "writes", three_writes }, { "spin", spin_marked }, { "flood-user", flood_user },
-      { "flood-kernel", flood_kernel }, { "recorder", start_recorder }, { "fork", fork_marked },
-      { "wait", wait_then_get_pid }, { "identity", identity }, { "exec", exec_by_name },
-      { "fexecve", exec_by_descriptor })
+MODES({ "basics", basics }, { "copy", copy }, { "branch", branch }, { "signal", signal_self },
+      { "migrate", migrate }, { "writes", three_writes }, { "spin", spin_marked },
+      { "flood-user", flood_user }, { "flood-kernel", flood_kernel },
+      { "recorder", start_recorder }, { "fork", fork_marked }, { "wait", wait_then_get_pid },
+      { "identity", identity }, { "exec", exec_by_name }, { "fexecve", exec_by_descriptor })

@@ -157,6 +157,24 @@ static void trace_target(struct segment *segment, const struct nrm_code *code)
 	}
 }
 
+/* On x86-64, glibc and musl both keep the address 56 bytes into the buffer. */
+static unsigned int jump_buffer_trait(uint32_t arch, const struct nrm_site *site)
+{
+	static const uint8_t store_rax[] = { 0x48, 0x89, 0x47, 56 },
+			     store_rdx[] = { 0x48, 0x89, 0x57, 56 },
+			     load_rdx[] = { 0x48, 0x8b, 0x57, 56 };
+	const size_t length = sizeof(load_rdx);
+
+	if (arch != NRM_ARCH_X86_64 || site->facts.length != length ||
+	    site->function->flags & NRM_FUNCTION_KERNEL)
+		return 0;
+	if (!memcmp(site->bytes, load_rdx, length))
+		return SEGMENT_MAY_LONG_JUMP;
+	if (memcmp(site->bytes, store_rax, length) && memcmp(site->bytes, store_rdx, length))
+		return 0;
+	return strstr(site->function->linkage_name, "setjmp") ? SEGMENT_SETS_JUMP : 0;
+}
+
 static void describe_switch(uint32_t arch, struct segment *segment, const struct nrm_code *code)
 {
 	for (uint32_t i = segment->first; i < segment->first + segment->count; i++) {
@@ -167,6 +185,10 @@ static void describe_switch(uint32_t arch, struct segment *segment, const struct
 				SEGMENT_SETS_STACK |
 				(facts->flags & NRM_FACT_LOAD ? SEGMENT_LOADS_CONTEXT : 0);
 	}
+	segment->traits |= jump_buffer_trait(arch, segment->last);
+	if (segment->traits & (SEGMENT_SETS_JUMP | SEGMENT_MAY_LONG_JUMP))
+		take_slot(segment, code->raw, segment->first + segment->count - 1,
+			  segment->traits & SEGMENT_SETS_JUMP);
 	/* The stack pointer may have been set in the block before. */
 	if (segment->exit == TRANSFER_FAR ||
 	    (segment->exit == TRANSFER_RETURN && segment->traits & SEGMENT_SETS_STACK))
@@ -178,11 +200,12 @@ static struct segment cut_segment(struct nrm_replay *replay, const struct nrm_co
 {
 	const struct nrm_site *const *sites = code->sites, *site = sites[first];
 	const bool kernel = code->raw->flags & NRM_BLOCK_KERNEL;
+	const uint32_t arch = replay->info->arch;
 	uint32_t last = first;
 
 	while (last + 1 < code->insn_count && sites[last + 1]->function == site->function &&
 	       sites[last + 1]->inlined == site->inlined &&
-	       transfer_of(sites[last]) == TRANSFER_NEAR)
+	       transfer_of(sites[last]) == TRANSFER_NEAR && !jump_buffer_trait(arch, sites[last]))
 		last++;
 
 	struct segment segment = {
@@ -192,7 +215,7 @@ static struct segment cut_segment(struct nrm_replay *replay, const struct nrm_co
 		.count = last - first + 1,
 		.exit = transfer_of(sites[last]),
 		.traits = site->function->flags & NRM_FUNCTION_THUNK ? SEGMENT_THUNK : 0,
-		.at_entry = is_entry(replay->info->arch, site),
+		.at_entry = is_entry(arch, site),
 		.slot_value = NRM_NO_VALUE,
 		.address = site->address,
 		.inlined = site->inlined,
@@ -204,7 +227,7 @@ static struct segment cut_segment(struct nrm_replay *replay, const struct nrm_co
 	if (code->insn_count == 1 && segment.exit == TRANSFER_NEAR && loads_register(&site->facts))
 		take_slot(&segment, code->raw, last, false);
 	if (!kernel)
-		describe_switch(replay->info->arch, &segment, code);
+		describe_switch(arch, &segment, code);
 	return segment;
 }
 

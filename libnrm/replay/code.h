@@ -23,6 +23,11 @@ enum segment_trait {
 	SEGMENT_SETS_STACK = 1 << 1,
 	/* And it loads that value or the target of its jump, as from a saved context. */
 	SEGMENT_LOADS_CONTEXT = 1 << 2,
+	/* Its last instruction is the one with which setjmp() saves the address to go on at. */
+	SEGMENT_SETS_JUMP = 1 << 3,
+	/* Its last instruction is the one with which longjmp() loads that address, or looks alike.
+	 */
+	SEGMENT_MAY_LONG_JUMP = 1 << 4,
 };
 
 struct segment {
@@ -34,8 +39,8 @@ struct segment {
 	bool at_entry;
 	/*
 	 * Its slot is where a call stores the return address, where a return or a switch finds its
-	 * target, or what a block of one instruction loads: this value plus the displacement.
-	 * NRM_NO_VALUE when that is not known.
+	 * target, what a block of one instruction loads, or the address's place in a jump buffer:
+	 * this value plus the displacement. NRM_NO_VALUE when that is not known.
 	 */
 	uint8_t slot_value;
 	int64_t slot_displacement;

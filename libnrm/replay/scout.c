@@ -120,7 +120,7 @@ static inline struct note *note_segment(struct scout *scout, struct log *log, st
 				       0,
 				       quiet };
 	}
-	if (UNLIKELY(segment->traits & SEGMENT_SETS_STACK)) {
+	if (UNLIKELY(segment->traits & (SEGMENT_SETS_STACK | SEGMENT_SETS_JUMP))) {
 		log->open_calls.size = 0;
 		log->careful_until = log->instructions + done + segment->count + LONGEST_SWITCH;
 	} else if (next.transfer == TRANSFER_CALL && !(segment->traits & SEGMENT_THUNK)) {

@@ -390,7 +390,7 @@ static bool arrive_by_switch(struct stacks *stacks, struct thread *thread,
 {
 	const uint64_t slot = thread->pending.slot;
 
-	if (slot && top(thread)->origin.slot == slot)
+	if (slot && (top(thread)->origin.slot == slot || thread->lineage.jump_buffer == slot))
 		return false;
 
 	struct saved_stack *resumed = nrm_stack_unpark(stacks, thread, segment, address);

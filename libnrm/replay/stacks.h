@@ -56,6 +56,7 @@ struct lineage {
 	uint32_t found; /* How many unknown callers it has returned to. */
 	bool disposable; /* A scheduler's: once left, it is never resumed. */
 	uint64_t context; /* The slot through which it was last resumed, if not one on itself. */
+	uint64_t jump_buffer; /* The slot that its last setjmp() wrote. */
 };
 
 /* A stack that no thread runs. Its frames' `entered_at` hold their instructions so far. */
@@ -84,6 +85,7 @@ struct thread {
 	uint32_t family; /* Of the last segment; 0 forces the next arrival to be examined. */
 	struct pending pending, user_pending;
 	uint64_t *loaded_from; /* During a switch: by register, the slot that it was loaded from. */
+	struct pending long_jump; /* The last segment with SEGMENT_MAY_LONG_JUMP. */
 	uint8_t switching; /* The traits of the segments since the last call, return or far jump. */
 	bool in_kernel;
 	bool after_unwinding; /* With recursion, more frames may be gone than were popped. */
@@ -167,7 +169,7 @@ uint32_t nrm_shadow_learn_node(struct stacks *stacks, uint32_t parent,
 /* switches.c */
 
 /* Takes in the pending segment, which may be part of a switch. */
-void nrm_stack_follow_switch(struct thread *thread);
+void nrm_stack_follow_switch(struct stacks *stacks, struct thread *thread);
 /* A copy of the thread's outermost frames. The caller frees it. */
 struct saved_stack *nrm_stack_save(const struct thread *thread, uint32_t depth);
 /* Consumes the stack, and puts it in place of the thread's, which is empty. */
@@ -239,7 +241,7 @@ static inline void stacks_step(struct stacks *stacks, struct thread *thread,
 		nrm_shadow_arrive(stacks, thread, segment, segment->address + next.shift);
 	thread->pending = next;
 	if (UNLIKELY(segment->traits | thread->switching))
-		nrm_stack_follow_switch(thread);
+		nrm_stack_follow_switch(stacks, thread);
 }
 
 #endif

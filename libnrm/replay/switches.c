@@ -2,7 +2,8 @@
 /*
  * The stacks of coroutines and goroutines that are not running. A switch finds its target address
  * somewhere, and that slot says which stack it resumes: either the last call on that stack stored
- * the address there, or the stack was resumed through the same saved context before.
+ * the address there, or its last setjmp() did, or the stack was resumed through the same saved
+ * context before.
  */
 #include "libnrm/replay/stacks.h"
 
@@ -19,35 +20,6 @@ struct key {
 	uint32_t kind;
 	uint64_t value;
 };
-
-/* An engine that steps makes a block of each instruction, so the load and the jump lie in two. */
-void nrm_stack_follow_switch(struct thread *thread)
-{
-	struct pending *pending = &thread->pending;
-	const struct nrm_facts *facts = &pending->segment->last->facts;
-
-	if (!thread->loaded_from)
-		thread->loaded_from = NEW(uint64_t, NRM_REG_LIMIT);
-	else if (!thread->switching)
-		memset(thread->loaded_from, 0, NRM_REG_LIMIT * sizeof(uint64_t));
-	thread->switching |= pending->segment->traits & ~SEGMENT_THUNK;
-	if (pending->transfer == TRANSFER_NEAR) {
-		const uint64_t moved = facts->category == NRM_CATEGORY_MOVE
-					       ? thread->loaded_from[facts->reads[0]]
-					       : 0;
-
-		for (const uint8_t *id = facts->writes;
-		     id < facts->writes + NRM_MAX_FACT_REGS && *id; id++)
-			thread->loaded_from[*id] = pending->slot ?: moved;
-		return;
-	}
-	thread->family = 0;
-	if (pending->transfer == TRANSFER_CALL || !thread->switching)
-		return;
-	pending->slot = pending->slot ?: thread->loaded_from[facts->reads[0]];
-	if (pending->slot || pending->transfer == TRANSFER_RETURN)
-		thread->switching |= SEGMENT_LOADS_CONTEXT;
-}
 
 struct saved_stack *nrm_stack_save(const struct thread *thread, uint32_t depth)
 {
@@ -91,7 +63,8 @@ static struct saved_stack *parked_at(const struct stacks *stacks, uint32_t index
 		return NULL;
 	if (key.kind == BY_ADDRESS)
 		return innermost(saved)->return_address == key.value ? saved : NULL;
-	return innermost(saved)->origin.slot == key.value || saved->lineage.context == key.value
+	return innermost(saved)->origin.slot == key.value || saved->lineage.context == key.value ||
+			       saved->lineage.jump_buffer == key.value
 		       ? saved
 		       : NULL;
 }
@@ -144,6 +117,8 @@ static void keep(struct stacks *stacks, struct saved_stack *saved)
 	if (!function_of(innermost(saved)->function)->enters_scheduler)
 		file_by_slot(stacks, index, (struct key){ saved->owner, BY_SLOT, slot });
 	file_by_slot(stacks, index, (struct key){ saved->owner, BY_SLOT, context });
+	file_by_slot(stacks, index,
+		     (struct key){ saved->owner, BY_SLOT, saved->lineage.jump_buffer });
 	if (!slot || !context) {
 		uint32_t *first = INTERN(&stacks->parked_by_key, waiting);
 
@@ -198,4 +173,63 @@ struct saved_stack *nrm_stack_unpark(struct stacks *stacks, const struct thread 
 		return NULL;
 	*INTERN(&stacks->parked_by_key, key) = saved->next;
 	return take(stacks, index);
+}
+
+/* From now on the buffer leads to this stack, and to none that used it before. */
+static void claim_jump_buffer(struct stacks *stacks, struct thread *thread, uint64_t slot)
+{
+	const struct key key = { thread->task->pid, BY_SLOT, slot };
+	struct saved_stack *former =
+		parked_at(stacks, nrm_intern_find(&stacks->parked_by_key, &key, sizeof(key)), key);
+
+	if (former && former->lineage.jump_buffer == slot)
+		former->lineage.jump_buffer = 0;
+	if (former && former->lineage.context == slot)
+		former->lineage.context = 0;
+	thread->lineage.jump_buffer = slot;
+}
+
+/* longjmp() loads its target well before it sets the stack pointer. 0 for any other jump. */
+static uint64_t long_jump_slot(const struct thread *thread)
+{
+	const struct segment *load = thread->long_jump.segment, *jump = thread->pending.segment;
+
+	return load && load->family == jump->family && jump->exit == TRANSFER_FAR &&
+			       load->last->facts.writes[0] == jump->last->facts.reads[0]
+		       ? thread->long_jump.slot
+		       : 0;
+}
+
+/* An engine that steps makes a block of each instruction, so the load and the jump lie in two. */
+void nrm_stack_follow_switch(struct stacks *stacks, struct thread *thread)
+{
+	struct pending *pending = &thread->pending;
+	const struct nrm_facts *facts = &pending->segment->last->facts;
+
+	if (pending->segment->traits & SEGMENT_SETS_JUMP)
+		claim_jump_buffer(stacks, thread, pending->slot);
+	if (pending->segment->traits & SEGMENT_MAY_LONG_JUMP)
+		thread->long_jump = *pending;
+	if (!thread->loaded_from)
+		thread->loaded_from = NEW(uint64_t, NRM_REG_LIMIT);
+	else if (!thread->switching)
+		memset(thread->loaded_from, 0, NRM_REG_LIMIT * sizeof(uint64_t));
+	thread->switching |=
+		pending->segment->traits & (SEGMENT_SETS_STACK | SEGMENT_LOADS_CONTEXT);
+	if (pending->transfer == TRANSFER_NEAR) {
+		const uint64_t moved = facts->category == NRM_CATEGORY_MOVE
+					       ? thread->loaded_from[facts->reads[0]]
+					       : 0;
+
+		for (const uint8_t *id = facts->writes;
+		     id < facts->writes + NRM_MAX_FACT_REGS && *id; id++)
+			thread->loaded_from[*id] = pending->slot ?: moved;
+		return;
+	}
+	thread->family = 0;
+	if (pending->transfer == TRANSFER_CALL || !thread->switching)
+		return;
+	pending->slot = pending->slot ?: thread->loaded_from[facts->reads[0]] ?: long_jump_slot(thread);
+	if (pending->slot || pending->transfer == TRANSFER_RETURN)
+		thread->switching |= SEGMENT_LOADS_CONTEXT;
 }

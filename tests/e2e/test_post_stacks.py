@@ -180,7 +180,7 @@ def assert_shards_change_nothing(trace, shards=199):
 @needs_x86
 @pytest.mark.parametrize("how, engine", [
     ("context", "fast"), ("direct", "fast"), ("return", "fast"), ("jump", "fast"),
-    ("jump", "ptrace"),
+    ("longjmp", "fast"), ("jump", "ptrace"), ("longjmp", "ptrace"),
     *(pytest.param(how, "ptrace", marks=pytest.mark.slow)
       for how in ("context", "direct", "return"))])
 def test_each_coroutine_has_its_own_stack(how, engine):

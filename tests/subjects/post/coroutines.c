@@ -7,7 +7,10 @@
  *   direct     swapcontext(), from task to task
  *   return     a switch written by hand that ends in ret
  *   jump       one that ends in an indirect jump, as Boost's does
+ *   longjmp    setjmp() and longjmp(), as in QEMU; setcontext() only starts a task
  */
+#include <setjmp.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <ucontext.h>
@@ -34,8 +37,28 @@ SWITCH(switch_by_jump, "pop %rax; jmp *%rax");
 static _Alignas(16) uintptr_t stacks[TASKS][STACK_WORDS];
 static uintptr_t *stack_pointers[TASKS + 1];
 static ucontext_t contexts[TASKS + 1];
+static jmp_buf buffers[TASKS + 1], escape;
+static bool has_waited[TASKS + 1];
 static const char *how;
 static int running = SCHEDULER, turns;
+
+/* A longjmp() that stays on its stack, through a buffer that every task uses. */
+FUNCTION void fail_and_recover(void)
+{
+	if (!_setjmp(escape))
+		_longjmp(escape, 1);
+}
+
+FUNCTION void switch_by_longjmp(int last, int next)
+{
+	fail_and_recover();
+	has_waited[last] = true;
+	if (_setjmp(buffers[last]))
+		return;
+	if (has_waited[next])
+		_longjmp(buffers[next], 1);
+	setcontext(&contexts[next]);
+}
 
 FUNCTION void pass_to(int next)
 {
@@ -46,6 +69,8 @@ FUNCTION void pass_to(int next)
 		switch_by_return(&stack_pointers[last], stack_pointers[next]);
 	else if (!strcmp(how, "jump"))
 		switch_by_jump(&stack_pointers[last], stack_pointers[next]);
+	else if (!strcmp(how, "longjmp"))
+		switch_by_longjmp(last, next);
 	else
 		swapcontext(&contexts[last], &contexts[next]);
 	NO_TAIL_CALL();

@@ -26,8 +26,13 @@ bool x86_decode(const uint8_t *bytes, size_t size, struct x86_decoded *ret)
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	/* Linux no longer enables the bounds instructions, so they run as nops. */
 	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MPX, ZYAN_FALSE);
-	return size && ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &ret->insn,
-							   ret->operands));
+	if (!size ||
+	    ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, size, &ret->insn, ret->operands)))
+		return false;
+	/* Zydis 4.0 has it only read the flags. */
+	if (ret->insn.mnemonic == ZYDIS_MNEMONIC_CMC)
+		ret->operands[0].actions = ZYDIS_OPERAND_ACTION_READWRITE;
+	return true;
 }
 
 static enum nrm_flow flow_of(const struct x86_decoded *decoded)

@@ -110,7 +110,9 @@ def test_the_code_cache_records_the_values_that_stepping_sees(seed):
     repeats = [step[1].startswith("rep") for step, _ in stepped]
     for (step, data), (_, truth), repeat in zip(cached, stepped, repeats):
         assert repeat or data <= truth, step
-    assert sum(len(data) for _, data in cached) > 0.7 * sum(len(data) for _, data in stepped)
+    moves = [(step, data, truth) for (step, data), (_, truth) in zip(cached, stepped)
+             if re.match(r"v?mov|push |pop ", step[1]) and "{" not in step[1] and len(truth) == 1]
+    assert moves and [step for step, data, truth in moves if data != truth] == []
 
     count = min(stats("fast")["instructions"] - 1, 400)
     # After a system call rcx is the pc, and rax may be a pid.

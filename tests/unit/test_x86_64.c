@@ -249,6 +249,7 @@ static const struct {
 	{ "syscall", "0f05", "rax rcx r11 rflags" },
 	{ "rep movsb", "f3a4", "rdi rsi rcx" },
 	{ "scasb", "ae", "rdi rflags" },
+	{ "cmc", "f5", "rflags" },
 	{ "vpaddd %ymm1,%ymm2,%ymm17", "62e16d28fec9", "ymm17" },
 	{ "vpcmpeqb %zmm0,%zmm1,%k3", "62f1754874d8", "k3" },
 	{ "paddb %mm1,%mm2", "0ffcd1", "mm2" },

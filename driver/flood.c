@@ -13,9 +13,10 @@
 /* After so many signals, stepping them gets another try. */
 #define SIGNALS_SPARED 4096
 
+/* Go's scheduler sends its ticks as SIGURG. */
 static bool is_from_timer(int signal, const struct kernel_siginfo *info)
 {
-	return info->si_code == SI_TIMER ||
+	return info->si_code == SI_TIMER || (info->si_code == SI_TKILL && signal == SIGURG) ||
 	       (info->si_code == SI_KERNEL &&
 		(signal == SIGALRM || signal == SIGVTALRM || signal == SIGPROF));
 }

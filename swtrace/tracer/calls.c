@@ -179,6 +179,7 @@ void call_entered(struct thread *thread)
 	thread->call.unwatched = false;
 	if (!thread->call.restarts) {
 		read_call(thread);
+		signal_note_call(thread);
 		if (yield_before_call(thread))
 			return;
 		record_call(thread);
@@ -186,8 +187,7 @@ void call_entered(struct thread *thread)
 		mappings_before_call(thread);
 	}
 	thread->call.restarts = false;
-	/* Linux starts such a call again whenever a signal is pending, as a fast timer's would be.
-	 */
+	/* Linux starts such a call again whenever a signal is pending, as a timer's would be. */
 	if (makes_task(thread) && signal_timer_is_blocked(thread))
 		thread_resume(thread, RUN_IN_CALL, PTRACE_SYSCALL, 0);
 	else

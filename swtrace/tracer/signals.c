@@ -13,6 +13,9 @@
 	(SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | \
 	 SIGNAL_BIT(SIGFPE))
 #define PEEK_BATCH 16
+/* A thread can have queued two itself: one for the process, and one for itself alone. */
+#define MOST_SELF_SENT 2
+#define FIRST_QUEUED_SIGNAL 32
 #define RUN_FOR_EACH_TICK 3
 #define LONGEST_STEPPED_HOLD_NS 50000000
 #define LONGEST_HOLD_NS 2000000
@@ -94,6 +97,35 @@ static bool is_from_timer(const siginfo_t *info)
 }
 
 /*
+ * Another task can act as a timer, as Go's scheduler does. A signal that comes again and again
+ * while the thread makes no call is not its own, so nothing tells it when that was sent. Only a
+ * stepping tracer sees every call.
+ */
+static bool is_from_ticking_task(struct thread *thread)
+{
+	struct signal_state *state = &thread->signal;
+
+	if (thread->tracer->accelerator || state->info.si_code > 0 ||
+	    state->info.si_signo >= FIRST_QUEUED_SIGNAL)
+		return false;
+	state->repeats = state->info.si_signo == state->repeated ? state->repeats + 1 : 1;
+	state->repeated = state->info.si_signo;
+	return state->repeats > MOST_SELF_SENT;
+}
+
+void signal_note_call(struct thread *thread)
+{
+	struct signal_state *state = &thread->signal;
+
+	if (thread->call.made.number == SYS_rt_sigreturn)
+		return;
+	/* The call may be a raise(), whose handler must have run when it returns. */
+	if (!state->hold_outlasts_calls)
+		state->hold_until = 0;
+	state->repeats = 0;
+}
+
+/*
  * A timer that ticks faster than its signals can be delivered would leave the program no time.
  * Ticks merge anyway, so the next waits until the thread has run for a few times what the last
  * took.
@@ -104,9 +136,11 @@ void signal_returned(struct thread *thread)
 	uint64_t longest = thread->tracer->accelerator ? LONGEST_HOLD_NS : LONGEST_STEPPED_HOLD_NS;
 	uint64_t now = nrm_now();
 
-	if (!is_from_timer(&state->info) || state->info.si_signo == SIGTRAP)
+	if (!(is_from_timer(&state->info) || is_from_ticking_task(thread)) ||
+	    state->info.si_signo == SIGTRAP)
 		return;
 	state->held_timer = SIGNAL_BIT(state->info.si_signo);
+	state->hold_outlasts_calls = is_from_timer(&state->info);
 	state->hold_until = now + MIN(RUN_FOR_EACH_TICK * (now - state->time), longest);
 }
 

@@ -23,6 +23,10 @@ struct signal_state {
 	uint64_t time;
 	uint64_t held_timer; /* A set of signals; see signal_returned(). */
 	uint64_t hold_until;
+	bool hold_outlasts_calls;
+	/* The signal whose handler returned last, and how often in a row since a system call. */
+	int repeated;
+	unsigned int repeats;
 	uint64_t mask; /* The program's, unless MASK_UNKNOWN. */
 	enum mask_state mask_state;
 	siginfo_t held_trap; /* A SIGTRAP that the program has blocked, if si_signo is set. */
@@ -36,6 +40,8 @@ void signal_deliver(struct thread *thread, const siginfo_t *info);
 void signal_delivered(struct thread *thread);
 /* Writes the event of the signal that was last passed on. */
 void signal_record(struct thread *thread);
+/* At the entry of a system call. */
+void signal_note_call(struct thread *thread);
 /* After the return from a handler. */
 void signal_returned(struct thread *thread);
 /* Whether signal_open_mask() also blocks a timer's signal. */

@@ -1,8 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Single steps and breakpoints, also on models of machines that differ from this one."""
+import contextlib
+import os
+import signal
+import time
+
 import pytest
 
-from collecting import endless
+from collecting import endless, started
 from hard_programs import build
 from harness import run, subject
 from tracing import ENGINES, Trace, assert_same_steps, bare_environment, offset_of, record
@@ -70,6 +75,21 @@ def test_a_program_gets_on_under_a_timer_that_is_faster_than_its_steps():
     trace = Trace()
     assert len(trace.calls("tick")) == len(trace.events("signal", "14")) > 10
     assert len(trace.within("hurried")) > trace.stats["instructions"] / 10
+
+
+def test_a_program_gets_on_while_another_keeps_signalling_it():
+    with started("swtrace", "run", "--engine", "ptrace", "--function", "prodded", "--",
+                 build("stepped"), "prodded") as tracing:
+        target = os.pidfd_open(int(tracing.stdout.readline()))
+        deadline = time.monotonic() + 60
+        with contextlib.suppress(ProcessLookupError), os.fdopen(target):
+            while time.monotonic() < deadline and tracing.poll() is None:
+                signal.pidfd_send_signal(target, signal.SIGURG)
+                time.sleep(1e-5)
+        assert time.monotonic() < deadline, "the program got nowhere"
+        assert tracing.wait(60) == 0, tracing.stderr.read()
+    trace = Trace()
+    assert len(trace.calls("long_tick")) == len(trace.events("signal", "23")) > 10
 
 
 @both_engines

@@ -106,5 +106,29 @@ static void hurried_fork(void)
 		printf("status %d\n", wait_status(child));
 }
 
-MODES({ "fork", hurried_fork }, { "calls", system_calls }, { "unknown", unknown },
-      { "patched", patched_from_outside }, { "crowd", crowd }, { "hurried", hurried })
+static void long_tick(int number)
+{
+	for (volatile int i = 0; i < 50; i++)
+		;
+	tick(number);
+}
+
+/* The test sends it signals faster than a stepped handler can take them. */
+static void prodded(void)
+{
+	signal(SIGURG, long_tick);
+	dprintf(STDOUT_FILENO, "%d\n", getpid());
+	while (!ticks)
+		;
+	for (volatile int i = 0; i < 1000; i++) {
+		const int before = ticks;
+
+		/* Its own signal is never held back. */
+		if (i % 100 == 0)
+			REQUIRE(!kill(getpid(), SIGURG) && ticks > before);
+	}
+}
+
+MODES({ "prodded", prodded }, { "fork", hurried_fork }, { "calls", system_calls },
+      { "unknown", unknown }, { "patched", patched_from_outside }, { "crowd", crowd },
+      { "hurried", hurried })

@@ -113,7 +113,8 @@ LANGUAGES["python3.12"] = ("def hot(): sum(range(10**6))\ndef top():\n for _ in 
 @pytest.mark.slow
 @pytest.mark.parametrize("tool", LANGUAGES)
 def test_other_languages(tool):
-    if not shutil.which(tool.split()[0]):
+    # A version manager leaves a stand-in on the path for each version that is not chosen.
+    if run("sh", "-c", f"{tool.split()[0]} --version", status=None).returncode == 127:
         pytest.skip(f"{tool.split()[0]} is not installed")
     source, name, build, command, (inner, *outer) = LANGUAGES[tool]
     Path(name).write_text(source)

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 """A new user's first steps, in a Debian root that holds nothing else."""
 import os
+import platform
 import shutil
 from pathlib import Path
 
 import pytest
 
+from guest.debian import mirror
 from harness import BUILD, ROOT, run
 
 pytestmark = [
@@ -15,8 +17,8 @@ pytestmark = [
     pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap and chroot need root"),
 ]
 # How this machine reaches its package servers, for the root to do the same.
-SETTINGS = ["/etc/hosts", "/etc/resolv.conf", "/etc/apt/apt.conf.d", "/etc/apt/sources.list",
-            "/etc/apt/sources.list.d", "/usr/local/share/ca-certificates", Path.home() / ".npmrc"]
+SETTINGS = ["/etc/hosts", "/etc/resolv.conf", "/etc/apt/apt.conf.d",
+            "/usr/local/share/ca-certificates", Path.home() / ".npmrc"]
 ENTER = """
     mount --bind "$1" "$1" && mount -t proc proc "$1/proc" && mount --rbind /dev "$1/dev" &&
     mount --rbind /sys "$1/sys" && cd "$1" && mkdir -p old && pivot_root . old && umount -l /old &&
@@ -41,29 +43,19 @@ def inside(root, script):
                timeout=None).stdout
 
 
-@pytest.fixture(scope="module")
-def base(tmp_path_factory):
-    sources = run("apt-get", "indextargets", "--format", "$(RELEASE) $(REPO_URI)",
-                  "Origin: Debian", "Identifier: Packages").stdout.splitlines()
-    release, mirror = min(line.split() for line in sources)
-    folder = tmp_path_factory.mktemp("base")
-    folder.chmod(0o755)  # It becomes /, which ordinary users must be able to enter.
-    run("debootstrap", "--variant=minbase", release, folder, mirror, timeout=None)
+@pytest.fixture
+def root(request, tmp_path):
+    """Of the release that the test names, or else of this machine's."""
+    release = getattr(request, "param", None) or platform.freedesktop_os_release()[
+        "VERSION_CODENAME"]
+    folder = tmp_path / "root"
+    run("debootstrap", "--variant=minbase", release, folder, mirror(), timeout=None)
     for setting in filter(os.path.exists, SETTINGS):
         run("cp", "-RL", "--parents", setting, folder)
-    if not os.path.exists("/etc/apt/sources.list"):
-        (folder / "etc/apt/sources.list").unlink()
     (folder / "etc/dpkg/dpkg.cfg.d/no-sync").write_text("force-unsafe-io\n")
     inside(folder, "apt-get update -qq")
     yield folder
     shutil.rmtree(folder)
-
-
-@pytest.fixture
-def root(base, tmp_path):
-    run("cp", "-a", base, tmp_path / "root")
-    yield tmp_path / "root"
-    shutil.rmtree(tmp_path / "root")
 
 
 def install(packages):
@@ -81,8 +73,21 @@ def test_the_packages_do_the_main_job(root):
     assert list(root.glob("lib/modules/*/updates/dkms/pitrace.ko*"))
 
 
-def test_a_clone_passes_demo_and_check(root):
+def clone(root):
     run("git", "clone", "--bare", "--no-local", ROOT, root / "srv/pitrace.git")
     inside(root, install("git make") + " && git clone -q file:///srv/pitrace.git /root/pitrace")
+
+
+@pytest.mark.parametrize("root", ["bookworm", "trixie"], indirect=True)
+def test_a_clone_passes_demo_and_check(root):
+    clone(root)
     assert "instructions" in inside(root, "cd /root/pitrace && make demo")
     assert " passed" in inside(root, "cd /root/pitrace && make check").splitlines()[-1]
+
+
+@pytest.mark.parametrize("root", ["sid"], indirect=True)
+def test_a_clone_passes_the_end_to_end_tests(root):
+    clone(root)
+    assert " passed" in inside(root, """
+        cd /root/pitrace && scripts/install-deps.sh build test && make -j$(nproc) test-programs
+        python3 -m pytest -n $(nproc) -m 'not slow' tests/unit tests/e2e""").splitlines()[-1]

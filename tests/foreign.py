@@ -89,7 +89,8 @@ def expected_start(arch, insn, registers):
 
 
 def placed_alike(insns):
-    """ppc64le instructions, with stack and thread-local addresses counted from their first."""
+    """ppc64le instructions, with stack and thread-local addresses counted from their first.
+    Prefetches are left out, since QEMU does not tell their addresses."""
     firsts = {}
 
     def relative(insn, access):
@@ -97,5 +98,6 @@ def placed_alike(insns):
         return access._replace(
             address=access.address - (firsts.setdefault(area, access.address) if area else 0))
 
-    return [(insn.address, insn.bytes, [relative(insn, access) for access in insn.accesses])
+    return [(insn.address, insn.bytes,
+             [relative(insn, access) for access in insn.accesses if access.kind != "p"])
             for insn in insns]

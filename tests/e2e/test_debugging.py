@@ -163,7 +163,8 @@ def test_gdb_finds_backward_the_writes_that_it_finds_live(engine):
     assert len(changes[0]) == 3, live
     assert [(new, old, *rest) for old, new, *rest in reversed(changes[1])] == changes[0], past
     assert_tells(past, "received signal SIGSEGV", "#0 .*count .*" + line("FAULT"),
-                 r"#1 .*main \(argc=2", r"\(int \*\) 0x1234", "pause", "No more reverse")
+                 r"#1 .*main \(argc=2", r"\(int \*\) 0x1234", "(pause|syscall_cancel)",
+                 "(No more reverse|end of recorded history)")
 
 
 @pytest.mark.parametrize("options", [(), ("--values",)])

@@ -127,15 +127,16 @@ ARM_FLOWS = [(r"bc?\.(al|nv)|b", JUMP), (r"bc?\...|[ct]bn?z", BRANCH_IF), ("bl",
              ("br(a.*)?", JUMP_TO), ("blr.*", CALL_TO), ("ret.*", RETURN), ("svc", SYSCALL)]
 ARM_NO_RESULT = re.compile(r"st(?!l?x)|f?c?cm[pn]e?$|tst|prf|msr|sys$|dc|ic|at$|tlbi|rmif|setf|wf")
 ARM_UPDATES = re.compile(r"cas|swp|(ld|st)(add|clr|eor|set|[su]m(ax|in))")
-# Memory tags, block copies, scalable vectors and matrices are decoded in part or not at all.
+# Memory tags, block copies, scalable vectors, matrices and new hints are decoded in part at most.
 ARM_LEFT_OUT = re.compile(r"((st|ld)z?2?gm?|addg|subg|irg|gmi|subps?|cmpp|pacga) |cpy|"
                           r"set(ffr|[gpme])|(ld|st)64b|(sq|uq)?(cnt|inc|dec)[bhwd] |"
-                          r"(add|rd)s?[vp]l|cterm|zero|.* \W?([zp]\d|za)")
+                          r"(add|rd)s?[vp]l|cterm|zero|chkfeat|sysp|rprfm|.* \W?([zp]\d|za)")
 
 
 def arm_registers(operands):
     operands = re.sub(r"v(\d+)(\.\w+)-v(\d+)", lambda span: ", ".join(
-        f"v{n}{span[2]}" for n in range(int(span[1]), int(span[3]) + 1)), operands)
+        f"v{(int(span[1]) + n) % 32}{span[2]}"
+        for n in range((int(span[3]) - int(span[1])) % 32 + 1)), operands)
     return [0 if name[1:] == "zr" else STACK if name.endswith("sp") else
             (GENERAL if name[0] in "xw" else VECTOR) + int(name[1:])
             for name in re.findall(r"(?<![.\w#])(w?sp|[xw]zr|[xwbhsdqv]\d+)\b", operands)]
@@ -165,7 +166,19 @@ def arm_results(name, data, address):
     return result + (arm_registers(address)[:1] if re.search(r"\][!,]", address) else [])
 
 
+def is_later_arm(name, operands):
+    """Whether the assembler says that it is of an extension after Armv9.3, the last we decode."""
+    return "selected processor does not support" in run(
+        "aarch64-linux-gnu-as", "-march=armv9.3-a+crypto+sha3+sm4+fp16", "-o", "/dev/null",
+        input=f"{name} {operands}\n", status=None).stderr
+
+
 def check_arm(name, operands, facts):
+    fault = arm_fault(name, operands, facts)
+    return fault and not is_later_arm(name, operands) and fault
+
+
+def arm_fault(name, operands, facts):
     if ARM_LEFT_OUT.match(f"{name} {operands}"):
         return None
     if not facts:

@@ -4,6 +4,8 @@ import fcntl
 import os
 import re
 
+import pytest
+
 from harness import BUILD, ROOT, run, subject
 from tracing import function_of
 
@@ -13,6 +15,11 @@ TRIPLETS = {"ppc64le": "powerpc64le-linux-gnu", "ppc64": "powerpc64-linux-gnu",
 
 def program(arch, name, *flags):
     return subject(f"foreign/{name}", *flags, compiler=f"{TRIPLETS[arch]}-gcc")
+
+
+def need_plugins(arch):
+    if "-plugin" not in run(f"qemu-{arch}", "--help").stdout:
+        pytest.skip(f"this qemu-{arch} was built without plugins, as Debian 13's is")
 
 
 def cross_make(arch, target, *variables):

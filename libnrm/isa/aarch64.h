@@ -68,6 +68,19 @@ bool a64_load_store(uint32_t word, struct nrm_facts *facts);
 bool a64_float_and_simd(uint32_t word, struct nrm_facts *facts);
 bool a64_scalable(uint32_t word, struct nrm_facts *facts);
 
+/*
+ * A copy or a fill is three instructions in a row, such as cpyp, cpym and cpye. Each processor
+ * shares the bytes out among them in its own way, so all count for the first.
+ */
+static inline bool a64_is_block_operation(uint32_t word)
+{
+	return a64_matches(word, 0xfb200c00, 0x19000400);
+}
+
+/* Takes the registers in the fields Rd, Rm and Rn before the instruction. Returns the count. */
+int a64_block_accesses(uint32_t word, uint64_t to, uint64_t from, uint64_t size,
+		       struct nrm_access out[2]);
+
 /* What an SVE access depends on and may itself overwrite. */
 struct a64_scalable_state {
 	unsigned int vector_bytes;

@@ -153,8 +153,45 @@ static bool tags(uint32_t word, struct nrm_facts *facts)
 	return address_from(word, facts, NRM_CATEGORY_SYSTEM, indexing & 1, 0);
 }
 
+static bool is_fill(uint32_t word)
+{
+	return a64_bits(word, 22, 2) == 3;
+}
+
+static bool starts_block_operation(uint32_t word)
+{
+	return !a64_bits(word, is_fill(word) ? 14 : 22, 2);
+}
+
+int a64_block_accesses(uint32_t word, uint64_t to, uint64_t from, uint64_t size,
+		       struct nrm_access out[2])
+{
+	int count = 0;
+
+	if (!starts_block_operation(word) || !size)
+		return 0;
+	if (!is_fill(word))
+		out[count++] = (struct nrm_access){ from, size, false };
+	out[count++] = (struct nrm_access){ to, size, true };
+	return count;
+}
+
+static bool block_operation(uint32_t word, struct nrm_facts *facts)
+{
+	a64_operation(facts, NRM_CATEGORY_STRING, a64_x(word, A64_RD), a64_x(word, A64_RD), 0);
+	a64_operation(facts, NRM_CATEGORY_STRING, a64_x(word, A64_RN), a64_x(word, A64_RN), 0);
+	a64_operation(facts, NRM_CATEGORY_STRING, is_fill(word) ? 0 : a64_x(word, A64_RM),
+		      a64_x(word, A64_RM), 0);
+	nrm_facts_add(starts_block_operation(word) ? facts->writes : facts->reads, NRM_REG_FLAGS);
+	if (starts_block_operation(word))
+		facts->flags |= NRM_FACT_STORE | (is_fill(word) ? 0 : NRM_FACT_LOAD);
+	return true;
+}
+
 bool a64_load_store(uint32_t word, struct nrm_facts *facts)
 {
+	if (a64_is_block_operation(word))
+		return block_operation(word, facts);
 	if (a64_matches(word, 0xbe000000, 0x0c000000))
 		return structures(word, facts);
 	if (a64_matches(word, 0x3f000000, 0x08000000))

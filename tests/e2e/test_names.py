@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from foreign import need_plugins
 from harness import BUILD, run, subject
 from tracing import ENGINES, Trace, function_of, record
 
@@ -76,6 +77,8 @@ def test_a_reused_address_has_the_name_of_its_time(engine, file):
     *((engine, "gcc") for engine in ENGINES),
     pytest.param("qemu", "aarch64-linux-gnu-gcc", marks=needs("qemu-aarch64"))])
 def test_a_repeated_function_traces_them_all(engine, compiler):
+    if engine == "qemu":
+        need_plugins("aarch64")
     program = subject("names/named.c", "-static", compiler=compiler)
     record(engine, program, options=("--function", "one", "--function", " two\r"))
     trace = Trace()

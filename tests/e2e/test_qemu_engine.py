@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """The qemu engine, for every architecture that it emulates."""
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,11 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from foreign import TRIPLETS, cross_make, entries, expected_start, logged_states, program
+from foreign import (TRIPLETS, cross_make, entries, expected_start, logged_states, need_plugins,
+                     program)
 from harness import ROOT, SWTRACE, Insn, instructions, listing, run, stats, wait_for
 from tracing import function_of
 
 every_arch = pytest.mark.parametrize("arch", TRIPLETS)
+
+
+@pytest.fixture(autouse=True)
+def emulator_with_plugins(request):
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    need_plugins(parameters.get("arch", "ppc64le"))
 
 
 @pytest.fixture
@@ -37,13 +45,18 @@ def stand_in(folder, name, script):
     return {"PATH": f"{folder}:/usr/bin:/bin"}
 
 
+def one_at_a_time(emulator):
+    return re.search("-one-insn-per-tb|-singlestep", run(emulator, "--help").stdout)[0]
+
+
 @every_arch
 def test_trace_equals_the_emulators_own_log(arch, trace, tmp_path):
     emulator = shutil.which(f"qemu-{arch}")
     # The logged run needs the very same arguments and environment, so a script makes both runs.
     environment = stand_in(tmp_path, f"qemu-{arch}", f"""[ "$3" = /dev/null ] ||
-        (shift 2; {emulator} -singlestep -d cpu,nochain -D {tmp_path}/log "$@")
+        (shift 2; {emulator} {one_at_a_time(emulator)} -d cpu,nochain -D {tmp_path}/log "$@")
         exec {emulator} "$@" """)
+    environment["QEMU_RESERVED_VA"] = "64G"  # Or later emulators take the stack from the host.
     done = run(SWTRACE, "run", "-o", trace, "--", program(arch, "accesses.c", "-static"),
                env=environment, status=3)
     logged, traced = done.stdout.split()
@@ -51,7 +64,7 @@ def test_trace_equals_the_emulators_own_log(arch, trace, tmp_path):
     insns, states = instructions(trace), list(logged_states(arch, (tmp_path / "log").read_text()))
     assert [insn.address for insn in insns] == [address for address, _ in states]
     for insn, (_, registers) in zip(insns, states):
-        if "{z" in insn.text:  # The log lacks the predicates; see the test of scalable vectors.
+        if re.search("{z|^(cpy|set)", insn.text):  # They have tests of their own.
             continue
         start = expected_start(arch, insn, registers)
         assert {access.address for access in insn.accesses} == {start} - {None}, insn
@@ -296,9 +309,10 @@ def test_the_program_turns_tracing_on_and_off(arch, trace):
 
 
 @pytest.mark.parametrize("bits", [128, 512, 2048])
-def test_scalable_vectors_have_their_addresses(bits, trace):
+@pytest.mark.parametrize("arch", ["aarch64"])
+def test_scalable_vectors_have_their_addresses(arch, bits, trace):
     """The program prints what each of its instructions must access."""
-    subject = program("aarch64", "scalable.c", "-static", "-march=armv8.2-a+sve2")
+    subject = program(arch, "scalable.c", "-static", "-march=armv8.2-a+sve2")
     model = {} if bits == 512 else {"QEMU_CPU": f"max,sve-default-vector-length={bits // 8}"}
     done = run(SWTRACE, "run", "-o", trace, "--", subject, env={**os.environ, **model})
     length, *wanted = done.stdout.splitlines()
@@ -306,6 +320,19 @@ def test_scalable_vectors_have_their_addresses(bits, trace):
               for insn in instructions(trace)
               if function_of(insn) == "accesses" and insn.text.startswith(("ld", "st", "prf"))]
     assert int(length) == bits // 8 and traced == [line.strip() for line in wanted]
+    assert not stats(trace)["gaps"]
+
+
+@pytest.mark.parametrize("arch", ["aarch64"])
+def test_a_copy_and_a_fill_have_their_addresses(arch, trace):
+    done = run(SWTRACE, "run", "-o", trace, "--",
+               program(arch, "blocks.c", "-static", "-march=armv8.8-a"), status=None)
+    if done.returncode == -signal.SIGILL:
+        pytest.skip("QEMU has these instructions from 8.2 on")
+    data = int(done.stdout, 16)
+    assert [insn.accesses for insn in instructions(trace)
+            if function_of(insn) == "main" and insn.text.startswith(("cpy", "set"))] == [
+        (("w", data + 3, 9000),), (), (), (("r", data + 5, 6000), ("w", data + 100, 6000)), (), ()]
     assert not stats(trace)["gaps"]
 
 

@@ -106,7 +106,7 @@ enum qemu_access {
 	QEMU_ACCESS_PIECES, /* As reported, with adjacent ones joined. */
 	QEMU_ACCESS_LANES, /* As reported. After a fault it goes on with the lanes that are left. */
 	QEMU_ACCESS_AREA, /* xsave and its kin: all from the first byte to the last. */
-	QEMU_ACCESS_SCALABLE, /* SVE: from the registers. */
+	QEMU_ACCESS_SCALABLE, /* SVE, and Arm's copies and fills: from the registers. */
 };
 
 struct qemu_insn {

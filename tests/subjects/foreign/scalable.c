@@ -7,9 +7,10 @@
 
 /*
  * x0 is the data and x1 lies 3 bytes before a page that is not mapped. Of their lanes, p1 has 3
- * bytes, p2 has 2 words, p3 has 2 doublewords, and p4 has the first and the third word.
+ * bytes, p2 has 2 words, p3 has 2 doublewords, and p4 has the first and the third word. It
+ * returns how many bytes it got from x1, since the emulator may stop after the first.
  */
-void accesses(char *data, char *edge);
+long accesses(char *data, char *edge);
 __asm__(".type accesses, %function\n"
 	"accesses:\n"
 	"ptrue p0.b; ptrue p1.b, vl3; ptrue p2.s, vl2; ptrue p3.d, vl2; pfalse p5.b\n"
@@ -38,6 +39,7 @@ __asm__(".type accesses, %function\n"
 	"ld1h z1.s, p2/z, [x0, z1.s, sxtw]\n"
 	"prfw pldl1keep, p0, [x0]\n"
 	"setffr; ldff1b z8.b, p0/z, [x1]\n"
+	"rdffr p0.b; cntp x0, p0, p0.b\n"
 	"ret\n"
 	".size accesses, . - accesses");
 
@@ -55,11 +57,11 @@ static void expect(char kind, long size, long first, long second)
 
 int main(void)
 {
-	long page = getpagesize(), length;
+	long page = getpagesize(), length, loaded;
 	char *pages = mmap(NULL, 2 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	munmap(pages + page, page);
-	accesses(data, pages + page - 3);
+	loaded = accesses(data, pages + page - 3);
 	__asm__("rdvl %0, #1" : "=r"(length));
 	printf("%ld\n", length);
 	expect('r', length, length, 0);
@@ -84,6 +86,6 @@ int main(void)
 	expect('r', 8, 16, 72);
 	expect('r', 2, -1, 4);
 	putchar('\n');
-	expect('r', 3, pages + page - 3 - data, 0);
+	expect('r', loaded, pages + page - 3 - data, 0);
 	return 0;
 }

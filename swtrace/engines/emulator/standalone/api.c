@@ -32,7 +32,6 @@ __attribute__((weak)) void qemu_plugin_read_register(void *handle, GByteArray *b
 /* Functions of qemu_api.h, as later versions declare them. */
 typedef void registration_fn(uint64_t plugin, void *callback, void *data);
 registration_fn later_tb_trans __asm__("qemu_plugin_register_vcpu_tb_trans_cb");
-registration_fn later_init __asm__("qemu_plugin_register_vcpu_init_cb");
 registration_fn later_syscall __asm__("qemu_plugin_register_vcpu_syscall_cb");
 registration_fn later_syscall_ret __asm__("qemu_plugin_register_vcpu_syscall_ret_cb");
 registration_fn later_reset __asm__("qemu_plugin_reset");
@@ -105,11 +104,6 @@ static void translate(uint64_t id UNUSED, struct qemu_plugin_tb *tb)
 	callbacks.translate(tb);
 }
 
-static void new_cpu(uint64_t id UNUSED, unsigned int cpu)
-{
-	callbacks.new_cpu(cpu);
-}
-
 static void enter_syscall_lately(unsigned int cpu UNUSED, int64_t number, uint64_t a1, uint64_t a2,
 				 uint64_t a3, uint64_t a4, uint64_t a5, uint64_t a6)
 {
@@ -142,8 +136,6 @@ void api_listen(const struct api_callbacks *wanted)
 	callbacks = *wanted;
 	if (callbacks.translate)
 		LISTEN(tb_trans, translate, callbacks.translate);
-	if (callbacks.new_cpu)
-		LISTEN(init, new_cpu, callbacks.new_cpu);
 	if (callbacks.enter_syscall)
 		LISTEN(syscall, enter_syscall, enter_syscall_lately);
 	if (callbacks.leave_syscall)

@@ -12,7 +12,6 @@
 /* Any may be NULL. */
 struct api_callbacks {
 	void (*translate)(struct qemu_plugin_tb *tb);
-	void (*new_cpu)(unsigned int cpu);
 	void (*enter_syscall)(int64_t number, const uint64_t arguments[NRM_SYSCALL_ARGUMENTS]);
 	void (*leave_syscall)(int64_t number, int64_t result);
 };

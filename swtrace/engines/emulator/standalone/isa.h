@@ -19,6 +19,14 @@ enum isa_register {
 	REGISTER_COUNT,
 };
 
+/* What a QEMU_ACCESS_SCALABLE instruction depends on, and may overwrite. */
+union scalable_inputs {
+	struct a64_scalable_state vectors;
+	struct {
+		uint64_t to, from, size;
+	} block;
+};
+
 struct isa {
 	uint32_t arch; /* enum nrm_arch_id */
 	/* What QEMU calls each register; and, for version 1, its 64-bit word in the CPU state. */
@@ -39,8 +47,8 @@ struct isa {
 	/* The access of a QEMU_ACCESS_COMPUTED or _RANGE instruction that has just run. */
 	struct nrm_access (*compute)(const struct qemu_insn *insn);
 	/* For QEMU_ACCESS_SCALABLE: before it runs, and after. The count is -1 when unknown. */
-	void (*save_scalable)(const struct qemu_insn *insn, struct a64_scalable_state *ret);
-	int (*list_scalable)(const struct qemu_insn *insn, const struct a64_scalable_state *before,
+	void (*save_scalable)(const struct qemu_insn *insn, union scalable_inputs *ret);
+	int (*list_scalable)(const struct qemu_insn *insn, const union scalable_inputs *before,
 			     struct nrm_access out[NRM_MAX_INSN_ACCESSES]);
 };
 

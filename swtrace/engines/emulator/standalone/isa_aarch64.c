@@ -30,6 +30,8 @@ static bool describe(struct qemu_insn *insn)
 	if (a64_matches(word, 0x9e000000, 0x84000000))
 		insn->access = a64_scalable_only_prefetches(word) ? QEMU_ACCESS_NONE
 								  : QEMU_ACCESS_SCALABLE;
+	if (a64_is_block_operation(word) && insn->places[0])
+		insn->access = QEMU_ACCESS_SCALABLE;
 	if (a64_matches(word, 0x3fe00000, 0x08000000) || a64_matches(word, 0xbfe00000, 0x88200000))
 		insn->access = QEMU_ACCESS_COMPUTED; /* stxr, stxp */
 	if (!zeroes_block(word))
@@ -57,6 +59,28 @@ static struct nrm_access compute(const struct qemu_insn *insn)
 	uint64_t base = api_register(a64_bits(word, zeroes_block(word) ? A64_RD : A64_RN, 5));
 
 	return (struct nrm_access){ .address = base & -(uint64_t)insn->size, .size = insn->size };
+}
+
+static void save_scalable(const struct qemu_insn *insn, union scalable_inputs *ret)
+{
+	uint32_t word = isa_first_word(insn);
+
+	if (!a64_is_block_operation(word))
+		return sve_save(insn, &ret->vectors);
+	ret->block.to = api_register(a64_bits(word, A64_RD, 5));
+	ret->block.from = api_register(a64_bits(word, A64_RM, 5));
+	ret->block.size = api_register(a64_bits(word, A64_RN, 5));
+}
+
+static int list_scalable(const struct qemu_insn *insn, const union scalable_inputs *before,
+			 struct nrm_access out[NRM_MAX_INSN_ACCESSES])
+{
+	uint32_t word = isa_first_word(insn);
+
+	if (!a64_is_block_operation(word))
+		return sve_list(insn, &before->vectors, out);
+	return a64_block_accesses(word, before->block.to, before->block.from, before->block.size,
+				  out);
 }
 
 const struct isa isa_aarch64 = {
@@ -102,6 +126,6 @@ const struct isa isa_aarch64 = {
 	.describe = describe,
 	.remaps = remaps,
 	.compute = compute,
-	.save_scalable = sve_save,
-	.list_scalable = sve_list,
+	.save_scalable = save_scalable,
+	.list_scalable = list_scalable,
 };

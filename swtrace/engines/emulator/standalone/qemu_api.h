@@ -43,7 +43,6 @@ QEMU_API int qemu_plugin_install(uint64_t plugin, const struct qemu_api_info *in
 
 #pragma GCC visibility push(default)
 void qemu_plugin_reset(uint64_t plugin, void (*done)(uint64_t plugin));
-void qemu_plugin_register_vcpu_init_cb(uint64_t plugin, void (*fn)(uint64_t, unsigned int cpu));
 void qemu_plugin_register_vcpu_syscall_cb(uint64_t plugin, qemu_syscall_fn *fn);
 void qemu_plugin_register_vcpu_syscall_ret_cb(uint64_t plugin, qemu_syscall_return_fn *fn);
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t plugin,

@@ -347,6 +347,8 @@ static void close_listed(const struct qemu_insn *insn, bool has_registers)
 			has_registers
 				? isa->list_scalable(insn, &progress->scalable, progress->accesses)
 				: -1;
+	for (int i = 0; insn->access == QEMU_ACCESS_SCALABLE && i < progress->access_count; i++)
+		plugin_computed_access(&progress->accesses[i]);
 	if (progress->access_count >= 0) {
 		marker.kind = QEMU_MARKER_LISTED;
 		marker.text_bytes = progress->access_count * sizeof(*progress->accesses);

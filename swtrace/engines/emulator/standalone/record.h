@@ -20,7 +20,7 @@ struct progress {
 	bool downward;
 	int access_count; /* -1 when there are too many. */
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
-	struct a64_scalable_state scalable;
+	union scalable_inputs scalable;
 };
 
 struct recorder {

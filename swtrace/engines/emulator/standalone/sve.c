@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "libnrm/isa/aarch64.h"
-#include "swtrace/engines/emulator/standalone/blocks.h"
+#include "swtrace/engines/emulator/standalone/api.h"
 
 #define FIRST_FAULT_REGISTER 16
 
@@ -84,14 +84,10 @@ int sve_list(const struct qemu_insn *insn, const struct a64_scalable_state *befo
 	uint32_t word = isa_first_word(insn);
 	bool may_stop = a64_scalable_may_stop(word);
 	uint8_t loaded[sizeof(before->predicate)];
-	int count;
 
 	if (may_stop && !read_scalable('p', FIRST_FAULT_REGISTER, loaded, sizeof(loaded)))
 		return -1;
-	count = a64_scalable_accesses(word, api_register(a64_bits(word, A64_RN, 5)),
-				      api_register(a64_bits(word, A64_RM, 5)), before,
-				      may_stop ? loaded : NULL, out);
-	for (int i = 0; i < count; i++)
-		plugin_computed_access(&out[i]);
-	return count;
+	return a64_scalable_accesses(word, api_register(a64_bits(word, A64_RN, 5)),
+				     api_register(a64_bits(word, A64_RM, 5)), before,
+				     may_stop ? loaded : NULL, out);
 }

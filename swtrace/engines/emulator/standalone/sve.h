@@ -5,7 +5,7 @@
 
 #include "swtrace/engines/emulator/standalone/isa.h"
 
-/* As save_scalable() and list_scalable() of struct isa. */
+/* Before such an instruction runs, and after. The count is -1 when unknown. */
 void sve_save(const struct qemu_insn *insn, struct a64_scalable_state *ret);
 int sve_list(const struct qemu_insn *insn, const struct a64_scalable_state *before,
 	     struct nrm_access out[NRM_MAX_INSN_ACCESSES]);

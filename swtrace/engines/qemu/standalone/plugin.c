@@ -222,8 +222,7 @@ static void bury_threads(struct qemu_process *process)
 
 int qemu_plugin_install(uint64_t id, const struct qemu_api_info *info, int argc, char **argv)
 {
-	static const struct api_callbacks traced = { translate, thread_announce_child,
-						     enter_syscall, leave_syscall };
+	static const struct api_callbacks traced = { translate, enter_syscall, leave_syscall };
 	const char *path = api_argument(argc, argv, "shared"),
 		   *exec = api_argument(argc, argv, "exec");
 	struct qemu_process *process;

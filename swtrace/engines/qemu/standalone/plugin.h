@@ -59,8 +59,6 @@ void regions_after_fork(void);
 
 /* threads.c */
 
-/* Called in the parent, when the emulator makes the CPU for a new thread. */
-void thread_announce_child(unsigned int cpu);
 void thread_enter_syscall(int64_t number, const uint64_t *arguments);
 bool thread_is_recording(void);
 bool thread_is_in_scope(void);

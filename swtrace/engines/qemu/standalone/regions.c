@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* The program's mappings, which are the lower ones of the emulator's process. */
+/* The program's mappings, which are some of those of the emulator's process. */
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,13 +8,17 @@
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
+#include <glib.h>
+
 #include "swtrace/engines/qemu/standalone/plugin.h"
 
-/* The host puts the emulator itself, its heap and its libraries above this. */
+/* The host puts the emulator itself, its heap and its libraries above this. QEMU 7.2 keeps the
+ * program below it, and later ones mix the two. */
 #define EMULATOR_START (UINT64_C(0x55) << 40)
 
 struct maps_line {
 	struct qemu_region *region;
+	bool shared;
 	union {
 		uint64_t alignment;
 		char storage[sizeof(struct qemu_region) + PATH_MAX];
@@ -28,6 +33,7 @@ struct known_region {
 static struct known_region *known_regions;
 static uint32_t announced_epoch;
 static uint64_t heap_start, heap_end;
+static GTree *mapped; /* The ends of what the program has mapped, by start. Under plugin.lock. */
 
 static bool read_region(FILE *maps, struct maps_line *line)
 {
@@ -49,6 +55,7 @@ static bool read_region(FILE *maps, struct maps_line *line)
 	text[strcspn(text, "\n")] = '\0';
 	snprintf(region->path, PATH_MAX, "%s", region->inode ? text + path : "");
 	line->region = region;
+	line->shared = rights[3] == 's';
 	return true;
 }
 
@@ -97,12 +104,60 @@ const struct code_region *plugin_locate(const struct qemu_plugin_insn *insn, uin
 	return &known->code;
 }
 
+static int compare_addresses(const void *left, const void *right)
+{
+	return (left > right) - (left < right);
+}
+
+/* The last range that starts below `end`, if it reaches above `start`. */
+static GTreeNode *find_mapped(uint64_t start, uint64_t end)
+{
+	GTreeNode *node;
+
+	mapped = mapped ?: g_tree_new(compare_addresses);
+	node = g_tree_lower_bound(mapped, (void *)end);
+	node = node ? g_tree_node_previous(node) : g_tree_node_last(mapped);
+	return node && (uintptr_t)g_tree_node_value(node) > start ? node : NULL;
+}
+
+static void set_mapped(uint64_t start, uint64_t end, bool is_mapped)
+{
+	for (GTreeNode *node; (node = find_mapped(start, end));) {
+		const uintptr_t from = (uintptr_t)g_tree_node_key(node),
+				to = (uintptr_t)g_tree_node_value(node);
+
+		g_tree_remove(mapped, (void *)from);
+		if (from < start)
+			g_tree_insert(mapped, (void *)from, (void *)start);
+		if (to > end)
+			g_tree_insert(mapped, (void *)end, (void *)to);
+	}
+	if (is_mapped && start < end)
+		g_tree_insert(mapped, (void *)start, (void *)end);
+}
+
+/* The emulator maps the program's file and its loader itself, but the host's loader does not. */
+static bool is_the_programs(const struct maps_line *line)
+{
+	const struct qemu_region *region = line->region;
+	Dl_info library;
+	bool found;
+
+	pthread_mutex_lock(&plugin.lock);
+	found = find_mapped(region->start, region->end);
+	pthread_mutex_unlock(&plugin.lock);
+	return found || region->end <= EMULATOR_START ||
+	       (region->inode && !line->shared &&
+		!dladdr((void *)(region->start + plugin.guest_base), &library));
+}
+
 static void record_change(enum nrm_event_kind kind, uint64_t start, uint64_t length,
 			  uint64_t offset, uint64_t protection, const char *path)
 {
 	uint64_t end = (start + length + QEMU_PAGE_BYTES - 1) & -QEMU_PAGE_BYTES;
 
 	pthread_mutex_lock(&plugin.lock);
+	set_mapped(start, end, kind == NRM_EVENT_MAP);
 	for (struct known_region **link = &known_regions; *link;) {
 		struct known_region *known = *link;
 
@@ -166,7 +221,7 @@ void regions_announce(uint32_t epoch, uint64_t stack_pointer)
 		const struct qemu_region *region = line.region;
 		bool is_stack = region->start <= first_stack && first_stack < region->end;
 
-		if (region->end <= EMULATOR_START && region->start < region->end)
+		if (region->start < region->end && (is_stack || is_the_programs(&line)))
 			thread_event(NRM_EVENT_MAP,
 				     NUMBERS(region->start, region->end, region->file_offset,
 					     region->protection),

@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /* Decides for each block whether its thread is recorded, and finds the start of signal handlers. */
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+
+#include <glib.h>
 
 #include "cpu_state.h"
 #include "swtrace/engines/emulator/standalone/scope.h"
 #include "swtrace/engines/qemu/standalone/plugin.h"
 
-#define BIRTH_SLOTS 4096
 /* In a siginfo_t. */
 #define SIGNAL_CODE_OFFSET 8
 #define SIGNAL_ADDRESS_OFFSET 16
@@ -24,11 +26,14 @@ struct running_thread {
 
 static THREAD_LOCAL struct running_thread self;
 
-/* By CPU number: what a new thread takes over from the one that made it. */
-static struct {
+/* What a new thread takes over from the one that made it. */
+struct birth {
 	pid_t parent;
 	bool in_scope;
-} births[BIRTH_SLOTS];
+};
+
+/* By the stack pointer that the thread starts with. Under plugin.lock. */
+static GHashTable *births;
 
 void plugin_access(unsigned int cpu UNUSED, uint32_t info UNUSED, uint64_t address, void *data)
 {
@@ -151,13 +156,30 @@ static void close_for_signal(struct nrm_event *event)
 		record_name_fault(event, region, cut);
 }
 
-static void adopt_thread(unsigned int cpu, const uint64_t *state)
+static void announce_child(uint64_t stack_pointer)
 {
-	bool in_scope = births[cpu % BIRTH_SLOTS].in_scope ||
-			(gettid() == getpid() && plugin.starts_in_scope);
+	const struct birth birth = { self.recording ? gettid() : 0, thread_is_in_scope() };
+
+	pthread_mutex_lock(&plugin.lock);
+	births = births ?: g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_hash_table_insert(births, (void *)stack_pointer, g_memdup2(&birth, sizeof(birth)));
+	pthread_mutex_unlock(&plugin.lock);
+}
+
+static void adopt_thread(const uint64_t *state)
+{
+	g_autofree struct birth *birth = NULL;
 
 	api_cpu_state = state;
-	self.parent = births[cpu % BIRTH_SLOTS].parent;
+	pthread_mutex_lock(&plugin.lock);
+	if (births)
+		g_hash_table_steal_extended(births, (void *)api_register(isa->stack_pointer), NULL,
+					    (void **)&birth);
+	pthread_mutex_unlock(&plugin.lock);
+
+	const bool in_scope = birth ? birth->in_scope : plugin.starts_in_scope;
+
+	self.parent = birth ? birth->parent : 0;
 	self.scope.state = !collector.has_function || in_scope ? SCOPE_ALL : SCOPE_OUTSIDE;
 }
 
@@ -196,7 +218,7 @@ static __attribute__((noinline)) void enter_slowly(const struct block *block)
 	self.recording = self.recording && record_open(block, self.scope.state == SCOPE_ALL);
 }
 
-void plugin_enter_block(unsigned int cpu, void *data)
+void plugin_enter_block(unsigned int cpu UNUSED, void *data)
 {
 	const struct block *block = data;
 
@@ -207,14 +229,8 @@ void plugin_enter_block(unsigned int cpu, void *data)
 			return;
 	}
 	if (!api_cpu_state)
-		adopt_thread(cpu, CALLERS_CPU_STATE());
+		adopt_thread(CALLERS_CPU_STATE());
 	enter_slowly(block);
-}
-
-void thread_announce_child(unsigned int cpu)
-{
-	births[cpu % BIRTH_SLOTS].parent = self.recording ? gettid() : 0;
-	births[cpu % BIRTH_SLOTS].in_scope = thread_is_in_scope();
 }
 
 /* Where the registers lie is no part of version 1, so each call puts that to the test. */
@@ -235,6 +251,8 @@ void thread_enter_syscall(int64_t number, const uint64_t *arguments)
 		record_close(0, 0);
 	memcpy(call.syscall.arguments, arguments, sizeof(call.syscall.arguments));
 	thread_event(NRM_EVENT_TRANSITION, call.numbers, "");
+	if (number == isa->calls.clone && (arguments[0] & (CLONE_VM | CLONE_VFORK)) == CLONE_VM)
+		announce_child(arguments[1]);
 	if (number == isa->calls.sigreturn) {
 		self.scope.handler_depth -= self.scope.handler_depth > 0;
 		thread_event(NRM_EVENT_TRANSITION, NUMBERS(NRM_TRANSITION_SIGNAL_RETURN), "");

@@ -70,7 +70,8 @@ void insn_decode(const uint8_t *bytes, size_t size, uint64_t address, struct ins
 	for (size_t i = 0; i < G_N_ELEMENTS(facts->writes); i++)
 		if (general_number(facts->writes[i]) >= 0)
 			ret->written_registers |= 1U << general_number(facts->writes[i]);
-	if (is_scalable_access(detail->word) || is_cache_operation(detail->word))
+	if (is_scalable_access(detail->word) || is_cache_operation(detail->word) ||
+	    a64_is_block_operation(detail->word))
 		ret->address_registers = UINT32_MAX;
 	else if (facts->flags & (NRM_FACT_LOAD | NRM_FACT_STORE))
 		ret->address_registers = address_registers(detail->word);
@@ -171,6 +172,16 @@ static void begin_load_or_store(struct execution *execution)
 					   a64_bits(detail->word, 3, 2) == PREFETCH_FOR_WRITING };
 }
 
+static void begin_block_operation(struct execution *execution)
+{
+	const uint32_t word = detail_of(&execution->insn)->word;
+	const uint64_t *general = execution->before.raw;
+
+	execution->access_count = a64_block_accesses(
+		word, general[a64_bits(word, A64_RD, 5)], general[a64_bits(word, A64_RM, 5)],
+		general[a64_bits(word, A64_RN, 5)], execution->accesses);
+}
+
 void execution_begin(struct execution *execution, pid_t tid)
 {
 	struct detail *detail = detail_of(&execution->insn);
@@ -184,6 +195,8 @@ void execution_begin(struct execution *execution, pid_t tid)
 		execution->access_count = scalable_accesses(execution, false);
 	else if (is_cache_operation(detail->word))
 		begin_cache_operation(execution);
+	else if (a64_is_block_operation(detail->word))
+		begin_block_operation(execution);
 	else if (a64_matches(detail->word, 0x0a000000, 0x08000000))
 		begin_load_or_store(execution);
 }

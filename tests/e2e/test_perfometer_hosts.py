@@ -13,9 +13,11 @@ from profiling import needs_perf_events
 
 pytest_plugins = ["monitoring"]
 
+OPEN_MPI_4 = "(Open MPI) 4." in run("sh", "-c", "mpirun --version", status=None).stdout
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
-          "--mca", "btl", "self,vader", "--mca", "pml", "ob1", "--mca", "plm", "isolated",
-          "--mca", "oob_tcp_if_include", "lo", "--mca", "mpi_yield_when_idle", "1"]
+          "--mca", "btl", "self,vader", "--mca", "pml", "ob1", "--mca", "plm_rsh_agent", "false",
+          "--mca", "oob_tcp_if_include" if OPEN_MPI_4 else "if_include", "lo",
+          "--mca", "mpi_yield_when_idle", "1"]
 RANK_MARKS = [[(0x0000ff, f"compute on rank {rank}"), (0xffc800, "exchange")] for rank in range(4)]
 
 Host = namedtuple("Host", "enter address")

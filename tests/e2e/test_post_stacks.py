@@ -200,7 +200,7 @@ def test_each_goroutine_has_its_own_stack():
     run(SWTRACE, "run", "--", "./goroutines", env=os.environ | {"GOMAXPROCS": "2"})
     stacks = folded("swtrace.nrm2", "-fold-inlined")
     marked = (stack for stack in stacks if "main.mark" in stack)
-    assert {re.sub(r"^main\.main\.func\d;", "", stack) for stack in marked} == {
+    assert {re.sub(r"^main\.main\.(func|gowrap)\d;", "", stack) for stack in marked} == {
         "main.first;main.exchange;main.markFirst", "main.second;main.exchange;main.markSecond",
         "main.spin;main.markPreempted", "runtime.main;main.main;main.grow;main.markGrown"}
     assert any("main.spin;runtime.asyncPreempt" in stack for stack in stacks)

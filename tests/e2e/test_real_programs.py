@@ -38,7 +38,7 @@ def traced(*command, allowed=()):
 
 
 @pytest.mark.parametrize("name, function", [("gzip", "__libc_start_main"), ("xz", "lzma_code"),
-                                            ("sqlite3", "sqlite3_step"), ("perl", "Perl_pp_match"),
+                                            ("sqlite3", "sqlite3_step"), ("perl", "Perl_regexec"),
                                             ("python3", "_PyEval_EvalFrameDefault")])
 @pytest.mark.parametrize("scale", [0.02, pytest.param(1, marks=pytest.mark.slow)])
 def test_workload(name, function, scale):

@@ -192,8 +192,8 @@ def test_a_trace_comes_from_the_other_host(lab, hosts):
 def test_ranks_under_another_host_name(lab, hosts, job, opted_in):
     """Ranks 2 and 3 bear the node's outer address as their name, as if on a second node."""
     node, _ = hosts
-    renamed = ["unshare", "--uts", "sh", "-c", f"hostname {node.address}; exec {job}"]
-    ranks = lab.process(*node.enter, *MPIRUN, "-n", 2, job, ":", "-n", 2, *renamed,
+    script = f"[ $OMPI_COMM_WORLD_RANK -lt 2 ] || hostname {node.address}; exec {job}"
+    ranks = lab.process(*node.enter, *MPIRUN, "-n", 4, "unshare", "--uts", "sh", "-c", script,
                         PERFOMETER_LISTEN="0.0.0.0" if opted_in else "")
     done = run(*node.enter, PERF_SERVER, "-nogui", "-f", "r.nrm2", ranks.port,
                status=0 if opted_in else 2)

@@ -130,7 +130,8 @@ ARM_UPDATES = re.compile(r"cas|swp|(ld|st)(add|clr|eor|set|[su]m(ax|in))")
 # Memory tags, block copies, scalable vectors, matrices and new hints are decoded in part at most.
 ARM_LEFT_OUT = re.compile(r"((st|ld)z?2?gm?|addg|subg|irg|gmi|subps?|cmpp|pacga) |cpy|"
                           r"set(ffr|[gpme])|(ld|st)64b|(sq|uq)?(cnt|inc|dec)[bhwd] |"
-                          r"(add|rd)s?[vp]l|cterm|zero|chkfeat|sysp|rprfm|.* \W?([zp]\d|za)")
+                          r"(add|rd)s?[vp]l|cterm|zero|chkfeat|sysp|rprfm|"
+                          r"cb[bh]?(g[te]|h[is]|l[to]|eq|ne) |.* \W?([zp]\d|za)")
 
 
 def arm_registers(operands):

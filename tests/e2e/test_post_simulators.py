@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import post_traces as traces
+from foreign import need_plugins
 from harness import ROOT, SWTRACE, instructions, listing, peer, run, stats, subject
 from post_traces import (Script, champsim_kind, known_program, post, read_champsim, read_qtrace,
                          record)
@@ -32,6 +33,8 @@ def real(request, tmp_path_factory):
     for tool in [compiler] + [f"qemu-{request.param}"] * (compiler != "gcc"):
         if not shutil.which(tool):
             pytest.skip(f"{tool} is not installed")
+    if compiler != "gcc":
+        need_plugins(request.param)
     return record(tmp_path_factory.mktemp("real"),
                   subject("post/sorting.c", "-static", compiler=compiler))
 

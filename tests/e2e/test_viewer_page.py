@@ -160,8 +160,8 @@ def test_code_links_both_ways_and_into_callees(viewer, page):
     viewer.click(".source .row", "sum ^= i")
     line = viewer.selected(".source", "sum ^= i;")[2]
     assert viewer.selected(".assembly")[1:4:2] == [f"{ROUNDS * 64}", line]
-    viewer.click(".assembly .text", "ret")
-    viewer.selected(".source", "}")
+    viewer.click(".assembly .text", "test")
+    viewer.selected(".source", "if (i % 4 == 0)")
 
     viewer.tab("Top-down")
     viewer.click("#top-down .name", "work")

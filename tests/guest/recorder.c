@@ -19,16 +19,29 @@ enum marker {
 	NO_MARK
 };
 
-const int qemu_plugin_version = QEMU_API_VERSION;
+/* The test says which version of the interface this QEMU takes: 1, or 3, which copies bytes. */
+#ifndef INTERFACE
+#define INTERFACE QEMU_API_VERSION
+#endif
+
+size_t copy_insn(const struct qemu_plugin_insn *insn, void *out,
+		 size_t size) __asm__("qemu_plugin_insn_data");
+
+const int qemu_plugin_version = INTERFACE;
 static FILE *output;
 static bool recording;
 
 static enum marker marker_of(const struct qemu_plugin_insn *insn)
 {
-	const uint8_t *code = qemu_plugin_insn_data(insn);
+	uint8_t code[7];
 
-	if (qemu_plugin_insn_size(insn) != 7 || memcmp(code, "\x0f\x1f\x80", 3) != 0 ||
-	    memcmp(code + 4, "tip", 3) != 0)
+	if (qemu_plugin_insn_size(insn) != sizeof(code))
+		return NO_MARK;
+	if (INTERFACE == 1)
+		memcpy(code, qemu_plugin_insn_data(insn), sizeof(code));
+	else
+		copy_insn(insn, code, sizeof(code));
+	if (memcmp(code, "\x0f\x1f\x80", 3) != 0 || memcmp(code + 4, "tip", 3) != 0)
 		return NO_MARK;
 	return code[3];
 }

@@ -7,7 +7,7 @@ import pytest
 
 from guest.kernels import SERIES, debian_kernel
 from guest.vm import Guest
-from harness import ROOT, Insn, listing, subject
+from harness import ROOT, Insn, listing, run, subject
 from tracing import function_of
 
 TAGS = {2: "r", 3: "w"}  # See recorder.c.
@@ -17,6 +17,7 @@ LONGEST_WAY_INTO_DRIVER = 12
 LARGEST_XSAVE_PADDING = 128
 # QEMU credits a trap's own accesses, which lie here, to the instruction before it.
 CPU_ENTRY_AREA = range(0xfffffe0000000000, 0xfffffe8000000000)
+INTERFACES = {7: 1, 8: 1, 10: 3}
 ASYNCHRONOUS = ("asm_exc_debug", "asm_exc_nmi", "asm_sysvec_")
 
 
@@ -151,7 +152,11 @@ def compare(record, traced):
 @pytest.mark.parametrize("series", [
     SERIES[0], *(pytest.param(series, marks=pytest.mark.slow) for series in SERIES[1:])])
 def test_trace_equals_qemus_record(series, tmp_path):
-    plugin = subject(ROOT / "tests/guest/recorder.c", "-shared", "-fPIC", "-O2", f"-I{ROOT}")
+    release = int(run("qemu-system-x86_64", "--version").stdout.split()[3].split(".")[0])
+    if release not in INTERFACES:
+        pytest.skip(f"the recording plugin is not written for QEMU {release}")
+    plugin = subject(ROOT / "tests/guest/recorder.c", "-shared", "-fPIC", "-O2", f"-I{ROOT}",
+                     f"-DINTERFACE={INTERFACES[release]}")
     guest = Guest(debian_kernel(series), cpus=1)
     guest.program(subject("driver/kernel_work.c", "-static"))
     guest.count_instructions()

@@ -6,6 +6,7 @@ release adds. docs/design.md says how.
 """
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -56,11 +57,31 @@ def test_the_binary_interface_only_grows(library):
         HERE / "abi/allowed.ini", HERE / f"abi/lib{library}.xml", BUILD / f"lib/lib{library}.so.1")
 
 
+def released_members(name):
+    """The path and the offset of each member of a struct, down through its unions and structs."""
+    types = {node.get("id"): node for node in ElementTree.parse(HERE / "abi/libnrm.xml").iter()
+             if node.tag in ("class-decl", "union-decl") and len(node)}
+
+    def members(node, prefix, start):
+        for member in node.findall("data-member"):
+            path = ".".join(filter(None, (prefix, member[0].get("name"))))
+            offset = start + int(member.get("layout-offset-in-bits", 0)) // 8
+            inner = types.get(member[0].get("type-id"))
+            yield from [(path, offset)] if inner is None else members(inner, path, offset)
+
+    found = list(members(next(node for node in types.values() if node.get("name") == name), "", 0))
+    assert len(found) > 20
+    return found
+
+
 def test_the_constants_keep_their_values():
     constants = [line.split() for line in (HERE / "abi/constants.txt").read_text().splitlines()]
     source = "".join(f"#include <{name}.h>\n" for name in ("nrm", "perfutil", "perfometer",
                                                            "perfcolorcodes"))
     source += "".join(f'static_assert({name} == {value}, "{name}");\n' for name, value in constants)
     source += "static_assert(sizeof(nrm_insn) == 32, \"instructions come in arrays\");\n"
+    source += "#include <stddef.h>\n" + "".join(
+        f'static_assert(offsetof(nrm_event, {member}) == {offset}, "{member}");\n'
+        for member, offset in released_members("nrm_event"))
     assert len(constants) > 100
     run("g++", f"-I{ROOT}/include", "-Wall", "-Werror", "-fsyntax-only", "-xc++", "-", input=source)

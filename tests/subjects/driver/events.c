@@ -75,7 +75,7 @@ static void on_tick(int number __attribute__((unused)), siginfo_t *info __attrib
 
 static NOT_INLINED void compute(void)
 {
-	start_timer(400, true);
+	start_timer(1000, true);
 	for (long i = 0; i < ROUNDS; i++)
 		__atomic_fetch_add(&cell, 1, __ATOMIC_RELAXED);
 	start_timer(0, false);

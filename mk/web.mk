@@ -25,7 +25,7 @@ lint-types: node_modules/.package-lock.json
 
 lint-javascript: node_modules/.package-lock.json
 	node_modules/.bin/eslint --max-warnings 0
-	$(PRETTIER) --check $(PAGE_SOURCES)
+	$(if $(PAGE_SOURCES),$(PRETTIER) --check $(PAGE_SOURCES))
 
 format-pages: node_modules/.package-lock.json
 	$(PRETTIER) --write $(PAGE_SOURCES)

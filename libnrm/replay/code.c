@@ -170,7 +170,8 @@ static unsigned int jump_buffer_trait(uint32_t arch, const struct nrm_site *site
 		return 0;
 	if (!memcmp(site->bytes, load_rdx, length))
 		return SEGMENT_MAY_LONG_JUMP;
-	if (memcmp(site->bytes, store_rax, length) && memcmp(site->bytes, store_rdx, length))
+	if (memcmp(site->bytes, store_rax, length) != 0 &&
+	    memcmp(site->bytes, store_rdx, length) != 0)
 		return 0;
 	return strstr(site->function->linkage_name, "setjmp") ? SEGMENT_SETS_JUMP : 0;
 }

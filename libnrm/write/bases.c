@@ -12,8 +12,11 @@
 #define GOOD_SHARE 0.25
 #define FIRST_REVIEW 4
 #define MOST_FAILURES 8
+/* Two runs on different input are unlike at every place, and each try costs a second packing. */
+#define ALL_PLACES UINT64_MAX
+#define FREE_FAILURES_OF_PROGRAM 2
 
-/* The latest chunk of a likeness that stands alone. */
+/* The latest chunk of a likeness that stands alone. That of ALL_PLACES only counts failures. */
 struct candidate {
 	struct nrm_chunk chunk;
 	size_t plain_bytes;
@@ -23,7 +26,7 @@ struct candidate {
 };
 
 /* NULL when memory has run out. */
-static struct candidate *candidate_for(struct nrm_bases *bases, uint64_t likeness)
+static struct candidate *candidate_for(struct nrm_bases *bases, struct nrm_likeness likeness)
 {
 	uint32_t *number = nrm_intern(&bases->by_likeness, &likeness, sizeof(likeness));
 
@@ -37,35 +40,51 @@ static struct candidate *candidate_for(struct nrm_bases *bases, uint64_t likenes
 				 : NULL;
 }
 
-static bool choose(struct nrm_bases *bases, uint64_t likeness, struct candidate *ret)
+static struct candidate *whole_program(struct nrm_bases *bases, struct nrm_likeness likeness)
 {
-	NRM_LOCKED(&bases->lock);
-	struct candidate *candidate = candidate_for(bases, likeness);
-
-	if (!candidate || !candidate->chunk.offset)
-		return false;
-	if (candidate->pause) {
-		candidate->pause--;
-		return false;
-	}
-	*ret = *candidate;
-	return true;
+	return candidate_for(bases, (struct nrm_likeness){ likeness.program, ALL_PLACES });
 }
 
-static void judge(struct nrm_bases *bases, uint64_t likeness, double share)
+static bool is_due(struct candidate *candidate)
+{
+	if (!candidate || !candidate->pause)
+		return candidate != NULL;
+	candidate->pause--;
+	return false;
+}
+
+static bool choose(struct nrm_bases *bases, struct nrm_likeness likeness, struct candidate *ret)
 {
 	NRM_LOCKED(&bases->lock);
 	struct candidate *candidate = candidate_for(bases, likeness);
 
+	if (!candidate || !candidate->chunk.offset || !is_due(candidate))
+		return false;
+	*ret = *candidate;
+	return !likeness.place || is_due(whole_program(bases, likeness));
+}
+
+static void count_try(struct candidate *candidate, bool failed, uint32_t free_failures)
+{
 	if (!candidate)
 		return;
-	if (share > POOR_SHARE) {
-		candidate->pause = (1U << candidate->failures) - 1;
-		candidate->failures += candidate->failures < MOST_FAILURES;
+	if (!failed) {
+		candidate->failures = 0;
 		return;
 	}
-	candidate->failures = 0;
-	if (share > GOOD_SHARE &&
+	candidate->pause = ((1U << candidate->failures) - 1) >> free_failures;
+	candidate->failures += candidate->failures < MOST_FAILURES;
+}
+
+static void judge(struct nrm_bases *bases, struct nrm_likeness likeness, double share)
+{
+	NRM_LOCKED(&bases->lock);
+
+	count_try(whole_program(bases, likeness), share > POOR_SHARE, FREE_FAILURES_OF_PROGRAM);
+	struct candidate *candidate = candidate_for(bases, likeness);
+
+	count_try(candidate, share > POOR_SHARE, 0);
+	if (candidate && share > GOOD_SHARE && share <= POOR_SHARE &&
 	    ++candidate->fair_uses >> 2 * candidate->reviews >= FIRST_REVIEW) {
 		candidate->reviews++;
 		candidate->pause = 1;
@@ -91,8 +110,9 @@ static bool load_base(struct nrm_packer *packer, int fd, const struct nrm_chunk 
 	       nrm_distant_fold(packer->base_sections, &packer->spare);
 }
 
-bool nrm_bases_pack(struct nrm_bases *bases, struct nrm_packer *packer, int fd, uint64_t likeness,
-		    struct nrm_chunk *chunk, struct nrm_bytes sections[NRM_SECTION_COUNT])
+bool nrm_bases_pack(struct nrm_bases *bases, struct nrm_packer *packer, int fd,
+		    struct nrm_likeness likeness, struct nrm_chunk *chunk,
+		    struct nrm_bytes sections[NRM_SECTION_COUNT])
 {
 	struct candidate base;
 
@@ -120,8 +140,8 @@ bool nrm_bases_pack(struct nrm_bases *bases, struct nrm_packer *packer, int fd, 
 	return nrm_chunk_pack(packer->zstd, NRM_PACK_FAST, chunk, NULL, sections, &packer->packed);
 }
 
-static void offer(struct nrm_bases *bases, uint64_t likeness, const struct nrm_chunk *chunk,
-		  size_t plain_bytes)
+static void offer(struct nrm_bases *bases, struct nrm_likeness likeness,
+		  const struct nrm_chunk *chunk, size_t plain_bytes)
 {
 	NRM_LOCKED(&bases->lock);
 	struct candidate *candidate = candidate_for(bases, likeness);
@@ -134,7 +154,8 @@ static void offer(struct nrm_bases *bases, uint64_t likeness, const struct nrm_c
 
 /* Only the worker whose turn it is appends, so the copies need no lock. */
 struct nrm_error *nrm_bases_append(struct nrm_bases *bases, struct nrm_packer *packer,
-				   struct nrm_file *file, uint64_t likeness, struct nrm_chunk chunk)
+				   struct nrm_file *file, struct nrm_likeness likeness,
+				   struct nrm_chunk chunk)
 {
 	struct nrm_chunk copy = packer->base;
 

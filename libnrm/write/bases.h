@@ -11,6 +11,12 @@
 #include "libnrm/intern.h"
 #include "libnrm/write/file.h"
 
+/* Chunks of equal likeness are expected to be much the same. */
+struct nrm_likeness {
+	uint64_t program; /* 0 for a chunk that is to stand alone. */
+	uint64_t place; /* In a run of that program, from 0. */
+};
+
 struct nrm_bases {
 	pthread_mutex_t lock;
 	struct nrm_intern by_likeness;
@@ -31,15 +37,13 @@ struct nrm_packer {
 	struct nrm_bytes spare;
 };
 
-/*
- * Packs an events chunk, against a base in `fd` if that pays. Chunks of equal `likeness` are
- * expected to be much the same. False: no memory.
- */
-bool nrm_bases_pack(struct nrm_bases *bases, struct nrm_packer *packer, int fd, uint64_t likeness,
-		    struct nrm_chunk *chunk, struct nrm_bytes sections[NRM_SECTION_COUNT]);
+/* Packs an events chunk, against a base in `fd` if that pays. False: no memory. */
+bool nrm_bases_pack(struct nrm_bases *bases, struct nrm_packer *packer, int fd,
+		    struct nrm_likeness likeness, struct nrm_chunk *chunk,
+		    struct nrm_bytes sections[NRM_SECTION_COUNT]);
 /* Appends what was packed, after a copy of its base if that is the first use. */
 struct nrm_error *nrm_bases_append(struct nrm_bases *bases, struct nrm_packer *packer,
-				   struct nrm_file *file, uint64_t likeness,
+				   struct nrm_file *file, struct nrm_likeness likeness,
 				   struct nrm_chunk chunk);
 void nrm_bases_free(struct nrm_bases *bases);
 void nrm_packer_free(struct nrm_packer *packer);

@@ -40,16 +40,17 @@ static void end_run(struct nrm_chunker *chunker)
 }
 
 /* The same for the chunks that stand at the same place in two runs of a program. */
-static uint64_t likeness_of(struct nrm_chunker *chunker)
+static struct nrm_likeness likeness_of(struct nrm_chunker *chunker, bool retained)
 {
 	const struct nrm_bytes *misses = &chunker->sections[NRM_SECTION_MISSES];
 
-	if (!misses->size || chunker->full_chunks >= MOST_ALIKE_CHUNKS)
-		return 0;
+	if (retained || !misses->size || chunker->full_chunks >= MOST_ALIKE_CHUNKS)
+		return (struct nrm_likeness){ 0 };
 	if (!chunker->has_run)
 		chunker->program ^= (uint64_t)nrm_load32(misses->data) << 32;
 	chunker->has_run = true;
-	return chunker->program + 2 * chunker->full_chunks + !!chunker->flushed;
+	return (struct nrm_likeness){ chunker->program,
+				      2 * chunker->full_chunks + !!chunker->flushed };
 }
 
 static size_t decoded_bytes(const struct nrm_chunker *chunker)
@@ -70,10 +71,10 @@ static void end_chunk(struct nrm_stream *stream)
 		return;
 	/* A file that is cut anywhere then holds the definitions of all its events. */
 	nrm_definitions_flush(stream->writer);
-	nrm_sink_submit(stream->writer->sink,
-			&(struct nrm_job){ chunker->chunk, retained ? 0 : likeness_of(chunker),
-					   NRM_ROLE_PLAIN },
-			chunker->sections);
+	nrm_sink_submit(
+		stream->writer->sink,
+		&(struct nrm_job){ chunker->chunk, likeness_of(chunker, retained), NRM_ROLE_PLAIN },
+		chunker->sections);
 	stream->context.instructions += chunker->chunk.instructions;
 	stream->context.time = chunker->time;
 	if (retained)

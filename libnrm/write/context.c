@@ -116,7 +116,8 @@ void nrm_context_summarise(struct nrm_stream *stream, enum nrm_role role)
 					 .time = context->time,
 					 .gap = { NRM_GAP_OVERWRITTEN, context->instructions } });
 	nrm_context_state(stream, context->time, add_to_summary, &summary);
-	nrm_sink_submit(stream->writer->sink, &(struct nrm_job){ summary.chunk, 0, role },
+	nrm_sink_submit(stream->writer->sink,
+			&(struct nrm_job){ .chunk = summary.chunk, .role = role },
 			summary.sections);
 	nrm_sections_free(summary.sections);
 }

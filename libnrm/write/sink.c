@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "libnrm/threads.h"
-#include "libnrm/write/bases.h"
 
 #define QUEUE_LENGTH 8
 /* A stream that fills chunks this large gets used buffers back, whose pages are already there. */
@@ -64,7 +63,7 @@ static struct nrm_error *store(struct nrm_sink *sink, const struct job *job,
 		return nrm_error_new(
 			"the trace has reached its limit of %u chunks; record less at a time",
 			NRM_MAX_CHUNKS);
-	if (job->what.likeness)
+	if (job->what.likeness.program)
 		return nrm_bases_append(&sink->bases, packer, &sink->file, job->what.likeness,
 					*chunk);
 	/* Every later chunk depends on definitions, so they must survive damage to one copy. */
@@ -104,7 +103,7 @@ static void end_turn(struct nrm_sink *sink)
 
 static bool pack(struct nrm_sink *sink, struct job *job, struct nrm_packer *packer)
 {
-	if (job->what.likeness)
+	if (job->what.likeness.program)
 		return nrm_bases_pack(&sink->bases, packer, sink->file.fd, job->what.likeness,
 				      &job->what.chunk, job->sections);
 	nrm_sizes_pair(job->sections);

@@ -4,12 +4,13 @@
 #define LIBNRM_WRITE_SINK_H
 
 #include "libnrm/write/backlog.h"
+#include "libnrm/write/bases.h"
 
 struct nrm_sink;
 
 struct nrm_job {
 	struct nrm_chunk chunk;
-	uint64_t likeness; /* As for nrm_bases_pack(), or 0. */
+	struct nrm_likeness likeness;
 	enum nrm_role role;
 };
 

@@ -68,7 +68,8 @@ void nrm_stream_close(struct nrm_stream *stream)
 	flush(stream, UINT64_MAX);
 	if (nrm_retains(&stream->writer->retention))
 		nrm_sink_submit(stream->writer->sink,
-				&(struct nrm_job){ stream->chunker.chunk, 0, NRM_ROLE_TASK_END },
+				&(struct nrm_job){ .chunk = stream->chunker.chunk,
+						   .role = NRM_ROLE_TASK_END },
 				stream->chunker.sections);
 	*stream->link = stream->next;
 	if (stream->next)

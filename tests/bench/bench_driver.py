@@ -30,6 +30,7 @@ def repeated(command):
 def speed():
     guest = new_guest()
     guest.threads = "multi"
+    guest.isolates_page_tables = False  # It makes QEMU empty its TLB twice at every trap.
     guest.script("load", "pi_load.sh")
     for engine, rounds in ROUNDS.items():
         guest.script(engine, repeated(f"swtrace run --engine {engine} --user-only "
@@ -57,6 +58,7 @@ def idle_cost():
     allocators still moves one run by 1%, so runs with and without the driver take turns."""
     guest = new_guest(cpus=1)
     guest.count_instructions()
+    guest.kernel_options.append("norandmaps")  # Some addresses cost a page table in each round.
     workload = repeated("timed mixed 2000")
     for turn in range(TURNS):
         guest.script(f"absent{turn}", workload)

@@ -78,4 +78,6 @@ def hard_jobs():
 
 @pytest.mark.parametrize("result, name", hard_jobs(), indirect=["result"])
 def test_hard_program(result, name):
+    if "avx512f" in CASES[name].cpu and not os.environ.get("BOCHS"):
+        pytest.skip("Debian 12's Bochs takes a gather by zmm17 for illegal; set BOCHS")
     CASES[name].check(result.folder)

@@ -26,7 +26,8 @@ $(OWN_FILES)/qemu-plugin.so: $(call plugin_objects,swtrace/engines/qemu/standalo
 $(OWN_FILES)/vm-plugin.so: $(call plugin_objects,$(VM_FOLDER)/plugin)
 
 # Their fork handlers and their threads' variables must outlive any unloading.
-$(OWN_FILES)/%-plugin.so: $(call plugin_objects,$(EMULATOR_FOLDER) libnrm/isa)
+$(OWN_FILES)/%-plugin.so: $(call plugin_objects,$(EMULATOR_FOLDER) libnrm/isa) \
+			  $(addprefix $(BUILD)/obj/plugin/libnrm/,bytes.o write/calls.o)
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-z,nodelete -o $@ $^ -lZydis $(call package_libs,glib-2.0)
 

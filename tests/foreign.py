@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import BUILD, ROOT, run, subject
+from harness import BUILD, POST, ROOT, run, subject
 from tracing import function_of
 
 TRIPLETS = {"ppc64le": "powerpc64le-linux-gnu", "ppc64": "powerpc64-linux-gnu",
@@ -38,6 +38,20 @@ def entries(insns, function):
     """How often a function ran, by the count of its most frequent instruction."""
     addresses = [insn.address for insn in insns if function_of(insn) == function]
     return max(map(addresses.count, set(addresses)), default=0)
+
+
+def folded_stacks(trace):
+    return {tuple(line.rpartition(" ")[0].split(";"))
+            for line in run(POST, "-r", trace, "-folded", "-o", "-").stdout.splitlines()}
+
+
+def check_callers(trace, innermost="wanted"):
+    """The stacks of callers.c that lead to `innermost`, without the C library's frames."""
+    own = {"main", "grown", "descend", "on_signal", "in_thread", "forking", "wanted"}
+    assert {" ".join(name for name in stack if name in own)
+            for stack in folded_stacks(trace) if stack[-1].endswith(innermost)} == {
+        "main grown wanted", "main on_signal wanted", "main descend descend descend wanted",
+        "in_thread wanted", "main forking wanted"}
 
 
 def logged_states(arch, log):

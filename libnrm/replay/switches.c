@@ -206,6 +206,11 @@ void nrm_stack_follow_switch(struct stacks *stacks, struct thread *thread)
 	struct pending *pending = &thread->pending;
 	const struct nrm_facts *facts = &pending->segment->last->facts;
 
+	if (pending->transfer != TRANSFER_NEAR)
+		thread->family = 0;
+	/* A fault or an interrupt may come in the middle, and is no part of it. */
+	if (thread->in_kernel)
+		return;
 	if (pending->segment->traits & SEGMENT_SETS_JUMP)
 		claim_jump_buffer(stacks, thread, pending->slot);
 	if (pending->segment->traits & SEGMENT_MAY_LONG_JUMP)
@@ -226,7 +231,6 @@ void nrm_stack_follow_switch(struct stacks *stacks, struct thread *thread)
 			thread->loaded_from[*id] = pending->slot ?: moved;
 		return;
 	}
-	thread->family = 0;
 	if (pending->transfer == TRANSFER_CALL || !thread->switching)
 		return;
 	pending->slot = pending->slot ?: thread->loaded_from[facts->reads[0]] ?: long_jump_slot(thread);

@@ -7,6 +7,9 @@
 #define MOST_FRAMES (1U << 20)
 #define MOST_PARKED 256
 #define SEARCHED_FRAMES 4096
+/* Of a stack too deep for a trace, these are kept at its outer end, and the rest at its inner end.
+ */
+#define OUTERMOST_FRAMES 64
 
 static bool describe(uint32_t arch, const struct nrm_block *block, const struct nrm_insn *insn,
 		     struct nrm_transfer *ret)
@@ -206,8 +209,8 @@ static void leave(struct nrm_call_stack *stack, struct nrm_code_place to, uint64
 	switch_to(stack, (struct nrm_bytes){ 0 });
 }
 
-static void follow(struct nrm_call_stack *stack, const struct nrm_transfer *transfer,
-		   struct nrm_code_place to, uint64_t slot)
+void nrm_call_stack_follow(struct nrm_call_stack *stack, const struct nrm_transfer *transfer,
+			   struct nrm_code_place to, uint64_t slot)
 {
 	bool falls_through = to.address == transfer->end.address && to.home == transfer->end.home;
 
@@ -225,7 +228,7 @@ void nrm_call_stack_run(struct nrm_call_stack *stack, const struct nrm_block_cal
 	if (block->in_kernel)
 		return;
 	if (stack->pending)
-		follow(stack, stack->pending, block->start, stack->pending_slot);
+		nrm_call_stack_follow(stack, stack->pending, block->start, stack->pending_slot);
 	stack->pending = NULL;
 	stack->home = block->start.home;
 	for (unsigned int i = 0; i < block->count; i++) {
@@ -237,8 +240,9 @@ void nrm_call_stack_run(struct nrm_call_stack *stack, const struct nrm_block_cal
 			slot += transfer->slot.displacement;
 		}
 		if (transfer->insn + 1 < block->insn_count) {
-			follow(stack, transfer,
-			       (struct nrm_code_place){ transfer->next, stack->home }, slot);
+			nrm_call_stack_follow(
+				stack, transfer,
+				(struct nrm_code_place){ transfer->next, stack->home }, slot);
 		} else {
 			stack->pending = transfer;
 			stack->pending_slot = slot;
@@ -295,6 +299,26 @@ void nrm_call_stack_event(struct nrm_call_stack *stack, const struct nrm_event *
 		stack->pending = NULL;
 		end_signal(stack);
 	}
+}
+
+size_t nrm_call_stack_depth(const struct nrm_call_stack *stack)
+{
+	size_t depth = depth_of(&stack->frames);
+
+	return depth < NRM_MAX_STACK_DEPTH ? depth : NRM_MAX_STACK_DEPTH;
+}
+
+struct nrm_event nrm_call_stack_frame(const struct nrm_call_stack *stack, size_t depth)
+{
+	size_t count =
+		depth < OUTERMOST_FRAMES ? depth_of(&stack->frames) : nrm_call_stack_depth(stack);
+	const struct nrm_open_call *frame = frame_at(&stack->frames, count - 1 - depth);
+
+	return (struct nrm_event){
+		.kind = NRM_EVENT_OUTER_FRAME,
+		.outer = { depth, frame->resumes.address, frame->slot ? frame->slot + 8 : 0,
+			   frame->resumes.home, frame->is_signal ? 0 : NRM_FRAME_RETURN },
+	};
 }
 
 void nrm_call_stack_clear(struct nrm_call_stack *stack)

@@ -57,11 +57,17 @@ struct nrm_call_stack {
 /* `values` are those of the block's record, unaligned. */
 void nrm_call_stack_run(struct nrm_call_stack *stack, const struct nrm_block_calls *block,
 			const uint8_t *values);
+/* In place of that, for a call or a return that led `to` there. `slot` is 0 when unknown. */
+void nrm_call_stack_follow(struct nrm_call_stack *stack, const struct nrm_transfer *transfer,
+			   struct nrm_code_place to, uint64_t slot);
 /* Takes any event but an outer frame. */
 void nrm_call_stack_event(struct nrm_call_stack *stack, const struct nrm_event *event);
 void nrm_call_stack_push(struct nrm_call_stack *stack, struct nrm_open_call frame);
 /* Lets a call or return that ended the last block take effect, as if it were taken. */
 void nrm_call_stack_settle(struct nrm_call_stack *stack);
+/* How many frames a trace gets, and the event of each, with its home for a mapping. */
+size_t nrm_call_stack_depth(const struct nrm_call_stack *stack);
+struct nrm_event nrm_call_stack_frame(const struct nrm_call_stack *stack, size_t depth);
 void nrm_call_stack_clear(struct nrm_call_stack *stack);
 
 #endif

@@ -2,9 +2,6 @@
 #include "libnrm/encode_loop.h"
 #include "libnrm/write/stream.h"
 
-/* Of a deeper stack, these are kept at its outer end, and the rest at its inner end. */
-#define OUTERMOST_FRAMES 64
-
 static void add_outer_frame(struct nrm_stream *stream, const struct nrm_event *event)
 {
 	bool returns = event->outer.flags & NRM_FRAME_RETURN;
@@ -65,24 +62,16 @@ void nrm_context_state(struct nrm_stream *stream, uint64_t time, nrm_event_fn *t
 	struct nrm_call_stack *calls = &stream->context.calls;
 
 	nrm_call_stack_settle(calls);
-	const struct nrm_open_call *frames = NRM_ITEMS(calls->frames, struct nrm_open_call);
-	size_t count = NRM_ITEM_COUNT(calls->frames, struct nrm_open_call), depth = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		if (i == OUTERMOST_FRAMES && count > NRM_MAX_STACK_DEPTH)
-			i += count - NRM_MAX_STACK_DEPTH;
+	for (size_t depth = 0; depth < nrm_call_stack_depth(calls); depth++) {
+		struct nrm_event event = nrm_call_stack_frame(calls, depth);
 		struct nrm_placement placed =
-			nrm_space_placement(stream->writer, stream->space, frames[i].resumes.home);
+			nrm_space_placement(stream->writer, stream->space, event.outer.mapping);
 
-		take(context,
-		     &(struct nrm_event){
-			     .kind = NRM_EVENT_OUTER_FRAME,
-			     .time = time,
-			     .outer = { depth++,
-					frames[i].resumes.address +
-						(frames[i].is_signal ? 0 : placed.shift),
-					frames[i].slot ? frames[i].slot + 8 : 0, placed.mapping,
-					frames[i].is_signal ? 0 : NRM_FRAME_RETURN } });
+		event.time = time;
+		event.outer.mapping = placed.mapping;
+		if (event.outer.flags & NRM_FRAME_RETURN)
+			event.outer.return_address += placed.shift;
+		take(context, &event);
 	}
 }
 

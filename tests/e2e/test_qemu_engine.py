@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from foreign import (TRIPLETS, cross_make, entries, expected_start, logged_states, need_plugins,
-                     program)
+from foreign import (TRIPLETS, check_callers, cross_make, entries, expected_start, logged_states,
+                     need_plugins, program)
 from harness import ROOT, SWTRACE, Insn, instructions, listing, run, stats, wait_for
 from tracing import function_of
 
@@ -179,6 +179,13 @@ def test_function_covers_each_call_and_ends_at_a_longjmp(arch, trace):
     assert entries(insns, "tick") == 6
     record(trace, arch, "calls", "--function", "leap")
     assert entries(instructions(trace), "tick") == 3
+
+
+@every_arch
+def test_each_call_of_a_function_begins_with_its_callers(arch, trace):
+    run(SWTRACE, "run", "-o", trace, "--function", "wanted", "--",
+        program(arch, "callers.c", "-O0", "-static"))
+    check_callers(trace)
 
 
 def test_function_in_a_library_and_an_unknown_one(trace):

@@ -10,6 +10,7 @@ import pytest
 
 import lackey
 from collecting import PERFUTIL
+from foreign import check_callers, folded_stacks
 from guest.debian import archive, cached, use_own_libraries
 from hard_programs import CASES
 from harness import POST, instructions, peer, run, stats
@@ -149,6 +150,26 @@ def test_kernel_function_in_windows():
     record(subject, options=[*options, "--skip", 3, "--count", 5, "--every", 20], status=7)
     assert [insn.address for insn in instructions("swtrace.nrm2")][:10] == [
         insn.address for insn in whole[3:8] + whole[23:28]]
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_each_call_begins_with_its_callers(arch):
+    subject = program("foreign/callers.c", "-O0", "-static", arch=arch)
+    record(subject, arch=arch, options=["--function", "wanted"])
+    check_callers("swtrace.nrm2")
+    call = {"x86_64": "__x64_", "aarch64": "__arm64_"}.get(arch, "") + "sys_getppid"
+    record(subject, arch=arch, options=["--kernel-function", call])
+    check_callers("swtrace.nrm2", "sys_getppid")
+
+
+def test_kernel_code_changes_no_stack_of_user_code():
+    """The loader's lazy binding sets the stack pointer, then jumps to a page that may fault."""
+    command = program("foreign/callers.c", "-O0", "-Wl,-z,lazy")
+    record(command, options=["--function", "grown", "--user-only"])
+    alone = folded_stacks("swtrace.nrm2")
+    assert any("_dl_runtime_resolve" in name for stack in alone for name in stack)
+    record(command, options=["--function", "grown"])
+    assert alone < folded_stacks("swtrace.nrm2")
 
 
 def test_the_timer_ticks_by_instructions_and_is_left_out_by_default():

@@ -86,6 +86,13 @@ bool qemu_ring_event(struct qemu_ring *ring, const struct qemu_marker *marker, c
 			ring->track ? qemu_code_mapping(ring->code, ring->pid, ret->signal.mapping)
 				    : 0;
 	}
+	if (ret->kind == NRM_EVENT_OUTER_FRAME) {
+		ret->outer.mapping =
+			ring->track ? qemu_code_mapping(ring->code, ring->pid, ret->outer.mapping)
+				    : 0;
+		return ret->outer.depth < NRM_MAX_STACK_DEPTH &&
+		       !(ret->outer.flags & ~NRM_FRAME_RETURN);
+	}
 	return (ret->kind >= NRM_EVENT_TASK && ret->kind <= NRM_EVENT_TRANSITION) ||
 	       ret->kind == NRM_EVENT_GAP || ret->kind == NRM_EVENT_RESULT ||
 	       ret->kind == NRM_EVENT_PAGE;

@@ -57,7 +57,11 @@ void blocks_correct_region(const struct block *first, const struct code_region *
 static unsigned int roles_of(const struct block *block, const struct draft *draft)
 {
 	unsigned int roles = plugin_roles(block), access = draft->insns[0].access;
+	enum nrm_flow flow = block_last(block)->flow;
 
+	if (draft->region->id != QEMU_KERNEL_REGION &&
+	    (flow == NRM_FLOW_CALL || flow == NRM_FLOW_INDIRECT_CALL || flow == NRM_FLOW_RETURN))
+		roles |= BLOCK_LINKS;
 	if (access >= QEMU_ACCESS_REPEATED)
 		roles |= access == QEMU_ACCESS_REPEATED ? BLOCK_REPEATS : BLOCK_LISTS;
 	return roles | entry_role(block, draft->region);

@@ -6,12 +6,13 @@
 #include "swtrace/engines/emulator/standalone/api.h"
 #include "swtrace/engines/emulator/standalone/link.h"
 
-/* A block with none of these is recorded on the fast path. */
+/* A block with none of these but BLOCK_LINKS is recorded on the fast path. */
 enum block_role {
 	BLOCK_REPEATS = 1 << 0, /* QEMU_ACCESS_REPEATED */
 	BLOCK_LISTS = 1 << 1, /* It has a QEMU_MARKER_LISTED for a record. */
 	BLOCK_ENTRY = 1 << 2, /* --function starts here. */
-	BLOCK_OWN_ROLE = 1 << 3, /* From here on each plugin has its own. */
+	BLOCK_LINKS = 1 << 3, /* User code that ends with a call or a return. */
+	BLOCK_OWN_ROLE = 1 << 4, /* From here on each plugin has its own. */
 };
 
 /* The roles that matter only while recording. */

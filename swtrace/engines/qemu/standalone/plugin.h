@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "swtrace/engines/emulator/standalone/callers.h"
 #include "swtrace/engines/emulator/standalone/record.h"
 #include "swtrace/engines/qemu/shared.h"
 
@@ -56,6 +57,7 @@ void regions_update(int64_t call, const uint64_t *arguments, uint64_t result);
 /* Records all the program's mappings, unless the trace has them as they are. */
 void regions_announce(uint32_t epoch, uint64_t stack_pointer);
 void regions_after_fork(void);
+callers_locate_fn regions_code_at;
 
 /* threads.c */
 

@@ -78,19 +78,37 @@ static void describe_code(uint64_t address, struct maps_line *line)
 	line->region->protection |= PROT_EXEC;
 }
 
+static const struct code_region *known_code_at(uint64_t address)
+{
+	for (const struct known_region *known = known_regions; known; known = known->next) {
+		if (known->code.start <= address && address < known->code.end)
+			return &known->code;
+	}
+	return NULL;
+}
+
+const struct code_region *regions_code_at(void *context UNUSED, uint64_t address)
+{
+	const struct code_region *code;
+
+	pthread_mutex_lock(&plugin.lock);
+	code = known_code_at(address);
+	pthread_mutex_unlock(&plugin.lock);
+	return code;
+}
+
 const struct code_region *plugin_locate(const struct qemu_plugin_insn *insn, uint64_t *physical)
 {
 	uint64_t address = qemu_plugin_insn_vaddr(insn);
+	const struct code_region *code = known_code_at(address);
 	struct known_region *known;
 	struct maps_line line;
 
 	*physical = 0;
 	if (qemu_plugin_insn_haddr(insn))
 		plugin.guest_base = (uintptr_t)qemu_plugin_insn_haddr(insn) - address;
-	for (known = known_regions; known; known = known->next) {
-		if (known->code.start <= address && address < known->code.end)
-			return &known->code;
-	}
+	if (code)
+		return code;
 	describe_code(address, &line);
 	known = malloc(sizeof(*known));
 	if (!known || !link_add_region(line.region, line.region->path,

@@ -21,6 +21,7 @@ struct running_thread {
 	bool recording;
 	bool started; /* The ring has this epoch's QEMU_MARKER_START. */
 	struct scope scope;
+	struct callers callers;
 	pid_t parent;
 };
 
@@ -115,6 +116,8 @@ static void start_recording(void)
 	if (self.recording)
 		regions_announce(self.epoch, stack_pointer);
 	thread_event(NRM_EVENT_TASK, NUMBERS(NRM_TASK_STACK, stack_pointer), "");
+	if (self.recording)
+		callers_record(&self.callers, regions_code_at, NULL);
 }
 
 static bool is_fault(uint64_t signal)
@@ -204,9 +207,12 @@ static __attribute__((noinline)) void enter_slowly(const struct block *block)
 		close_for_signal(&signal);
 	else if (recorder.block)
 		record_close(block->address, 0);
+	callers_arrive(&self.callers, signalled ? signal.signal.address : block->address,
+		       signalled && is_fault(signal.signal.number), 0);
 	follow_epoch();
 	if (signalled) {
 		self.scope.handler_depth++;
+		callers_signal(&self.callers, NRM_TRANSITION_SIGNAL, signal.signal.address);
 		thread_event(NRM_EVENT_TRANSITION, signal.numbers, "");
 	}
 	if (scope_follow(&self.scope, block))
@@ -216,6 +222,11 @@ static __attribute__((noinline)) void enter_slowly(const struct block *block)
 		start_recording();
 	self.idle = !self.recording && self.scope.state != SCOPE_CALL;
 	self.recording = self.recording && record_open(block, self.scope.state == SCOPE_ALL);
+	/* The fast path does not show the calls. */
+	if (self.recording && self.scope.state == SCOPE_ALL)
+		callers_forget(&self.callers);
+	else if (callers_enter(&self.callers, block))
+		self.idle = false;
 }
 
 void plugin_enter_block(unsigned int cpu UNUSED, void *data)
@@ -223,7 +234,7 @@ void plugin_enter_block(unsigned int cpu UNUSED, void *data)
 	const struct block *block = data;
 
 	if (__builtin_expect(QEMU_LOAD(plugin.process->epoch) == self.epoch, 1)) {
-		if (__builtin_expect(!block->roles && record_is_fast(), 1))
+		if (__builtin_expect(!(block->roles & ~BLOCK_LINKS) && record_is_fast(), 1))
 			return record_begin(block, recorder.expected);
 		if (self.idle && !(block->roles & ~BLOCK_FORMS))
 			return;
@@ -255,6 +266,7 @@ void thread_enter_syscall(int64_t number, const uint64_t *arguments)
 		announce_child(arguments[1]);
 	if (number == isa->calls.sigreturn) {
 		self.scope.handler_depth -= self.scope.handler_depth > 0;
+		callers_signal(&self.callers, NRM_TRANSITION_SIGNAL_RETURN, 0);
 		thread_event(NRM_EVENT_TRANSITION, NUMBERS(NRM_TRANSITION_SIGNAL_RETURN), "");
 	}
 }
@@ -274,6 +286,7 @@ void thread_exit(uint64_t status)
 		QEMU_STORE(self.slot->state, QEMU_SLOT_ENDED);
 		qemu_ring_doorbell(collector.common);
 	}
+	callers_forget(&self.callers);
 	leave_ring();
 }
 

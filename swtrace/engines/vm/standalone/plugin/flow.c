@@ -209,6 +209,10 @@ static struct passage pass_to(const struct block *block)
 		cut = record_close(passage.next,
 				   exception->kind == EXCEPTION_FAULT ? RECORD_FAULTED : 0);
 	}
+	if (task && task->callers.pending)
+		callers_arrive(&task->callers, passage.next, exception->kind == EXCEPTION_FAULT,
+			       exception->kind ? exception->stack_pointer
+					       : api_register(isa->stack_pointer));
 	if (now.cpu->unfinished)
 		finish_block(task, g_steal_pointer(&now.cpu->unfinished), &passage);
 	if (!task || exception->kind == EXCEPTION_NONE || exception->kind == EXCEPTION_SYSCALL)
@@ -271,10 +275,15 @@ static void start_block(struct guest_task *task, const struct block *block, bool
 	task->resumes |= !task_is_in_view(task);
 	if (!task_is_in_view(task) || task->interrupt_stack ||
 	    (in_kernel && machine.shared->user_only)) {
-		now.idle = !watchful;
+		now.idle = !callers_enter(&task->callers, block) && !watchful;
 		return;
 	}
 	task_begin_records(task);
+	/* The fast path does not show the calls. */
+	if (task->scope.state == SCOPE_CALL)
+		callers_enter(&task->callers, block);
+	else if (!in_kernel)
+		callers_forget(&task->callers);
 	pages_select(task);
 	pages_tell_code(block);
 	if (record_open(block, !watchful) && resumed && (block->roles & BLOCK_FORMS))
@@ -308,7 +317,7 @@ void plugin_enter_block(unsigned int cpu, void *data)
 	const struct block *block = data;
 
 	if (__builtin_expect(cpu == now.index, 1)) {
-		if (__builtin_expect(!block->roles && record_is_fast() &&
+		if (__builtin_expect(!(block->roles & ~BLOCK_LINKS) && record_is_fast() &&
 					     pages_are_told(block->address, block->physical),
 				     1))
 			return record_begin(block, recorder.expected);

@@ -17,6 +17,7 @@ static void free_task(void *data)
 	struct guest_task *task = data;
 
 	space_release(task->space);
+	callers_forget(&task->callers);
 	g_slist_free_full(task->suspended, g_free);
 	g_free(task);
 }
@@ -146,6 +147,23 @@ static void start_track(struct guest_task *task)
 	task->page_tag = 0;
 }
 
+static const struct code_region *locate_caller(void *space, uint64_t address)
+{
+	return space_code_at(space, address);
+}
+
+/* A call of --kernel-function has one more: the user code that entered the kernel. */
+static void record_callers(struct guest_task *task)
+{
+	bool in_visit = task->call_stack && task->visit.interrupted;
+
+	if (in_visit)
+		callers_signal(&task->callers, NRM_TRANSITION_SIGNAL, task->visit.interrupted);
+	callers_record(&task->callers, locate_caller, task->space);
+	if (in_visit)
+		callers_signal(&task->callers, NRM_TRANSITION_SIGNAL_RETURN, 0);
+}
+
 void task_begin_records(struct guest_task *task)
 {
 	uint64_t stack_pointer;
@@ -161,6 +179,7 @@ void task_begin_records(struct guest_task *task)
 	stack_pointer = api_register(isa->stack_pointer);
 	if (!is_kernel_address(stack_pointer))
 		record_event(NRM_EVENT_TASK, NUMBERS(NRM_TASK_STACK, stack_pointer), "");
+	record_callers(task);
 }
 
 void task_tell(struct guest_task *task, enum nrm_event_kind kind,
@@ -234,6 +253,7 @@ static void add_child(struct guest_task *parent)
 	if (child->space != parent->space) {
 		memcpy(child->handlers, parent->handlers, sizeof(child->handlers));
 		child->handler_count = parent->handler_count;
+		callers_copy(&child->callers, &parent->callers);
 	}
 	if (!task_may_tell(parent))
 		return;
@@ -251,6 +271,7 @@ static void begin_exec(struct guest_task *task)
 	task->stage = TASK_IN_EXEC;
 	task->is_32_bit = false;
 	task->handler_count = task->scope.handler_depth = 0;
+	callers_forget(&task->callers);
 	if (task->scope.state == SCOPE_CALL)
 		task->scope.state = SCOPE_ALL;
 }

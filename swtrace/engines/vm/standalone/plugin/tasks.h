@@ -3,6 +3,7 @@
 #ifndef SWTRACE_ENGINES_VM_STANDALONE_PLUGIN_TASKS_H
 #define SWTRACE_ENGINES_VM_STANDALONE_PLUGIN_TASKS_H
 
+#include "swtrace/engines/emulator/standalone/callers.h"
 #include "swtrace/engines/emulator/standalone/scope.h"
 #include "swtrace/engines/vm/standalone/plugin/spaces.h"
 
@@ -51,6 +52,7 @@ struct guest_task {
 	uint32_t page_tag; /* For pages.c */
 
 	struct scope scope;
+	struct callers callers;
 	struct kernel_visit visit;
 	struct kernel_visit
 		handlers[MAX_HANDLER_DEPTH]; /* What each running handler interrupted. */

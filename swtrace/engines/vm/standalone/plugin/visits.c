@@ -14,6 +14,7 @@ static bool is_call(const struct system_call *call, int number)
 static void return_from_handler(struct guest_task *task)
 {
 	task_tell(task, NRM_EVENT_TRANSITION, NUMBERS(NRM_TRANSITION_SIGNAL_RETURN));
+	callers_signal(&task->callers, NRM_TRANSITION_SIGNAL_RETURN, 0);
 	task->scope.handler_depth -= task->scope.handler_depth > 0;
 	task->visit.call.insn = NULL;
 	if (task->handler_count)
@@ -68,6 +69,7 @@ static void begin_handler(struct guest_task *task)
 			record_name_fault(&event, visit->faulted_region, visit->faulted);
 	}
 	task_tell(task, NRM_EVENT_TRANSITION, event.numbers);
+	callers_signal(&task->callers, NRM_TRANSITION_SIGNAL, visit->interrupted);
 	visit->signals--;
 	visit->signal_code = 0;
 	task->handlers[task->handler_count++ % MAX_HANDLER_DEPTH] = *visit;

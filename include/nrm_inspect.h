@@ -63,6 +63,8 @@ struct nrm_ending {
 	/* Its last fault, which a handler may have had before the end; the position is an index. */
 	struct nrm_event fault;
 	struct nrm_event call; /* A system call that it was in. */
+	/* Its count of instructions, less the kernel code with which a signal ended it. */
+	uint64_t index;
 };
 
 NRM_API struct nrm_ending nrm_inspect_ending(struct nrm_inspector *inspector,

@@ -54,6 +54,14 @@ def check_callers(trace, innermost="wanted"):
         "in_thread wanted", "main forking wanted"}
 
 
+def check_crash(trace):
+    """Of `events.c crash`."""
+    report = run(POST, "-r", trace, "-crash").stdout
+    assert re.search(r"crashed: SIGSEGV.*\n  in touch.*\n.*\| \*at = 1;", report), report
+    assert re.findall(r"#[012] +\.?(\w+)", report)[:3] == ["touch", "crash", "main"]
+    return report
+
+
 def logged_states(arch, log):
     """The address and the general registers before each instruction, from `qemu -d cpu`."""
     if arch == "aarch64":

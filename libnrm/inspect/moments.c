@@ -140,7 +140,7 @@ static bool is_fault(const struct nrm_event *event)
 {
 	uint64_t number = event->signal.number;
 
-	return event->signal.code > 0 &&
+	return (event->signal.code > 0 || event->signal.length) &&
 	       (number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE);
 }
 
@@ -157,20 +157,48 @@ static bool note_fault(void *context, const struct nrm_event *event)
 	return true;
 }
 
+static bool note_user_code(void *context, uint64_t index, const struct nrm_inspected *insn)
+{
+	if (!(insn->block->flags & NRM_BLOCK_KERNEL))
+		*(uint64_t *)context = index + 1;
+	return true;
+}
+
+/* Where the kernel code before `index` began; `index` itself if no user code went before it. */
+static uint64_t end_of_user_code(struct nrm_inspector *inspector, const struct nrm_task *task,
+				 uint64_t index)
+{
+	uint64_t found = 0;
+
+	for (uint64_t end = index, step = 1; end && !found; end -= MIN(end, step), step *= 2)
+		nrm_inspect_walk(inspector, task, end - MIN(end, step), end,
+				 &(struct walker){ .insn = note_user_code, .context = &found });
+	return found ?: index;
+}
+
 struct nrm_ending nrm_inspect_ending(struct nrm_inspector *inspector, const struct nrm_task *task)
 {
-	struct nrm_ending ending = { 0 };
-	uint64_t end = task->instructions;
+	struct nrm_ending ending = { .index = task->instructions };
+	const struct walker walker = { .event = note_ending, .context = &ending };
 
-	nrm_inspect_walk(inspector, task, end, end,
-			 &(struct walker){ .event = note_ending, .context = &ending });
+	nrm_inspect_walk(inspector, task, ending.index, ending.index, &walker);
 	int status = (int)ending.exit.change.value;
 
-	if (!ending.exit.kind || !WIFSIGNALED(status) ||
-	    ending.signal.signal.number != (uint64_t)WTERMSIG(status))
+	if (!ending.exit.kind || !WIFSIGNALED(status)) {
 		ending.signal.kind = 0;
-	if (ending.signal.kind)
-		nrm_inspect_walk(inspector, task, end - MIN(end, HANDLER_INSTRUCTIONS), end,
-				 &(struct walker){ .event = note_fault, .context = &ending.fault });
+		return ending;
+	}
+	ending.index = end_of_user_code(inspector, task, ending.index);
+	nrm_inspect_walk(inspector, task, ending.index, task->instructions, &walker);
+	if (ending.signal.signal.number != (uint64_t)WTERMSIG(status))
+		ending.signal.kind = 0;
+	if (!ending.signal.kind)
+		return ending;
+	ending.signal.position = ending.index;
+	nrm_inspect_walk(inspector, task, ending.index - MIN(ending.index, HANDLER_INSTRUCTIONS),
+			 task->instructions,
+			 &(struct walker){ .event = note_fault, .context = &ending.fault });
+	if (ending.fault.kind)
+		ending.fault.position = end_of_user_code(inspector, task, ending.fault.position);
 	return ending;
 }

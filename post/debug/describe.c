@@ -98,11 +98,11 @@ static uint64_t next_address(struct scene *scene, struct nrm_moment moment)
 {
 	struct spot spot;
 
+	if (moment.task == scene->last.task && moment.index == scene->last.index &&
+	    scene->ending.signal.signal.address && scene->ending.signal.kind)
+		return scene->ending.signal.signal.address;
 	if (spot_of(scene, moment.task, moment.index, &spot))
 		return spot.address;
-	if (moment.task == scene->last.task && scene->ending.signal.signal.address &&
-	    scene->ending.signal.kind)
-		return scene->ending.signal.signal.address;
 	spot_of(scene, moment.task, moment.index - 1, &spot);
 	return spot.address + spot.length;
 }

@@ -52,8 +52,8 @@ static const struct nrm_task *choose_task(struct scene *scene)
 static void add_task(struct scene *scene, const struct nrm_task *task)
 {
 	struct nrm_moment first = nrm_moment_of(scene->inspector, task, 0);
-	struct nrm_moment last = nrm_moment_of(scene->inspector, task, task->instructions);
 	struct nrm_ending ending = nrm_inspect_ending(scene->inspector, task);
+	struct nrm_moment last = nrm_moment_of(scene->inspector, task, ending.index);
 
 	g_ptr_array_add(scene->tasks, (void *)task);
 	if (!scene->first.task || first.time < scene->first.time)

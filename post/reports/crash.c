@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 /* -crash: where a program crashed, how it came there, and what made the bad address. */
+#include <sys/wait.h>
+
 #include "common/crash.h"
 #include "post/debug/origin.h"
 #include "post/report/report.h"
@@ -12,7 +14,9 @@ static void tell_cause(struct scene *scene, struct output *out, struct nrm_momen
 {
 	uint64_t number = fault->signal.number, address = fault->signal.data_address;
 
-	if (fault->signal.code <= 0 || (number != SIGSEGV && number != SIGBUS))
+	/* An emulator may know the address, and not the code. */
+	if ((fault->signal.code <= 0 && !(fault->signal.length && address)) ||
+	    (number != SIGSEGV && number != SIGBUS))
 		return;
 	if (fault->signal.code == SI_KERNEL) {
 		output_text(
@@ -22,7 +26,8 @@ static void tell_cause(struct scene *scene, struct output *out, struct nrm_momen
 	}
 	output_text(out, address == fault->signal.address ? "  It jumped to " : "  It touched ");
 	tell_address(scene, out, moment, address);
-	output_text(out, number == SIGBUS		     ? ", which has nothing behind it.\n"
+	output_text(out, !fault->signal.code		     ? ".\n"
+			 : number == SIGBUS		     ? ", which has nothing behind it.\n"
 			 : fault->signal.code == SEGV_MAPERR ? ", which is not mapped.\n"
 							     : ", which does not allow that.\n");
 }
@@ -71,7 +76,7 @@ static struct nrm_error *tell_others(struct scene *scene, struct output *out,
 
 		output_text(out, count == 1 ? "\nOther threads\n  " : "  ");
 		tell_thread(out, task);
-		if (ending.call.kind && call && moment.index == task->instructions)
+		if (ending.call.kind && call && moment.index >= ending.index)
 			output_printf(out, ", in the system call %s", call);
 		output_text(out, moment.index ? "\n" : ", before its part of the trace\n");
 		NRM_TRY(tell_stack(scene, out, moment, NULL));
@@ -89,7 +94,12 @@ static struct nrm_error *tell_crash(struct scene *scene, struct output *out)
 				     MIN(event->time, scene->last.time) };
 	struct spot spot = spot_of_signal(event);
 	int number = (int)event->signal.number;
+	int status = (int)ending->exit.change.value;
 
+	if (!ending->signal.kind && WIFSIGNALED(status) && signal_is_crash(WTERMSIG(status)))
+		return nrm_error_new(
+			"process %d died of SIG%s, but %s does not show which thread took it; record up to its end with 'swtrace run --last 1M', or see each thread's end with 'post -list -last 20'",
+			moment.task->pid, sigabbrev_np(WTERMSIG(status)), scene->replay->path);
 	if (!ending->signal.kind)
 		return nrm_error_new(
 			"%s holds no crash%s; if the program did crash, record up to its end, such as with 'swtrace run --last 1M'",

@@ -98,6 +98,8 @@ static json_t *stack_to_json(struct view *view, const struct crash *crash)
 					     crash->signal.position));
 	json_t *stack = json_array();
 
+	while (node->function && node->function->flags & NRM_FUNCTION_KERNEL)
+		node = nrm_replay_node(replay, node->parent);
 	if (crash->has_fault) {
 		const struct nrm_call_node *last = holder_of(replay, node);
 		const struct nrm_call_node *caller =

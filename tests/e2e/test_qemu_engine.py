@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from foreign import (TRIPLETS, check_callers, cross_make, entries, expected_start, logged_states,
-                     need_plugins, program)
+from foreign import (TRIPLETS, check_callers, check_crash, cross_make, entries, expected_start,
+                     logged_states, need_plugins, program)
 from harness import ROOT, SWTRACE, Insn, instructions, listing, run, stats, wait_for
 from tracing import function_of
 
@@ -169,6 +169,9 @@ def test_a_crash_ends_before_the_faulting_instruction(arch, trace):
     assert touch[-1] == instructions(trace)[-1]
     assert [a.size for insn in touch for a in insn.accesses if a.kind == "w"] == [8]
     assert "signal=11" in events(listing(trace), "exit")[0] and not stats(trace)["gaps"]
+    run(SWTRACE, "run", "-o", trace, "--", program(arch, "events.c", "-static", "-O0", "-g"),
+        "crash", status=None, cwd=trace.parent)
+    check_crash(trace)
 
 
 @every_arch

@@ -15,7 +15,7 @@ import pytest
 
 from collecting import children_of, is_running, run_confined, started
 from guest.debian import CACHE
-from harness import BUILD, ROOT, SWTRACE, run, stats, wait_for
+from harness import ROOT, SWTRACE, run, stats, wait_for
 from machines import command, kernel, record
 from tracing import bare_environment
 
@@ -25,7 +25,7 @@ BRIEFLY = ["--count", "1000"]
 
 
 def test_streams_surroundings_and_limits_of_the_guest(tmp_path):
-    outside, scratch = BUILD / "written-by-a-guest", tmp_path / "scratch"
+    outside, scratch = CACHE / "written-by-a-guest", tmp_path / "scratch"
     folder = tmp_path / "a, b=c"
     folder.mkdir()
     data = os.urandom(300000)

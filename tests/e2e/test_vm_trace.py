@@ -10,7 +10,7 @@ import pytest
 
 import lackey
 from collecting import PERFUTIL
-from foreign import check_callers, folded_stacks
+from foreign import check_callers, check_crash, folded_stacks
 from guest.debian import archive, cached, use_own_libraries
 from hard_programs import CASES
 from harness import POST, instructions, peer, run, stats
@@ -160,6 +160,16 @@ def test_each_call_begins_with_its_callers(arch):
     call = {"x86_64": "__x64_", "aarch64": "__arm64_"}.get(arch, "") + "sys_getppid"
     record(subject, arch=arch, options=["--kernel-function", call])
     check_callers("swtrace.nrm2", "sys_getppid")
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_a_crash_is_told_where_the_user_code_ended(arch):
+    done = record(program("foreign/events.c", "-static", "-O0", "-g", arch=arch), "crash",
+                  arch=arch, status=None)
+    assert "crashed (Segmentation fault)" in done.stderr
+    report = check_crash("swtrace.nrm2")
+    assert "handler" not in report
+    assert ("It touched 0x0, which is not mapped" in report) == (arch != "aarch64")
 
 
 def test_kernel_code_changes_no_stack_of_user_code():

@@ -177,6 +177,12 @@ def test_crash_has_its_instruction_and_address(result):
     assert signal == f"signal 11 address={address:x} code=1 data=1234 instruction=c60007"
 
 
+@suite.runs(f"fails {EVENTS} -- events crash")
+def test_crash_is_told_where_the_user_code_ended(result):
+    report = run(POST, "-r", result.folder / "swtrace.nrm2", "-crash").stdout
+    assert re.search(r"#0 +store_badly", report) and "It touched 0x1234" in report
+
+
 @suite.runs("""leaves() { seq $1 $2 | sed 's/^/--function leaf/'; }
 swtrace run --engine driver --user-only -o few $(leaves 3 5) -- events leaves
 swtrace run --engine driver --user-only -o many $(leaves 1 38) -- events leaves""")

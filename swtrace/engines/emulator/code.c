@@ -239,17 +239,26 @@ void qemu_code_define(struct qemu_code *code, pid_t pid, uint32_t id)
 	code->tokens[id] = recording_define_block(code->recording, pid, &definition.block);
 }
 
+static void name_fault(struct nrm_event *event, const struct nrm_block *block,
+		       const struct nrm_insn *insn)
+{
+	event->signal.address = insn->address;
+	event->signal.mapping = block->mapping;
+	event->signal.length = insn->length;
+	memcpy(event->signal.bytes, insn->bytes, insn->length);
+}
+
 bool qemu_code_record(struct qemu_code *code, pid_t pid, struct track *track, uint64_t time,
 		      const struct qemu_partial *partial)
 {
 	struct nrm_access accesses[NRM_MAX_INSN_ACCESSES];
 	struct definition definition;
-	unsigned int value = 0, count;
+	unsigned int value = 0, count, i;
 
 	if (!read_block(code, pid, partial->id, &definition))
 		return false;
 	count = MIN(partial->insn_limit, definition.block.insn_count - partial->without_last);
-	for (unsigned int i = 0; i < count; i++) {
+	for (i = 0; i < count; i++) {
 		const struct nrm_insn *insn = &definition.insns[i];
 		unsigned int values = qemu_insn_values(&definition.source[i]);
 		bool lacks_data, wanted = recording_to_skip(code->recording) == 0;
@@ -278,5 +287,7 @@ bool qemu_code_record(struct qemu_code *code, pid_t pid, struct track *track, ui
 			track_gap(track, time, NRM_GAP_DATA_ADDRESS, 0, "");
 		value += values;
 	}
+	if (partial->signal && i < definition.block.insn_count)
+		name_fault(partial->signal, &definition.block, &definition.insns[i]);
 	return true;
 }

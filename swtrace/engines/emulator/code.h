@@ -33,6 +33,7 @@ struct qemu_partial {
 	uint32_t insn_limit;
 	uint32_t value_count;
 	bool without_last;
+	struct nrm_event *signal; /* If not NULL, it names the first instruction left out. */
 	/* In place of values, for a block of one instruction. */
 	const struct nrm_access *listed;
 	uint32_t listed_count;

@@ -194,7 +194,7 @@ void qemu_ring_read(struct qemu_ring *ring)
 	}
 }
 
-void qemu_ring_read_rest(struct qemu_ring *ring, bool killed)
+void qemu_ring_read_rest(struct qemu_ring *ring, struct nrm_event *signal)
 {
 	const uint8_t *at = segment_start(ring) + ring->offset;
 	uint64_t open_bytes = ring->ends->cursor - ring->ends->head;
@@ -202,7 +202,8 @@ void qemu_ring_read_rest(struct qemu_ring *ring, bool killed)
 		.id = NRM_TOKEN_ID(token_at(at)),
 		.insn_limit = NRM_MAX_BLOCK_INSNS,
 		.value_count = (open_bytes - TOKEN_BYTES) / sizeof(*partial.values),
-		.without_last = killed, /* An illegal instruction or a trap ends its block. */
+		.without_last = signal, /* An illegal instruction or a trap ends its block. */
+		.signal = signal,
 	};
 
 	if (!ring->corrupt && partial.id && open_bytes >= TOKEN_BYTES)

@@ -22,8 +22,11 @@ struct qemu_ring {
 
 /* Takes what is final, at most one ring's worth. */
 void qemu_ring_read(struct qemu_ring *ring);
-/* Once the writer is gone: takes what its last block got done. */
-void qemu_ring_read_rest(struct qemu_ring *ring, bool killed);
+/*
+ * Once the writer is gone: takes what its last block got done. `signal` is NULL unless it was
+ * killed, and then gets the instruction at which it stood, if there is one.
+ */
+void qemu_ring_read_rest(struct qemu_ring *ring, struct nrm_event *signal);
 /* The event of a QEMU_MARKER_EVENT. False for a kind that no plugin writes. */
 bool qemu_ring_event(struct qemu_ring *ring, const struct qemu_marker *marker, const char *text,
 		     struct nrm_event *ret);

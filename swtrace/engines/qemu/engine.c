@@ -109,15 +109,23 @@ static void find_thread(struct qemu_engine *engine, unsigned int slot)
 					    engine->processes[process].pid);
 }
 
-static void serve_thread(struct qemu_engine *engine, unsigned int slot, uint32_t state)
+static void read_thread(struct qemu_engine *engine, struct emulated_thread *thread,
+			unsigned int running[QEMU_MAX_PROCESSES])
+{
+	emulated_thread_read(thread, engine->processes[thread->process].epoch);
+	running[thread->process] += emulated_thread_is_running(thread);
+}
+
+/* `running` counts such threads of its process. */
+static void serve_thread(struct qemu_engine *engine, unsigned int slot, uint32_t state,
+			 unsigned int running)
 {
 	struct emulated_thread *thread = engine->threads[slot];
 	struct emulated_process *process = &engine->processes[thread->process];
 	struct qemu_process *shared = &engine->shared->processes[thread->process];
 
-	emulated_thread_read(thread, process->epoch);
 	if (state == QEMU_SLOT_ENDED || process->ended) {
-		emulated_thread_end(thread, shared);
+		emulated_thread_end(thread, shared, running == 1);
 		QEMU_STORE(engine->shared->threads[slot].state, QEMU_SLOT_FREE);
 		qemu_wake(&engine->shared->threads[slot].state);
 		g_clear_pointer(&engine->threads[slot], g_free);
@@ -144,15 +152,21 @@ static void forget_process(struct qemu_engine *engine, unsigned int slot)
 /* Whatever is seen to have ended had written everything before, so states come before contents. */
 static void serve(struct qemu_engine *engine)
 {
+	unsigned int running[QEMU_MAX_PROCESSES] = { 0 };
+	uint32_t states[QEMU_MAX_THREADS];
+
 	qemu_link_silence(&engine->link);
 	find_processes(engine);
 	for (unsigned int i = 0; i < QEMU_MAX_THREADS; i++) {
-		uint32_t state = QEMU_LOAD(engine->shared->threads[i].state);
-
-		if (!engine->threads[i] && state >= QEMU_SLOT_LIVE)
+		states[i] = QEMU_LOAD(engine->shared->threads[i].state);
+		if (!engine->threads[i] && states[i] >= QEMU_SLOT_LIVE)
 			find_thread(engine, i);
 		if (engine->threads[i])
-			serve_thread(engine, i, state);
+			read_thread(engine, engine->threads[i], running);
+	}
+	for (unsigned int i = 0; i < QEMU_MAX_THREADS; i++) {
+		if (engine->threads[i])
+			serve_thread(engine, i, states[i], running[engine->threads[i]->process]);
 	}
 	for (unsigned int i = 0; i < QEMU_MAX_PROCESSES; i++) {
 		if (engine->processes[i].ended)

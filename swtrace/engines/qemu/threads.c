@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/engines/qemu/threads.h"
 
+#include <sys/wait.h>
+
+#include "common/crash.h"
+
 static void close_track(struct qemu_ring *ring, enum nrm_task_change why, uint64_t value,
 			const char *text)
 {
@@ -26,6 +30,8 @@ static void store_event(struct emulated_thread *thread, const struct nrm_event *
 {
 	struct qemu_ring *ring = &thread->ring;
 
+	thread->in_call = event->kind == NRM_EVENT_TRANSITION &&
+			  event->transition.what == NRM_TRANSITION_SYSCALL;
 	if (event->kind == NRM_EVENT_TASK && event->change.what == NRM_TASK_EXIT)
 		return close_track(ring, NRM_TASK_EXIT, event->change.value, "");
 	if (event->kind == NRM_EVENT_TASK && event->change.what == NRM_TASK_NAME) {
@@ -83,15 +89,38 @@ void emulated_thread_read(struct emulated_thread *thread, uint32_t epoch)
 	}
 }
 
-void emulated_thread_end(struct emulated_thread *thread, const struct qemu_process *process)
+bool emulated_thread_is_running(const struct emulated_thread *thread)
+{
+	return thread->ring.track && !thread->in_call;
+}
+
+/* The emulator does not say who took a fatal signal, nor its code or the address touched. */
+static void store_crash(struct emulated_thread *thread, int status, struct nrm_event *signal)
+{
+	if (!WIFSIGNALED(status) || !signal_is_crash(WTERMSIG(status)))
+		return;
+	signal->time = thread->ring.time;
+	signal->signal.number = WTERMSIG(status);
+	if (WTERMSIG(status) == SIGABRT)
+		signal->signal.length = 0;
+	track_event(thread->ring.track, signal);
+}
+
+void emulated_thread_end(struct emulated_thread *thread, const struct qemu_process *process,
+			 bool ran_alone)
 {
 	g_autofree char *path = g_strndup(process->exec_path, sizeof(process->exec_path));
 	uint32_t ending = QEMU_LOAD(process->ending);
 	struct qemu_ring *ring = &thread->ring;
+	struct nrm_event signal = { .kind = NRM_EVENT_TRANSITION,
+				    .signal.what = NRM_TRANSITION_SIGNAL };
 
-	qemu_ring_read_rest(ring, ending == QEMU_ENDING_NONE || ending == QEMU_ENDING_KILLED);
+	qemu_ring_read_rest(
+		ring, ending == QEMU_ENDING_NONE || ending == QEMU_ENDING_KILLED ? &signal : NULL);
 	if (!ring->track)
 		return;
+	if (ending == QEMU_ENDING_KILLED && ran_alone && emulated_thread_is_running(thread))
+		store_crash(thread, (int)process->exit_status, &signal);
 	if (QEMU_LOAD(process->epoch) == QEMU_EPOCH_FINISHED) {
 		track_gap(ring->track, ring->time, NRM_GAP_UNSUPPORTED, 0, "the rest ran untraced");
 		emulated_thread_detach(thread);

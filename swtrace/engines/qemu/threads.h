@@ -11,6 +11,7 @@ struct emulated_thread {
 	pid_t tid;
 	unsigned int process; /* Its slot. */
 	uint32_t epoch; /* Only the records of this one are kept. */
+	bool in_call; /* Its last event was the start of a system call. */
 	char process_name[QEMU_NAME_BYTES];
 };
 
@@ -18,8 +19,11 @@ struct emulated_thread {
 struct emulated_thread *emulated_thread_new(struct qemu_code *code, struct qemu_shared *shared,
 					    unsigned int slot, unsigned int process, pid_t pid);
 void emulated_thread_read(struct emulated_thread *thread, uint32_t epoch);
-/* It is gone, for the reason that its process gives. */
-void emulated_thread_end(struct emulated_thread *thread, const struct qemu_process *process);
+/* Whether it was running when its ring was last read, and did not wait in a system call. */
+bool emulated_thread_is_running(const struct emulated_thread *thread);
+/* It is gone, for the reason that its process gives. `ran_alone`: no other thread was running. */
+void emulated_thread_end(struct emulated_thread *thread, const struct qemu_process *process,
+			 bool ran_alone);
 void emulated_thread_detach(struct emulated_thread *thread);
 
 #endif

@@ -13,6 +13,7 @@ static const char *const hook_names[VM_HOOK_COUNT] = {
 	[VM_HOOK_EXEC] = "begin_new_exec",	[VM_HOOK_MAPPING] = "perf_event_mmap",
 	[VM_HOOK_SIGNAL] = "signal_setup_done", [VM_HOOK_EXIT] = "do_exit",
 	[VM_HOOK_DEAD] = "do_task_dead",	[VM_HOOK_COMPAT] = "compat_start_thread",
+	[VM_HOOK_CRASH] = "do_coredump",	[VM_HOOK_CRASH_RENAMED] = "vfs_coredump",
 	[VM_HOOK_VECTORS] = "vectors",
 };
 

@@ -24,6 +24,8 @@ enum vm_hook {
 	VM_HOOK_DEAD,
 	/* A kernel may lack the rest. */
 	VM_HOOK_COMPAT,
+	VM_HOOK_CRASH,
+	VM_HOOK_CRASH_RENAMED, /* The same function in later kernels. */
 	VM_HOOK_VECTORS, /* No function: the table of exception handlers on aarch64. */
 	VM_HOOK_COUNT,
 };

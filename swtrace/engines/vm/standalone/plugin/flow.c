@@ -291,6 +291,13 @@ static void start_block(struct guest_task *task, const struct block *block, bool
 			       recorder.progress);
 }
 
+static void follow_hook(enum vm_hook hook)
+{
+	if (now.cpu->task)
+		visit_follow_hook(now.cpu->task, hook);
+	now.cpu->task = task_follow_hook(now.cpu->task, hook, now.index);
+}
+
 static __attribute__((noinline)) void enter_slowly(const struct block *block)
 {
 	struct passage passage;
@@ -303,8 +310,7 @@ static __attribute__((noinline)) void enter_slowly(const struct block *block)
 	if (block->roles & BLOCK_HYPERCALL)
 		plugin_serve_hypercall();
 	if (block->roles & BLOCK_HOOK)
-		now.cpu->task =
-			task_follow_hook(now.cpu->task, plugin_hook_at(block->address), now.index);
+		follow_hook(plugin_hook_at(block->address));
 	now.cpu->unfinished = block->roles & LATER_ROLES ? block : NULL;
 	if (now.cpu->task && !now.stopped)
 		start_block(now.cpu->task, block, passage.returned);

@@ -32,6 +32,7 @@ struct kernel_visit {
 	uint32_t faulted_region;
 	unsigned int signals; /* Handlers whose frames are ready, and that have not begun. */
 	int signal_code;
+	bool is_fatal;
 };
 
 struct guest_task {

@@ -2,6 +2,7 @@
 #include "swtrace/engines/vm/standalone/plugin/visits.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 #define LAST_ERRNO 4095
 
@@ -55,11 +56,9 @@ void visit_by_exception(struct guest_task *task, const struct exception *excepti
 	};
 }
 
-/* The result of a call that the signal interrupted is in the handler's frame, so it comes later. */
-static void begin_handler(struct guest_task *task)
+static void tell_signal(struct guest_task *task, uint64_t signal)
 {
-	struct kernel_visit *visit = &task->visit;
-	uint64_t signal = api_register(isa->arguments[0]);
+	const struct kernel_visit *visit = &task->visit;
 	struct nrm_event event = { .signal = { NRM_TRANSITION_SIGNAL, signal, visit->interrupted,
 					       visit->signal_code } };
 
@@ -69,6 +68,28 @@ static void begin_handler(struct guest_task *task)
 			record_name_fault(&event, visit->faulted_region, visit->faulted);
 	}
 	task_tell(task, NRM_EVENT_TRANSITION, event.numbers);
+}
+
+/* The signal's details lie on the kernel's stack, which is out of reach on aarch64. */
+void visit_follow_hook(struct guest_task *task, enum vm_hook hook)
+{
+	uint64_t argument = api_register(isa->arguments[0]);
+
+	if (hook == VM_HOOK_CRASH || hook == VM_HOOK_CRASH_RENAMED) {
+		task->visit.is_fatal = true;
+		task->visit.signal_code =
+			(int)machine_read64(argument + offsetof(siginfo_t, si_code));
+	} else if (hook == VM_HOOK_EXIT && task->visit.is_fatal) {
+		tell_signal(task, WTERMSIG(argument));
+	}
+}
+
+/* The result of a call that the signal interrupted is in the handler's frame, so it comes later. */
+static void begin_handler(struct guest_task *task)
+{
+	struct kernel_visit *visit = &task->visit;
+
+	tell_signal(task, api_register(isa->arguments[0]));
 	callers_signal(&task->callers, NRM_TRANSITION_SIGNAL, visit->interrupted);
 	visit->signals--;
 	visit->signal_code = 0;

@@ -15,4 +15,7 @@ void visit_by_exception(struct guest_task *task, const struct exception *excepti
 /* The program goes on at `address`. */
 void visit_end(struct guest_task *task, uint64_t address);
 
+/* Unlike those, in the kernel: tells of a signal that kills the thread and would dump core. */
+void visit_follow_hook(struct guest_task *task, enum vm_hook hook);
+
 #endif

@@ -24,14 +24,16 @@ def without_disassembly(listing):
 
 
 def test_each_kind_of_trace_is_kept():
-    assert {stats(trace)["engine"] for trace in TRACES} >= {"ptrace", "fast", "driver", "qemu"}
-    assert {trace.stem for trace in TRACES} >= {"profile", "monitor", "last", "registers"}
+    assert {stats(trace)["engine"] for trace in TRACES} >= {
+        "ptrace", "fast", "driver", "qemu", "vm"}
+    assert {trace.stem for trace in TRACES} >= {
+        "profile", "monitor", "last", "registers", "values", "repeats"}
 
 
 @each_trace
 def test_listing(trace):
     options = {"registers": ["-regs"], "last": ["-count", 100], "values": ["-values"],
-               "repeats": ["-last", 100]}.get(trace.stem, [])
+               "repeats": ["-last", 100], "vm": ["-physical"]}.get(trace.stem, [])
     listing = run(POST, "-r", trace, "-list", *options).stdout
     assert without_disassembly(listing) == without_disassembly(
         trace.with_suffix(".list").read_text())

@@ -366,6 +366,13 @@ def avx512_gathers_scatters_and_masks(trace):
     assert accesses(trace, "masked_512", "vmovdqu8") == [(("r", table + 68, 8),), ()]
 
 
+@alike("vectors high", cpu="avx512f")
+def avx512_gather_by_a_high_register(trace):
+    table = symbols(build("vectors"))["table"]
+    assert accesses(trace, "gather_high", "gather") == [
+        tuple(("r", table + 4 + 4 * index, 4) for index in (3, 15, 35, -1))]
+
+
 @alike("vectors xsavec", cpu="xsavec")
 def xsavec(trace):
     state = symbols(build("vectors"))["state"]

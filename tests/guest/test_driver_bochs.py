@@ -16,8 +16,8 @@ CPUS = {"intel": "model=corei7_skylake_x", "amd": "model=ryzen", "fred": "model=
 VENDORS = ("intel", "amd")
 HARD = ("trap_flag_is_hidden", "own_trap_flag", "own_breakpoints", "rep_faults_halfway",
         "handler_moves_the_program_counter", "seccomp_filter", "gathers_and_masks")
-# QEMU lacks AVX-512 and xsavec.
-INTEL_ONLY = [name for name, case in CASES.items() if case.cpu - program_tests.EMULATED_FLAGS]
+# QEMU lacks AVX-512 and xsavec. Bochs takes a gather by zmm16 to zmm31 for illegal, traced or not.
+INTEL_ONLY = ("avx512_gathers_scatters_and_masks", "xsavec")
 
 
 class BochsSuite(Suite):
@@ -78,6 +78,4 @@ def hard_jobs():
 
 @pytest.mark.parametrize("result, name", hard_jobs(), indirect=["result"])
 def test_hard_program(result, name):
-    if "avx512f" in CASES[name].cpu and not os.environ.get("BOCHS"):
-        pytest.skip("Debian 12's Bochs takes a gather by zmm17 for illegal; set BOCHS")
     CASES[name].check(result.folder)

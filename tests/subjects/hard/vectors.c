@@ -11,9 +11,11 @@ ASSEMBLY(gather_256,
 	 "vmovdqu (%rsi), %ymm1; vmovdqu (%rdx), %ymm2; vpxor %ymm0, %ymm0, %ymm0;"
 	 "vpgatherdd %ymm2, (%rdi, %ymm1, 4), %ymm0; vmovd %xmm0, %eax; vzeroupper; ret");
 ASSEMBLY(masked_256, "vmovdqu (%rdx), %ymm2; vpmaskmovd %ymm2, %ymm2, (%rdi); vzeroupper; ret");
-ASSEMBLY(gather_512,
-	 "vmovdqu32 (%rsi), %zmm17; kmovw %edx, %k1; vpxord %zmm0, %zmm0, %zmm0;"
-	 "vpgatherdd 4(%rdi, %zmm17, 4), %zmm0{%k1}; vmovd %xmm0, %eax; vzeroupper; ret");
+#define GATHER_BY(indexes)                                                            \
+	"vmovdqu32 (%rsi), " indexes "; kmovw %edx, %k1; vpxord %zmm0, %zmm0, %zmm0;" \
+	"vpgatherdd 4(%rdi, " indexes ", 4), %zmm0{%k1}; vmovd %xmm0, %eax; vzeroupper; ret"
+ASSEMBLY(gather_512, GATHER_BY("%zmm2"));
+ASSEMBLY(gather_high, GATHER_BY("%zmm17"));
 ASSEMBLY(scatter_512, "vmovdqu32 (%rsi), %zmm1; kmovw %edx, %k2;"
 		      "vpscatterdd %zmm1, 4(%rdi, %zmm1, 4){%k2}; vzeroupper; ret");
 ASSEMBLY(masked_512, "kmovq %rdx, %k3; vmovdqu8 64(%rdi), %zmm0{%k3}{z}; vzeroupper; ret");
@@ -43,9 +45,15 @@ static void avx512(void)
 	printf("%d %d\n", table[2], table[5]);
 }
 
+static void high(void)
+{
+	fill();
+	printf("%ld\n", gather_high((long)table, (long)indexes, 0x8109));
+}
+
 static void xsavec(void)
 {
 	printf("%ld\n", save_state((long)state, 0, 0));
 }
 
-MODES({ "avx2", avx2 }, { "avx512", avx512 }, { "xsavec", xsavec })
+MODES({ "avx2", avx2 }, { "avx512", avx512 }, { "high", high }, { "xsavec", xsavec })

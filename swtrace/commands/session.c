@@ -421,6 +421,7 @@ struct nrm_error *session_run(const struct session_plan *plan, int *status)
 	output_free(session.config.output);
 	g_free(session.directory);
 	g_free(session.command_line);
+	g_free(session.stream);
 	g_strfreev(session.wrapped);
 	*status = session.status;
 	return error;

@@ -236,7 +236,8 @@ def test_the_example_prints_each_threads_stack():
     trace = code.write()
     source = ROOT / "examples/stacks_at.c"
     assert len(source.read_text().splitlines()) < 60
-    program = subject(source, f"-L{BUILD}/lib", "-lnrm", f"-Wl,-rpath,{BUILD}/lib")
+    program = subject(source, f"-L{BUILD}/lib", "-lnrm", f"-Wl,-rpath,{BUILD}/lib",
+                      *os.environ.get("SANITIZE", "").split())
 
     def stacks_at(position):
         return re.sub(r"\s+(demo|\(demo\))?", " ", run(program, trace, position).stdout).split()

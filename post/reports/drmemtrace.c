@@ -186,6 +186,35 @@ static void put_repetitions(struct thread *thread, const struct nrm_executed_blo
 	}
 }
 
+/* DynamoRIO records all of a masked operand, also when no lane is active. */
+static unsigned int unmask(const struct nrm_executed_block *block, const struct nrm_insn *insn,
+			   struct nrm_access ret[NRM_MAX_INSN_ACCESSES])
+{
+	struct nrm_operand whole = block->code->raw->operands[insn->first_operand];
+
+	whole.form = NRM_OPERAND_PLAIN;
+	whole.size *= whole.lanes;
+	return nrm_insn_accesses_at(&(struct nrm_block){ .operands = &whole },
+				    &(struct nrm_insn){ .operand_count = 1 }, block->values,
+				    block->shift, ret);
+}
+
+/* An engine that steps has only the stretches of active lanes. */
+static unsigned int join_lanes(struct nrm_access *accesses, unsigned int count,
+			       uint64_t operand_size)
+{
+	if (count < 2)
+		return count;
+	const struct nrm_access *last = &accesses[count - 1];
+	uint64_t span = last->address + last->size - accesses->address;
+
+	if (last->write != accesses->write || last->address <= accesses->address ||
+	    span > operand_size)
+		return count;
+	accesses->size = span;
+	return 1;
+}
+
 static void put_data(struct thread *thread, const struct nrm_executed_block *block, uint32_t index)
 {
 	const struct nrm_block *raw = block->code->raw;
@@ -204,6 +233,10 @@ static void put_data(struct thread *thread, const struct nrm_executed_block *blo
 		    : hint.write		   ? PREFETCH_FOR_WRITE
 						   : PREFETCH,
 		    1, hint.address);
+	if (raw->operands[insn->first_operand].form == NRM_OPERAND_MASKED)
+		count = unmask(block, insn, accesses);
+	else
+		count = join_lanes(accesses, count, block->code->sites[index]->facts.access_size);
 	for (const struct nrm_access *access = accesses; access < accesses + count; access++)
 		put(thread, access->write ? WRITE : READ, MIN(access->size, UINT16_MAX),
 		    access->address);

@@ -51,10 +51,15 @@ def test_drmemtrace_holds_what_the_listing_shows(awkward):
     threads, listed = read_drmemtrace(), instructions(awkward)
     assert len(threads) == 2
     for tid, entries in threads.items():
-        assert fetches(entries) == [
-            (insn.address, insn.bytes, {(kind, at) for kind, start, size in insn.accesses
-                                        for at in range(start, start + size) if kind in "rw"})
-            for insn in listed if insn.tid == tid]
+        own = (insn for insn in listed if insn.tid == tid)
+        for (address, code, touched), insn in zip(fetches(entries), own, strict=True):
+            active = {(kind, at) for kind, start, size in insn.accesses
+                      for at in range(start, start + size) if kind in "rw"}
+            assert (address, code) == (insn.address, insn.bytes)
+            if re.search(r"\(.*\{%k", insn.text):
+                assert touched >= active and len(touched) in (16, 32, 64)
+            else:
+                assert touched == active
     kinds = Counter((kind, size) if kind == MARKER else kind
                     for entries in threads.values() for kind, size, _ in entries)
     assert (kinds[MARKER, SIGNAL], kinds[MARKER, SIGNAL_RETURN], kinds[MARKER, WINDOW]) == (4, 3, 2)

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import BUILD, POST, ROOT, run, subject
+from harness import BUILD, POST, ROOT, instructions, run, subject
 from tracing import function_of
 
 TRIPLETS = {"ppc64le": "powerpc64le-linux-gnu", "ppc64": "powerpc64-linux-gnu",
@@ -52,6 +52,12 @@ def check_callers(trace, innermost="wanted"):
             for stack in folded_stacks(trace) if stack[-1].endswith(innermost)} == {
         "main grown wanted", "main on_signal wanted", "main descend descend descend wanted",
         "in_thread wanted", "main forking wanted"}
+
+
+def check_yielding(trace):
+    """Of yielding.c, with --function step."""
+    insns = instructions(trace)
+    assert (entries(insns, "finish"), entries(insns, "between")) == (5, 0)
 
 
 def check_crash(trace):

@@ -1,11 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/recording/missing_function.h"
 
+#include <errno.h>
+
 #include "swtrace/images/images.h"
 
 static char **names_of(const struct recording *recording)
 {
 	return g_strsplit(recording_options(recording)->function ?: "", "\n", -1);
+}
+
+struct nrm_error *engine_refuse_goroutines(struct recording *recording, pid_t pid)
+{
+	g_autoptr(GArray) found = g_array_new(false, false, sizeof(uint64_t));
+
+	images_find_function(recording_images(recording), pid, "runtime.newstack", found);
+	if (!found->len)
+		return NULL;
+	return nrm_error_coded(
+		ENOTSUP,
+		"only the fast and ptrace engines can follow a Go function as its stack moves; use one of them, or leave out --function");
 }
 
 struct nrm_error *engine_missing_function(struct recording *recording)

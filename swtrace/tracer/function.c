@@ -4,13 +4,12 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "common/stacks.h"
 #include "swtrace/tracer/goroutines.h"
 #include "swtrace/tracer/stops.h"
 
 /* glibc and musl call it, for debuggers, whenever the list of libraries changes. */
 #define LOADER_HOOK "_dl_debug_state"
-/* Two stacks that lie side by side have more than this between their outermost frames. */
-#define LEAST_STACK_BYTES 4096
 
 static GArray *watched_addresses(const struct space *space)
 {

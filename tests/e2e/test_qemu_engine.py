@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from foreign import (TRIPLETS, check_callers, check_crash, cross_make, entries, expected_start,
-                     logged_states, need_plugins, program)
-from harness import ROOT, SWTRACE, Insn, instructions, listing, run, stats, wait_for
+from foreign import (TRIPLETS, check_callers, check_crash, check_yielding, cross_make, entries,
+                     expected_start, logged_states, need_plugins, program)
+from harness import (BUILD, ROOT, SUBJECTS, SWTRACE, Insn, instructions, listing, run, stats,
+                     wait_for)
 from tracing import function_of
 
 every_arch = pytest.mark.parametrize("arch", TRIPLETS)
@@ -189,6 +190,21 @@ def test_each_call_of_a_function_begins_with_its_callers(arch, trace):
     run(SWTRACE, "run", "-o", trace, "--function", "wanted", "--",
         program(arch, "callers.c", "-O0", "-static"))
     check_callers(trace)
+
+
+@every_arch
+def test_a_call_lasts_through_a_switch_of_stacks(arch, trace):
+    run(SWTRACE, "run", "-o", trace, "--function", "step", "--",
+        program(arch, "yielding.c", "-O0", "-static"))
+    check_yielding(trace)
+
+
+@pytest.mark.skipif(not shutil.which("go"), reason="go is not installed")
+def test_a_go_function_is_refused():
+    run("go", "build", "-o", "program", SUBJECTS / "hard/moving_stack.go",
+        env=os.environ | {"GOCACHE": str(BUILD / "tests/go-cache"), "GOARCH": "ppc64le"})
+    done = run(SWTRACE, "run", "--function", "main.target", "--", "./program", status=2)
+    assert "leave out --function" in done.stderr
 
 
 def test_function_in_a_library_and_an_unknown_one(trace):

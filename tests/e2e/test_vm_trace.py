@@ -10,7 +10,7 @@ import pytest
 
 import lackey
 from collecting import PERFUTIL
-from foreign import check_callers, check_crash, folded_stacks
+from foreign import check_callers, check_crash, check_yielding, folded_stacks
 from guest.debian import archive, cached, use_own_libraries
 from hard_programs import CASES
 from harness import POST, instructions, peer, run, stats
@@ -160,6 +160,13 @@ def test_each_call_begins_with_its_callers(arch):
     call = {"x86_64": "__x64_", "aarch64": "__arm64_"}.get(arch, "") + "sys_getppid"
     record(subject, arch=arch, options=["--kernel-function", call])
     check_callers("swtrace.nrm2", "sys_getppid")
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_a_call_lasts_through_a_switch_of_stacks(arch):
+    record(program("foreign/yielding.c", "-O0", "-static", arch=arch), arch=arch,
+           options=["--function", "step"])
+    check_yielding("swtrace.nrm2")
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: MIT
 #include "swtrace/engines/driver/outer_frames.h"
 
+#include "common/stacks.h"
 #include "swtrace/engines/driver/arch.h"
 #include "swtrace/images/images.h"
 #include "swtrace/system/proc.h"
-
-/* Coroutines' stacks may be parts of one mapping. A stack goes on this far past its known frames.
- */
-#define SLACK_BYTES 4096
 
 static size_t read_memory(void *tid, uint64_t address, void *buffer, size_t size)
 {
@@ -36,5 +33,5 @@ uint64_t outer_frames_store(struct images *images, struct track *track, uint64_t
 	if (!whole && images_region(images, thread->pid, pointer, &region) &&
 	    !strcmp(region.path, "[stack]"))
 		return region.end;
-	return outermost + SLACK_BYTES;
+	return outermost + LEAST_STACK_BYTES;
 }

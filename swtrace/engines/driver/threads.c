@@ -4,6 +4,7 @@
 #include "swtrace/engines/driver/outer_frames.h"
 #include "swtrace/engines/driver/steps.h"
 #include "swtrace/images/images.h"
+#include "swtrace/recording/missing_function.h"
 
 struct stepped_process {
 	pid_t pid;
@@ -182,15 +183,6 @@ static gint compare_addresses(gconstpointer left, gconstpointer right)
 	return (*a > *b) - (*a < *b);
 }
 
-static bool runs_goroutines(struct threads *threads, const struct stepped_process *process)
-{
-	g_autoptr(GArray) found = g_array_new(false, false, sizeof(uint64_t));
-
-	images_find_function(recording_images(threads->recording), process->pid, "runtime.newstack",
-			     found);
-	return found->len;
-}
-
 static void find_function(struct threads *threads, struct stepped_process *process,
 			  const char *name)
 {
@@ -206,10 +198,8 @@ static void find_function(struct threads *threads, struct stepped_process *proce
 	    (entries->len == process->entries->len &&
 	     !memcmp(entries->data, process->entries->data, entries->len * sizeof(uint64_t))))
 		return;
-	if (!threads->failure && runs_goroutines(threads, process))
-		threads->failure = nrm_error_coded(
-			ENOTSUP, "the driver cannot follow a Go function from thread to thread; "
-				 "use --engine fast, or leave out --function");
+	if (!threads->failure)
+		threads->failure = engine_refuse_goroutines(threads->recording, process->pid);
 	g_array_unref(process->entries);
 	process->entries = g_steal_pointer(&entries);
 	g_hash_table_iter_init(&iterator, threads->by_id);

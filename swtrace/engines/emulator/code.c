@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "swtrace/images/images.h"
+#include "swtrace/recording/missing_function.h"
 
 struct mapping {
 	uint32_t id;
@@ -44,6 +45,7 @@ void qemu_code_init(struct qemu_code *code, struct recording *recording,
 void qemu_code_deinit(struct qemu_code *code)
 {
 	g_free(code->tokens);
+	nrm_error_free(code->refusal);
 	g_hash_table_unref(code->mappings);
 }
 
@@ -123,6 +125,8 @@ void qemu_code_answer(struct qemu_code *code, pid_t pid, struct qemu_search *sea
 	}
 	search->entry_count = count;
 	code->found_function |= count > 0;
+	if (count && !code->refusal)
+		code->refusal = engine_refuse_goroutines(code->recording, pid);
 	QEMU_STORE(search->region, 0);
 	qemu_wake(&search->region);
 }

@@ -15,6 +15,7 @@ struct qemu_code {
 	uint32_t *tokens;
 	GHashTable *mappings; /* By region id. */
 	bool found_function;
+	struct nrm_error *refusal; /* Of --function; the engine takes it. */
 };
 
 void qemu_code_init(struct qemu_code *code, struct recording *recording,

@@ -203,6 +203,8 @@ static struct nrm_error *qemu_drain(struct engine *handle)
 	const char *function = recording_options(engine->recording)->function;
 
 	serve(engine);
+	if (engine->code.refusal)
+		return g_steal_pointer(&engine->code.refusal);
 	if (!function || !engine->ran || engine->code.found_function || !engine->last_epoch ||
 	    qemu_targets(handle))
 		return NULL;

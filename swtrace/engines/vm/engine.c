@@ -188,6 +188,8 @@ static struct nrm_error *vm_drain(struct engine *handle)
 	const char *function = recording_options(engine->recording)->function;
 
 	serve(engine);
+	if (engine->code.refusal)
+		return g_steal_pointer(&engine->code.refusal);
 	if (!engine->failure && function && engine->guest.known && engine->command_ended &&
 	    !engine->code.found_function)
 		return engine_missing_function(engine->recording);

@@ -19,8 +19,10 @@ void callers_arrive(struct callers *callers, uint64_t next, bool faulted, uint64
 		.conditional = true,
 	};
 
-	if (stack_pointer && !isa->has_link_register)
-		slot = stack_pointer - (transfer.is_call ? 0 : sizeof(slot));
+	/* With a link register nothing lies there, but it tells frames and stacks apart as well. */
+	if (stack_pointer)
+		slot = stack_pointer -
+		       (transfer.is_call && !isa->has_link_register ? 0 : sizeof(slot));
 	nrm_call_stack_follow(&callers->stack, &transfer, (struct nrm_code_place){ next }, slot);
 }
 
@@ -29,6 +31,15 @@ void callers_signal(struct callers *callers, enum nrm_transition_kind what, uint
 	nrm_call_stack_event(&callers->stack,
 			     &(struct nrm_event){ .kind = NRM_EVENT_TRANSITION,
 						  .transition = { what, 0, address } });
+}
+
+uint64_t callers_outermost(const struct callers *callers)
+{
+	uint64_t found = 0;
+
+	for (size_t depth = 0; !found && depth < nrm_call_stack_depth(&callers->stack); depth++)
+		found = nrm_call_stack_frame(&callers->stack, depth).outer.stack_pointer;
+	return found;
 }
 
 void callers_copy(struct callers *to, const struct callers *from)

@@ -22,6 +22,8 @@ static inline bool callers_enter(struct callers *callers, const struct block *bl
 void callers_arrive(struct callers *callers, uint64_t next, bool faulted, uint64_t stack_pointer);
 /* A handler begins, for which the thread left `address`; or it has ended. */
 void callers_signal(struct callers *callers, enum nrm_transition_kind what, uint64_t address);
+/* The stack pointer of the outermost frame on the present stack, or 0. */
+uint64_t callers_outermost(const struct callers *callers);
 void callers_copy(struct callers *to, const struct callers *from);
 void callers_forget(struct callers *callers);
 

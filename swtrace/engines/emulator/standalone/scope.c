@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "swtrace/engines/emulator/standalone/scope.h"
 
+#include <glib.h>
+
+#include "common/stacks.h"
+
 /*
  * A call ends in a frame further up. With a link register it also ends with a jump through that
  * into its caller's frame, as by a return, longjmp or an exception. Helpers that it calls before it
@@ -14,14 +18,15 @@ static bool call_has_ended(struct scope *scope, const struct block *block, uint6
 	if (!isa->has_link_register && stack_pointer == scope->entry_stack + sizeof(link))
 		return true;
 	if (stack_pointer != scope->entry_stack || !isa->has_link_register)
-		return stack_pointer > scope->entry_stack && !scope->handler_depth;
+		return stack_pointer > scope->entry_stack && stack_pointer < scope->stack_end &&
+		       !scope->handler_depth;
 	link = api_register(REGISTER_LINK);
 	if (link == scope->previous_end)
 		scope->helper_return = link;
 	return block->address == link && link != scope->helper_return;
 }
 
-bool scope_follow(struct scope *scope, const struct block *block)
+bool scope_follow(struct scope *scope, const struct block *block, const struct callers *callers)
 {
 	uint64_t stack_pointer;
 	bool ended;
@@ -33,7 +38,11 @@ bool scope_follow(struct scope *scope, const struct block *block)
 	if (ended)
 		scope->state = SCOPE_OUTSIDE;
 	if (scope->state == SCOPE_OUTSIDE && (block->roles & BLOCK_ENTRY))
-		*scope = (struct scope){ .state = SCOPE_CALL, .entry_stack = stack_pointer };
+		*scope = (struct scope){ .state = SCOPE_CALL,
+					 .entry_stack = stack_pointer,
+					 .stack_end =
+						 MAX(callers_outermost(callers), stack_pointer) +
+						 LEAST_STACK_BYTES };
 	scope->previous_end = block->end;
 	return ended;
 }

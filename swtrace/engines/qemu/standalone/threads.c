@@ -207,15 +207,19 @@ static __attribute__((noinline)) void enter_slowly(const struct block *block)
 		close_for_signal(&signal);
 	else if (recorder.block)
 		record_close(block->address, 0);
-	callers_arrive(&self.callers, signalled ? signal.signal.address : block->address,
-		       signalled && is_fault(signal.signal.number), 0);
+	if (signalled)
+		callers_arrive(&self.callers, signal.signal.address, is_fault(signal.signal.number),
+			       0);
+	else if (self.callers.pending)
+		callers_arrive(&self.callers, block->address, false,
+			       api_register(isa->stack_pointer));
 	follow_epoch();
 	if (signalled) {
 		self.scope.handler_depth++;
 		callers_signal(&self.callers, NRM_TRANSITION_SIGNAL, signal.signal.address);
 		thread_event(NRM_EVENT_TRANSITION, signal.numbers, "");
 	}
-	if (scope_follow(&self.scope, block))
+	if (scope_follow(&self.scope, block, &self.callers))
 		self.recording = false;
 	if (!self.recording && thread_is_in_scope() && self.epoch != QEMU_EPOCH_OFF &&
 	    self.epoch != QEMU_EPOCH_FINISHED)

@@ -189,6 +189,17 @@ static void follow_exception(struct guest_task *task, const struct exception *ex
 				  exception->interrupted));
 }
 
+/* An exception on aarch64 hides the program's stack pointer. */
+static void follow_link(struct guest_task *task, const struct passage *passage)
+{
+	const struct exception *exception = &passage->exception;
+	uint64_t stack_pointer =
+		exception->kind ? exception->stack_pointer : api_register(isa->stack_pointer);
+
+	callers_arrive(&task->callers, passage->next, exception->kind == EXCEPTION_FAULT,
+		       is_kernel_address(stack_pointer) ? 0 : stack_pointer);
+}
+
 /* Ends the last block, and follows what took the CPU from there to this one. */
 static struct passage pass_to(const struct block *block)
 {
@@ -210,9 +221,7 @@ static struct passage pass_to(const struct block *block)
 				   exception->kind == EXCEPTION_FAULT ? RECORD_FAULTED : 0);
 	}
 	if (task && task->callers.pending)
-		callers_arrive(&task->callers, passage.next, exception->kind == EXCEPTION_FAULT,
-			       exception->kind ? exception->stack_pointer
-					       : api_register(isa->stack_pointer));
+		follow_link(task, &passage);
 	if (now.cpu->unfinished)
 		finish_block(task, g_steal_pointer(&now.cpu->unfinished), &passage);
 	if (!task || exception->kind == EXCEPTION_NONE || exception->kind == EXCEPTION_SYSCALL)
@@ -249,7 +258,7 @@ static bool follow_functions(struct guest_task *task, const struct block *block,
 			follow_kernel_function(task, block);
 		return task->call_stack;
 	}
-	if (scope_follow(&task->scope, block))
+	if (scope_follow(&task->scope, block, &task->callers))
 		task->resumes = true;
 	return task->scope.state == SCOPE_CALL;
 }

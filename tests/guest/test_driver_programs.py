@@ -41,6 +41,8 @@ def exact_subjects():
 def prepare(guest):
     # QEMU 7.2 reads the stack of a far return with the kernel's rights, which SMAP refuses.
     guest.qemu_options += ["-cpu", "max,la57=off,smap=off"]
+    # The newest kernel would refuse the hard programs' writes of their own code, traced or not.
+    guest.kernel_options.append("proc_mem.force_override=always")
     for case in CASES.values():
         for name, path in case.programs().items():
             guest.program(path, f"/bin/{name}")

@@ -17,6 +17,7 @@ LONGEST_WAY_INTO_DRIVER = 12
 LARGEST_XSAVE_PADDING = 128
 # QEMU credits a trap's own accesses, which lie here, to the instruction before it.
 CPU_ENTRY_AREA = range(0xfffffe0000000000, 0xfffffe8000000000)
+LARGEST_FRAME = 64
 INTERFACES = {7: 1, 8: 1, 10: 3}
 ASYNCHRONOUS = ("asm_exc_debug", "asm_exc_nmi", "asm_sysvec_")
 
@@ -42,13 +43,23 @@ class Record:
 
     def skip_handler(self, at):
         """The position after the iretq that ends the handler which starts at `at`."""
-        depth = 1
+        depth, frame = 1, self.next_access(at)
+        # Other tasks may run meanwhile, but a frame on the thread's own stack tells its return.
+        while frame not in CPU_ENTRY_AREA:
+            at = self.words.index(self.iret, at + 1)
+            if 0 <= self.next_access(at) - frame < LARGEST_FRAME:
+                return self.next_insn(at)
         while depth:
             end = self.words.index(self.iret, at + 1)
             inside = self.words[at + 1:end]
             depth += sum(map(inside.count, self.nesting.intersection(inside))) - 1
             at = end
         return self.next_insn(at)
+
+    def next_access(self, at):
+        while not tag_of(self.words[at]):
+            at += 1
+        return self.words[at] ^ tag_of(self.words[at]) << 60
 
     def next_insn(self, at):
         end = len(self.words)

@@ -37,6 +37,8 @@ def children_of(pid):
 
 
 def kill_collector():
+    if "thread" in os.environ.get("SANITIZE", ""):
+        pytest.skip("ThreadSanitizer holds back the signal that tells the tracer of this")
     pid = int(info()["collector"])
     family = [pid, *children_of(pid)]
     os.kill(pid, signal.SIGKILL)

@@ -179,6 +179,13 @@ def test_a_crash_is_told_where_the_user_code_ended(arch):
     assert ("It touched 0x0, which is not mapped" in report) == (arch != "aarch64")
 
 
+def test_the_last_instructions_are_those_of_the_crash():
+    record(program("foreign/events.c", "-O0", "-g"), "crash", options=["--last", "50k"],
+           status=None)
+    check_crash("swtrace.nrm2")
+    assert stats("swtrace.nrm2")["gap_reasons"]["unsteppable"]["count"] == 1
+
+
 def test_kernel_code_changes_no_stack_of_user_code():
     """The loader's lazy binding sets the stack pointer, then jumps to a page that may fault."""
     command = program("foreign/callers.c", "-O0", "-Wl,-z,lazy")

@@ -285,6 +285,7 @@ static struct nrm_error *vm_create(struct recording *recording, const char *dire
 	shared->memory_bytes = vm_memory_bytes(options);
 	shared->user_only = options->user_only;
 	shared->interrupts = options->interrupts;
+	shared->keeps_last = options->last > 0;
 	shared->whole_system = options->vm.whole_system;
 	engine->shared = shared;
 	engine->recording = recording;

@@ -40,7 +40,7 @@ struct vm_shared {
 	struct qemu_common common;
 	/* The collector sets these before the emulator starts. */
 	uint64_t memory_bytes;
-	bool user_only, interrupts, whole_system;
+	bool user_only, interrupts, whole_system, keeps_last;
 	/* In an odd epoch the command is traced. In an even one, only what it asks for itself. */
 	uint32_t epoch;
 	uint32_t

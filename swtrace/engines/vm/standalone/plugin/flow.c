@@ -282,7 +282,7 @@ static void start_block(struct guest_task *task, const struct block *block, bool
 	bool watchful = follow_functions(task, block, in_kernel) || now.cpu->unfinished;
 
 	task->resumes |= !task_is_in_view(task);
-	if (!task_is_in_view(task) || task->interrupt_stack ||
+	if (!task_is_in_view(task) || task->interrupt_stack || task->ends_unseen ||
 	    (in_kernel && machine.shared->user_only)) {
 		now.idle = !callers_enter(&task->callers, block) && !watchful;
 		return;

@@ -32,7 +32,7 @@ struct kernel_visit {
 	uint32_t faulted_region;
 	unsigned int signals; /* Handlers whose frames are ready, and that have not begun. */
 	int signal_code;
-	bool is_fatal;
+	bool owes_signal; /* It has crashed, and that has not been told. */
 };
 
 struct guest_task {
@@ -49,6 +49,7 @@ struct guest_task {
 	bool traced;
 	bool is_32_bit;
 	bool has_track;
+	bool ends_unseen; /* Its events are still told, and no more of its code. */
 	bool resumes; /* It has been out of view since it was last recorded. */
 	uint32_t page_tag; /* For pages.c */
 

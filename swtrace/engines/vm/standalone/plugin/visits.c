@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "common/crash.h"
+
 #define LAST_ERRNO 4095
 
 static bool is_call(const struct system_call *call, int number)
@@ -70,18 +72,42 @@ static void tell_signal(struct guest_task *task, uint64_t signal)
 	task_tell(task, NRM_EVENT_TRANSITION, event.numbers);
 }
 
-/* The signal's details lie on the kernel's stack, which is out of reach on aarch64. */
+/* Freeing a process's memory takes so long that --last would keep nothing of the crash. */
+static void hide_ending(struct guest_task *task)
+{
+	if (!machine.shared->keeps_last || machine.shared->user_only || task->ends_unseen)
+		return;
+	task->ends_unseen = true;
+	if (task_is_in_view(task) && task_may_tell(task))
+		record_event(NRM_EVENT_GAP, NUMBERS(NRM_GAP_UNSTEPPABLE),
+			     "the kernel's ending of a crashed process");
+}
+
+/* On aarch64 the kernel's stack is out of reach, so the signal is known only by the exit status. */
+static void begin_crash(struct guest_task *task, uint64_t address)
+{
+	siginfo_t information;
+
+	machine_read(address, &information, offsetof(siginfo_t, si_pid));
+	task->visit.signal_code = information.si_code;
+	task->visit.owes_signal = !information.si_signo;
+	if (information.si_signo)
+		tell_signal(task, information.si_signo);
+	hide_ending(task);
+}
+
 void visit_follow_hook(struct guest_task *task, enum vm_hook hook)
 {
 	uint64_t argument = api_register(isa->arguments[0]);
 
-	if (hook == VM_HOOK_CRASH || hook == VM_HOOK_CRASH_RENAMED) {
-		task->visit.is_fatal = true;
-		task->visit.signal_code =
-			(int)machine_read64(argument + offsetof(siginfo_t, si_code));
-	} else if (hook == VM_HOOK_EXIT && task->visit.is_fatal) {
+	if (hook == VM_HOOK_CRASH || hook == VM_HOOK_CRASH_RENAMED)
+		begin_crash(task, argument);
+	if (hook != VM_HOOK_EXIT || !WIFSIGNALED(argument))
+		return;
+	if (task->visit.owes_signal)
 		tell_signal(task, WTERMSIG(argument));
-	}
+	if (signal_is_crash(WTERMSIG(argument)))
+		hide_ending(task);
 }
 
 /* The result of a call that the signal interrupted is in the handler's frame, so it comes later. */

@@ -67,7 +67,7 @@ class Reference:
         self.tids.add(int(tid))
         if kind == "signal":
             self.settle(int(tid), int(re.search(r"address=(\w+)", " ".join(words))[1], 16))
-        elif kind == "gap" and words[0] != "data-address":
+        elif kind in ("exit", "exec") or (kind == "gap" and words[0] != "data-address"):
             self.settle(int(tid), None)
 
 

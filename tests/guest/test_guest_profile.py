@@ -11,7 +11,8 @@ pytestmark = pytest.mark.guest
 
 # Samples are lost at first, while the one emulated CPU reads the kernel's names.
 WHOLE_SYSTEM = """busy split 60000 &
-swtrace profile --engine {} --all {} -- sh -c 'sleep 5; busy kernel 200; kill '$!'; sleep 2'"""
+swtrace profile --engine {} --all {} -- sh -c 'busy kernel 200; kill '$!'; sleep 5; busy kernel 99'
+"""
 
 
 def boot(series, folder, root=None, user=None, cpus=1):

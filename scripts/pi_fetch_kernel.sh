@@ -59,6 +59,12 @@ apt apt-get -qq download $(printf '%s\n' $packages $(parts_of $packages) | sort 
 for package in *.deb; do
 	dpkg -x "$package" root
 done
+# Later packages hold the image beside its modules, and fill /boot only when they are installed.
+mkdir -p root/boot
+for image in root/usr/lib/modules/*/vmlinu[xz]; do
+	folder=${image%/*}
+	[ ! -e "$image" ] || ln -f "$image" "root/boot/${image##*/}-${folder##*/}"
+done
 rm -rf "$target"
 mv root "$target"
 echo "fetched" "$target"/boot/vmlinu[xz]-*

@@ -111,10 +111,11 @@ bool name_matches(const char *linkage_name, const char *wanted)
 		return false;
 	plain = without_clone_suffix(linkage_name);
 	full = name_demangle(plain, true);
-	if (!strcmp(plain, wanted) || !strcmp(plain, full))
-		return !strcmp(plain, wanted);
-	return is_short_form(full, wanted) || demangles_to(plain, false, wanted) ||
-	       is_name_with_hash(plain, wanted);
+	/* The demangler may know a name, and not its parameters. */
+	if (!strcmp(plain, wanted) || demangles_to(plain, false, wanted))
+		return true;
+	return strcmp(plain, full) != 0 &&
+	       (is_short_form(full, wanted) || is_name_with_hash(plain, wanted));
 }
 
 char *name_telling_word(const char *wanted)

@@ -295,7 +295,7 @@ def test_annotate_reads_files_that_never_ran(flags):
         path = "lib.a"
     text = post(path, "-annotate", "leaf", "-mcpu", "none")
     assert re.search(r"the inlined line \*/  \[scramble, inlined at call_counts.c:\d+\]", text)
-    assert re.search(r"div .*; division", text) and re.search(r"lock .*; locked operation", text)
+    assert re.search(r"divl? .*; division", text) and re.search(r"lock .*; locked operation", text)
     assert " 1 divide," in text and " 1 atomic," in text
     assert "defines no function named 'lef'" in run(POST, "-r", path, "-annotate", "lef",
                                                     status=2).stderr
@@ -312,6 +312,6 @@ def test_latencies_come_from_llvm_mca(program):
     truth = json.loads(run("llvm-mca", "--json", "--mcpu=znver3", input="divl %ecx\n").stdout)
     latency = truth["CodeRegions"][0]["InstructionInfoView"]["InstructionList"][0]["Latency"]
     text = post(program, "-annotate", "leaf", "-mcpu", "znver3")
-    assert re.search(rf"^ *{latency} +[\d.]+ +\w+ +div ", text, re.M)
+    assert re.search(rf"^ *{latency} +[\d.]+ +\w+ +divl? ", text, re.M)
     missing = run(POST, "-r", program, "-annotate", "leaf", env={"PATH": "/nonexistent"})
     assert "install Debian's llvm" in missing.stderr and " div " in missing.stdout

@@ -43,6 +43,8 @@ def traced(*command, allowed=()):
 @pytest.mark.parametrize("scale", [0.02, pytest.param(1, marks=pytest.mark.slow)])
 def test_workload(name, function, scale):
     need(name)
+    if name == "sqlite3" and "libsqlite3" not in run("ldd", shutil.which(name)).stdout:
+        function = "malloc"  # Debian unstable's holds the library, stripped.
     totals = traced(*workloads(scale)[name])
     assert any(found.startswith(function) for found in totals["functions"])
     assert (totals["threads"] > 1) == (name == "xz") and not totals["gaps"]

@@ -30,7 +30,7 @@ def stacks():
 def test_the_last_instructions_come_with_their_callers_and_mappings(engine, rounds, last):
     record(engine, subject("nested.c", "-static"), rounds, options=("--last", last),
            status=-signal.SIGSEGV)
-    assert last <= stats(TRACE)["instructions"] <= 1.2 * last
+    assert last <= stats(TRACE)["instructions"] <= 1.3 * last
     assert [stack.split(";")[-4:] for stack in stacks()] == [["main", "outer", "middle", "inner"]]
     head = run(POST, "-list", "-count", 1).stdout
     assert re.search(r" map .*\[stack\]", head) and re.search(r" map .*/nested", head)

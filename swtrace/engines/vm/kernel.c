@@ -38,14 +38,17 @@ void vm_kernel_clear(struct vm_kernel *kernel)
 	g_clear_pointer(&kernel->modules, g_free);
 }
 
-/* They lie beside boot/, under the release that ends the image's name. */
+/* They lie beside the image; or beside boot/, under the release that ends the image's name. */
 static char *modules_of(const char *image)
 {
 	static const char *const places[] = { "../lib/modules", "../usr/lib/modules" };
 	g_autofree char *folder = g_path_get_dirname(image);
 	g_autofree char *name = g_path_get_basename(image);
+	g_autofree char *list = g_build_filename(folder, "modules.order", NULL);
 	const char *release = strchr(name, '-');
 
+	if (g_file_test(list, G_FILE_TEST_EXISTS))
+		return g_steal_pointer(&folder);
 	for (size_t i = 0; release && i < G_N_ELEMENTS(places); i++) {
 		g_autofree char *path = g_build_filename(folder, places[i], release + 1, NULL);
 

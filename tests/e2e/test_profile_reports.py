@@ -309,9 +309,10 @@ def test_annotate_names_what_an_object_file_calls():
 def test_latencies_come_from_llvm_mca(program):
     if not shutil.which("llvm-mca"):
         pytest.skip("llvm-mca is not installed")
-    truth = json.loads(run("llvm-mca", "--json", "--mcpu=znver3", input="divl %ecx\n").stdout)
-    latency = truth["CodeRegions"][0]["InstructionInfoView"]["InstructionList"][0]["Latency"]
     text = post(program, "-annotate", "leaf", "-mcpu", "znver3")
-    assert re.search(rf"^ *{latency} +[\d.]+ +\w+ +divl? ", text, re.M)
+    shown, division = re.search(r"^ *(\d+) +[\d.]+ +\w+ +(divl? +\S+)", text, re.M).groups()
+    truth = json.loads(run("llvm-mca", "--json", "--mcpu=znver3", input=division + "\n").stdout)
+    [listed] = truth["CodeRegions"][0]["InstructionInfoView"]["InstructionList"]
+    assert int(shown) == listed["Latency"] > 5
     missing = run(POST, "-r", program, "-annotate", "leaf", env={"PATH": "/nonexistent"})
-    assert "install Debian's llvm" in missing.stderr and " div " in missing.stdout
+    assert "install Debian's llvm" in missing.stderr and " div" in missing.stdout

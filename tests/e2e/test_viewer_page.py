@@ -194,8 +194,8 @@ def check_jump(viewer, trace, position):
 def test_call_chart_down_to_one_instruction(viewer, trace, page):
     viewer.show(page, "view=chart")
     assert viewer.label("#chart", "first_phase").x < viewer.label("#chart", "second_phase").x
-    viewer.double_click("#chart", "sum_cells")
-    viewer.selected(".steps", "sum_cells+0x0")
+    viewer.double_click("#chart", "fill_cells")
+    viewer.selected(".steps", "fill_cells+0x0")
     position = next(at for at, insn in enumerate(instructions(trace))
                     if at > 5000 and insn.symbol.startswith("store_cell") and insn.accesses)
     check_jump(viewer, trace, position)

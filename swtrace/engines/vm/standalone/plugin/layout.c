@@ -89,29 +89,33 @@ static void read_path(uint64_t place, char out[PATH_MAX])
 	memmove(out, out + start, PATH_MAX - start);
 }
 
-bool layout_learn_mapping(uint64_t area, uint64_t pages, uint64_t page_bytes, const char *path)
+static bool learn_file(uint64_t file, const char *path)
 {
-	size_t flags = 0, offset = 0;
 	char found[PATH_MAX];
 
+	for (layout.file_path = 0; layout.file_path < LONGEST_FILE; layout.file_path += WORD) {
+		read_path(file + layout.file_path, found);
+		if (strcmp(found, path) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool layout_learn_mapping(uint64_t area, uint64_t pages, uint64_t page_bytes, const char *path)
+{
 	for (size_t at = 2 * WORD; at < LONGEST_AREA; at += WORD) {
 		uint64_t word = machine_read64(area + at);
 
-		if (!flags && (word & 0xff) == AREA_SHARED_AND_WRITABLE && !is_kernel_address(word))
-			flags = at;
-		/* The tree of the file's mappings has the same number, earlier. */
-		if (word == pages)
-			offset = at;
-	}
-	for (size_t at = 0; flags && offset && at < LONGEST_FILE; at += WORD) {
-		read_path(machine_read64(area + offset + WORD) + at, found);
-		if (strcmp(found, path) != 0)
-			continue;
-		layout.area_flags = flags;
-		layout.area_offset = offset;
-		layout.file_path = at;
-		layout.page_bytes = page_bytes;
-		return true;
+		if (!layout.area_flags && (word & 0xff) == AREA_SHARED_AND_WRITABLE &&
+		    !is_kernel_address(word))
+			layout.area_flags = at;
+		/* The tree of the file's mappings has the same number, before it or after. */
+		if (layout.area_flags && word == pages &&
+		    learn_file(machine_read64(area + at + WORD), path)) {
+			layout.area_offset = at;
+			layout.page_bytes = page_bytes;
+			return true;
+		}
 	}
 	return false;
 }

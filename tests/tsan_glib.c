@@ -21,6 +21,7 @@ WRAP(g_thread_pool_new);
 WRAP(g_thread_pool_push);
 WRAP(g_thread_pool_free);
 WRAP(g_idle_add_full);
+WRAP(g_atomic_rc_box_release_full);
 
 void __wrap_g_mutex_lock(GMutex *mutex)
 {
@@ -70,6 +71,22 @@ void *__wrap_g_async_queue_timeout_pop(GAsyncQueue *queue, guint64 timeout)
 
 	__tsan_acquire(queue);
 	return item;
+}
+
+static __thread GDestroyNotify clear_box;
+
+static void acquire_and_clear(void *box)
+{
+	__tsan_acquire(box);
+	if (clear_box)
+		clear_box(box);
+}
+
+void __wrap_g_atomic_rc_box_release_full(void *box, GDestroyNotify clear)
+{
+	__tsan_release(box);
+	clear_box = clear;
+	__real_g_atomic_rc_box_release_full(box, acquire_and_clear);
 }
 
 struct job {

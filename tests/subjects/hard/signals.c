@@ -110,6 +110,7 @@ static void asynchronous(void)
 	REQUIRE(!sigaltstack(&(stack_t){ .ss_sp = alternate, .ss_size = sizeof(alternate) }, NULL));
 	handle(SIGALRM, on_tick, SA_ONSTACK);
 	for (int i = 1; i <= 20; i++) {
+		usleep(3000); /* A tracer may hold the next tick back, while we would spin. */
 		arm(i % 10 ? i : 200);
 		changed |= spin((long)&ticks, i, 0);
 	}

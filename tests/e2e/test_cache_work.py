@@ -81,7 +81,8 @@ def test_each_process_has_its_own_addresses_in_code_that_is_defined_once():
         assert own[0].address == int(function, 16)
         assert [access.address - int(variable, 16) for insn in own for access in insn.accesses
                 if access.kind == "w"] == [0, 8]
-    assert sizes[1] < 1.2 * sizes[0]
+    # Timing decides how some code is cut into blocks. Unshared, they would more than double.
+    assert sizes[1] < 1.6 * sizes[0]
 
 
 def test_a_program_that_is_written_over_runs_as_it_then_is():

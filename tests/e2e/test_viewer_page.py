@@ -194,8 +194,10 @@ def check_jump(viewer, trace, position):
 def test_call_chart_down_to_one_instruction(viewer, trace, page):
     viewer.show(page, "view=chart")
     assert viewer.label("#chart", "first_phase").x < viewer.label("#chart", "second_phase").x
-    viewer.double_click("#chart", "fill_cells")
-    viewer.selected(".steps", "fill_cells+0x0")
+    # Which of the two is wide enough for its name depends on the compiler.
+    name = next(at.text for at in viewer.labels("#chart") if at.text in ("sum_cells", "fill_cells"))
+    viewer.double_click("#chart", name)
+    viewer.selected(".steps", f"{name}+0x0")
     position = next(at for at, insn in enumerate(instructions(trace))
                     if at > 5000 and insn.symbol.startswith("store_cell") and insn.accesses)
     check_jump(viewer, trace, position)

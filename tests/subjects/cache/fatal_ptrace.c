@@ -14,12 +14,16 @@ typedef long ptrace_fn(int request, int tid, void *address, void *data);
 long ptrace(int request, int tid, void *address, void *data)
 {
 	static long calls;
+	static ptrace_fn *next;
 	const char *fatal = getenv("FATAL_CALL"), *orphaning = getenv("ORPHANING_CALL");
 
+	/* Only once: a thread that is killed may hold the loader's lock. */
+	if (!next)
+		next = (ptrace_fn *)dlsym(RTLD_NEXT, "ptrace");
 	calls++;
 	if (fatal && calls == strtol(fatal, NULL, 10))
 		raise(SIGKILL);
 	if (orphaning && calls == strtol(orphaning, NULL, 10))
 		kill(getppid(), SIGKILL);
-	return ((ptrace_fn *)dlsym(RTLD_NEXT, "ptrace"))(request, tid, address, data);
+	return next(request, tid, address, data);
 }

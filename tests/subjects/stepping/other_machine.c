@@ -13,12 +13,22 @@
 
 #include <linux/ptrace.h>
 
-#define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+#define NEXT(name) ((__typeof__(name) *)next_##name)
 #define DECODING_ERROR 0x80200001U
 
 long ptrace(int request, int tid, void *address, void *data);
 unsigned int ZydisDecoderDecodeFull(void *decoder, const void *bytes, size_t size, void *insn,
 				    void *operands);
+
+static void *next_ptrace, *next_pwrite, *next_ZydisDecoderDecodeFull;
+
+/* At the start, since a thread that is killed later may hold the loader's lock. */
+__attribute__((constructor)) static void find_originals(void)
+{
+	next_ptrace = dlsym(RTLD_NEXT, "ptrace");
+	next_pwrite = dlsym(RTLD_NEXT, "pwrite");
+	next_ZydisDecoderDecodeFull = dlsym(RTLD_NEXT, "ZydisDecoderDecodeFull");
+}
 
 static int is_modelled(const char *name)
 {
